@@ -1,0 +1,113 @@
+"""Sample a graph once, store only the structure, and replay it with prefetched features.
+
+Names load on first use: importing PyTorch takes seconds, and `graphfeed --help` should not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from graphfeed.core.errors import (
+    CorruptStoreError,
+    FeatureError,
+    GraphError,
+    GraphfeedError,
+    GraphfeedWarning,
+    IdError,
+    LoaderTimeoutError,
+    MissingStorageError,
+    SampleError,
+    StateError,
+    StoreError,
+    StoreExistsError,
+    StoreNotFoundError,
+    StoreVersionError,
+)
+from graphfeed.core.names import EID, NID
+
+if TYPE_CHECKING:
+    from graphfeed import transforms
+    from graphfeed.core.block import Block
+    from graphfeed.core.graph import Graph
+    from graphfeed.core.marks import LazyFeature
+    from graphfeed.features.base import FeatureStorage
+    from graphfeed.features.open import as_storage, open_features
+    from graphfeed.interop.marking import mark
+    from graphfeed.loader.collate import collate
+    from graphfeed.loader.loader import GraphDataLoader
+    from graphfeed.sampling.batches import sample
+    from graphfeed.sampling.neighbor import NeighborSampler
+    from graphfeed.sampling.topology import Topology
+    from graphfeed.store.commit import commit_samples
+    from graphfeed.store.reader import SampleStore
+    from graphfeed.store.writer import SampleWriter, write_samples
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "EID",
+    "NID",
+    "Block",
+    "CorruptStoreError",
+    "FeatureError",
+    "FeatureStorage",
+    "Graph",
+    "GraphDataLoader",
+    "GraphError",
+    "GraphfeedError",
+    "GraphfeedWarning",
+    "IdError",
+    "LazyFeature",
+    "LoaderTimeoutError",
+    "MissingStorageError",
+    "NeighborSampler",
+    "SampleError",
+    "SampleStore",
+    "SampleWriter",
+    "StateError",
+    "StoreError",
+    "StoreExistsError",
+    "StoreNotFoundError",
+    "StoreVersionError",
+    "Topology",
+    "as_storage",
+    "collate",
+    "commit_samples",
+    "mark",
+    "open_features",
+    "sample",
+    "transforms",
+    "write_samples",
+]
+
+_HOMES = {
+    "Block": "core.block",
+    "FeatureStorage": "features.base",
+    "Graph": "core.graph",
+    "GraphDataLoader": "loader.loader",
+    "LazyFeature": "core.marks",
+    "NeighborSampler": "sampling.neighbor",
+    "SampleStore": "store.reader",
+    "SampleWriter": "store.writer",
+    "Topology": "sampling.topology",
+    "as_storage": "features.open",
+    "collate": "loader.collate",
+    "commit_samples": "store.commit",
+    "mark": "interop.marking",
+    "open_features": "features.open",
+    "sample": "sampling.batches",
+    "write_samples": "store.writer",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "transforms":
+            return import_module("graphfeed.transforms")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'graphfeed' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"graphfeed.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

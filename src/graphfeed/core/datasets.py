@@ -1,0 +1,94 @@
+"""What counts as a dataset, and how its epochs are reached."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils.data import Dataset, IterableDataset
+
+from graphfeed.core.arguments import whole_number
+
+
+def is_map_style(dataset: object) -> bool:
+    kind = type(dataset)
+    indexable = hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
+    return indexable and not isinstance(dataset, IterableDataset)
+
+
+def check_dataset(dataset: object, what: str) -> None:
+    if isinstance(dataset, str | bytes) or hasattr(dataset, "__fspath__"):
+        raise TypeError(f"{what} needs a dataset, not a path; open a store with SampleStore(path)")
+    if not is_map_style(dataset) and not hasattr(dataset, "__iter__"):
+        raise TypeError(
+            f"{what} needs a dataset with __getitem__ and __len__, or an iterable, "
+            f"but got {type(dataset).__name__}"
+        )
+
+
+def has_epochs(dataset: object) -> bool:
+    return hasattr(dataset, "num_epochs") and callable(getattr(dataset, "epoch", None))
+
+
+def epoch_of(dataset: Any, epoch: int) -> Any:
+    """The samples of pass `epoch`. A dataset without epochs gives the same in every pass."""
+    return dataset.epoch(epoch) if has_epochs(dataset) else dataset
+
+
+def each_sample(dataset: Any) -> Iterator[Any]:
+    """Iterate by length where there is one: an IndexError inside must not pass for the end."""
+    if is_map_style(dataset):
+        return (dataset[index] for index in range(len(dataset)))
+    samples: Iterator[Any] = iter(dataset)
+    return samples
+
+
+class EpochDataset(Dataset[Any]):
+    """Samples by epoch and index. Indexed directly, it is epoch 0."""
+
+    num_epochs: int | None
+    #: Whether each sample is a whole minibatch, which the loader then does not collate.
+    holds_batches: bool
+
+    def _length(self, epoch: int) -> int:
+        raise NotImplementedError
+
+    def _sample(self, epoch: int, index: int) -> Any:
+        raise NotImplementedError
+
+    def metadata(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def epoch(self, epoch: int) -> "Epoch":
+        """The samples of one epoch, as a map-style dataset."""
+        return Epoch(self, whole_number(epoch, "epoch"))
+
+    def __len__(self) -> int:
+        return self._length(0)
+
+    def __getitem__(self, index: int) -> Any:
+        return Epoch(self, 0)[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return each_sample(self)
+
+
+class Epoch(Dataset[Any]):
+    def __init__(self, source: EpochDataset, number: int) -> None:
+        self.source = source
+        self.number = number
+        self.holds_batches = source.holds_batches
+
+    def __len__(self) -> int:
+        return self.source._length(self.number)
+
+    def __getitem__(self, index: int) -> Any:
+        position, length = operator.index(index), len(self)
+        if not -length <= position < length:
+            raise IndexError(f"there is no sample {position:,}: the epoch has {length:,}")
+        return self.source._sample(self.number, position % length)
+
+    def __iter__(self) -> Iterator[Any]:
+        return each_sample(self)
+
+    def __repr__(self) -> str:
+        return f"{self.source!r}.epoch({self.number})"

@@ -1,0 +1,60 @@
+"""The errors that graphfeed raises.
+
+Each takes one message, so that PyTorch can raise it again on behalf of a worker process.
+"""
+
+
+class GraphfeedError(Exception):
+    """Base of graphfeed's own errors."""
+
+
+class GraphError(GraphfeedError, ValueError):
+    """A graph is malformed, lacks ids, or was asked for a type that it does not have."""
+
+
+class SampleError(GraphfeedError, ValueError):
+    """A sample does not have the shape that a transform, the store or the loader needs."""
+
+
+class IdError(GraphfeedError, IndexError, ValueError):
+    """An id is negative, too large, or not an integer."""
+
+
+class FeatureError(GraphfeedError, ValueError):
+    """Features cannot be opened or attached, or a storage broke its contract."""
+
+
+class MissingStorageError(FeatureError, LookupError):
+    """A batch asks for a feature that is not attached."""
+
+
+class StoreError(GraphfeedError):
+    """A sample store cannot be read or written."""
+
+
+class StoreNotFoundError(StoreError, FileNotFoundError):
+    """There is no finished store at the URL."""
+
+
+class StoreExistsError(StoreError, FileExistsError):
+    """Writing would replace something, and `overwrite` was not given."""
+
+
+class StoreVersionError(StoreError):
+    """The store was written in a newer format than this release reads."""
+
+
+class CorruptStoreError(StoreError):
+    """Stored bytes are missing, altered or malformed."""
+
+
+class StateError(GraphfeedError, ValueError):
+    """A saved state does not fit the loader that it is loaded into."""
+
+
+class LoaderTimeoutError(GraphfeedError, TimeoutError, RuntimeError):
+    """No batch arrived within the loader's `timeout`."""
+
+
+class GraphfeedWarning(UserWarning):
+    """Something is allowed but is probably a mistake."""

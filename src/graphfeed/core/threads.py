@@ -1,0 +1,88 @@
+"""Threads that never hold up the end of the program.
+
+They are daemons, so a storage that blocks cannot block exit. A daemon that is inside PyTorch when
+the interpreter goes down aborts the process, though, so an exit hook first cancels them and waits
+a moment.
+"""
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable
+
+MOST_THREADS = 8  # a few cores saturate the memory bus; the rest are better left to the model
+EXIT_WAIT = 1.0
+
+_running: "weakref.WeakKeyDictionary[threading.Thread, Callable[[], None] | None]"
+_running = weakref.WeakKeyDictionary()
+
+
+def thread_count() -> int:
+    """How many threads one gather may use."""
+    setting = os.environ.get("GRAPHFEED_THREADS")
+    if setting:
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"GRAPHFEED_THREADS must be a positive number, but is {setting!r}")
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_THREADS)
+
+
+def start(
+    name: str, target: Callable[[], None], cancel: Callable[[], None] | None = None
+) -> threading.Thread:
+    """Run `target` on a new thread. `cancel` asks it to end, and is called at exit."""
+
+    def run() -> None:
+        try:
+            target()
+        finally:
+            _running.pop(thread, None)
+
+    thread = threading.Thread(target=run, name=f"graphfeed-{name}", daemon=True)
+    _running[thread] = cancel
+    thread.start()
+    return thread
+
+
+def join(threads: Iterable[threading.Thread], seconds: float) -> None:
+    """Wait for `threads`, for `seconds` in all."""
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        if thread is not threading.current_thread() and thread.is_alive():
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+
+def run_together(work: Callable[[], None], threads: int) -> None:
+    """Call `work` on this thread and on `threads - 1` others, and wait for them all."""
+    errors: list[BaseException] = []
+
+    def guarded() -> None:
+        try:
+            work()
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = [start("helper", guarded) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
+
+
+@atexit.register
+def _stop_all() -> None:
+    threads = [thread for ref in _running.keyrefs() if (thread := ref()) is not None]
+    for thread in threads:
+        if cancel := _running.get(thread):
+            cancel()
+    join(threads, EXIT_WAIT)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_running.clear)

@@ -1,0 +1,221 @@
+"""The adapter for `DGLGraph`, blocks included.
+
+It works on DGL's frames and graph index directly. The public constructors scan and copy every
+array, and the public accessors read inherited columns, which are exactly what we must not touch.
+The tests run it against DGL 1.1 and 2.3.
+"""
+
+import copy
+from collections.abc import Callable, MutableMapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import dgl
+import torch
+from dgl import graph_index, heterograph_index
+from dgl.frame import Column
+from dgl.frame import Frame as DglFrame
+from dgl.heterograph import DGLBlock
+
+from graphfeed.core.block import Block
+from graphfeed.core.edges import Edges
+from graphfeed.core.errors import SampleError
+from graphfeed.core.frames import Frame
+from graphfeed.core.graph import Graph
+from graphfeed.core.marks import PlacedMark, is_mark
+from graphfeed.core.names import NID, Part
+from graphfeed.core.structure import Frames, Structure, map_tensors
+from graphfeed.interop.base import Adapter, Keep, Table, keep_all
+from graphfeed.interop.merge import OTHER_TYPES, merge_columns
+
+_ALL_FORMATS = ["coo", "csr", "csc"]
+
+
+class DglMark(dgl.LazyFeature):  # type: ignore[misc]
+    """A `PlacedMark` for DGL's frames, which reject a mark of any other class."""
+
+    __slots__ = ("any_type",)
+
+    def __init__(self, name: str | None, id_: Any, any_type: bool) -> None:
+        super().__init__(name, id_)
+        self.any_type = any_type
+
+
+class _DglTable(Table):
+    __slots__ = ()
+
+    def put_mark(self, name: str, any_type: bool) -> None:
+        self.columns[name] = DglMark(name, None, any_type)
+
+    def put(self, name: str, rows: torch.Tensor) -> None:
+        self.columns[name] = Column(rows)
+
+
+class DglAdapter(Adapter):
+    def is_block(self, graph: Any) -> bool:
+        return bool(graph.is_block)
+
+    def copy(self, graph: Any) -> Any:
+        duplicate = graph.local_var()
+        if "attrs" in vars(graph):
+            duplicate.attrs = copy.copy(graph.attrs)
+        return duplicate
+
+    def attrs(self, graph: Any) -> MutableMapping[str, Any]:
+        attrs = vars(graph).get("attrs")
+        return attrs if isinstance(attrs, dict) else {}
+
+    def tables(self, graph: Any) -> list[Table]:
+        homes: list[tuple[Part, Any, Any]]
+        nodes = graph._node_frames
+        if graph.is_block:
+            homes = [("src", ntype, nodes[i]) for ntype, i in graph._srctypes_invmap.items()]
+            homes += [("dst", ntype, nodes[i]) for ntype, i in graph._dsttypes_invmap.items()]
+        else:
+            homes = [("node", *pair) for pair in zip(graph.ntypes, nodes, strict=True)]
+        homes += [
+            ("edge", *p) for p in zip(graph.canonical_etypes, graph._edge_frames, strict=True)
+        ]
+        tables: list[Table] = []
+        for part, type_, frame in homes:
+            column = frame._columns.get(NID)
+            ids = column.data if isinstance(column, Column) else None
+            tables.append(_DglTable(part, type_, frame.num_rows, frame._columns, ids))
+        return tables
+
+    def to_native(self, graph: Any, keep: Keep = keep_all) -> Structure:
+        kind = Block if graph.is_block else Graph
+        frames: Frames = {part: {} for part in kind.ends}
+        frames["edge"] = {}
+        for table in self.tables(graph):
+            frames[table.part][table.type] = Frame(
+                table.rows,
+                {n: _native(table, c) for n, c in table.columns.items() if keep(table, n)},
+            )
+        adjacency = {
+            etype: Edges(torch.stack(graph.edges(etype=etype))) for etype in graph.canonical_etypes
+        }
+        native = kind.unchecked(adjacency, frames)
+        native.attrs = dict(self.attrs(graph))
+        # Asking an unbatched graph for its counts fills them in too, so one count says nothing.
+        if not graph.is_block and graph._batch_num_nodes is not None and graph.batch_size != 1:
+            native.batch_counts = {
+                "node": {ntype: graph.batch_num_nodes(ntype) for ntype in frames["node"]},
+                "edge": {etype: graph.batch_num_edges(etype) for etype in frames["edge"]},
+            }
+        return native
+
+    def from_native(self, graph: Structure) -> Any:
+        if not graph.adjacency:  # DGL has no graph without an edge type
+            ntype = graph.ntypes[0]
+            none = (ntype, "_E", ntype)
+            graph = copy.copy(graph)
+            graph.adjacency = {none: Edges(torch.empty((2, 0), dtype=torch.int64))}
+            graph.frames["edge"] = {none: Frame(0)}
+        # DGL numbers types in sorted order, and a block's destination types after its sources.
+        nodes = tuple((p, t) for p in dict.fromkeys(graph.ends) for t in sorted(graph.frames[p]))
+        etypes = tuple(sorted(graph.adjacency))
+        node_frames = [graph.frames[part][ntype] for part, ntype in nodes]
+        index = heterograph_index.create_heterograph_from_relations(
+            _metagraph(nodes, etypes, graph.ends),
+            [_relation(graph, etype) for etype in etypes],
+            dgl.utils.toindex([frame.rows for frame in node_frames], "int64"),
+        )
+        names = [sorted(graph.frames[part]) for part in graph.ends]
+        result = (DGLBlock if graph.is_block else dgl.DGLGraph)(
+            index,
+            tuple(names) if graph.is_block else names[0],
+            [etype[1] for etype in etypes],
+            [_frame(frame) for frame in node_frames],
+            [_frame(graph.frames["edge"][etype]) for etype in etypes],
+        )
+        if graph.batch_counts:
+            result.set_batch_num_nodes(dict(graph.batch_counts["node"]))
+            result.set_batch_num_edges(dict(graph.batch_counts["edge"]))
+        if graph.attrs:
+            result.attrs = dict(graph.attrs)
+        return result
+
+    def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
+        first = graphs[0]
+        types = (first._ntypes, first._canonical_etypes)
+        if any((graph._ntypes, graph._canonical_etypes) != types for graph in graphs):
+            raise SampleError(OTHER_TYPES)
+        # The union checks that the graphs agree in id type and device.
+        index = heterograph_index.disjoint_union(first._graph.metagraph, [g._graph for g in graphs])
+        nodes = [_merge([graph._node_frames[i] for graph in graphs]) for i in range(len(types[0]))]
+        edges = [_merge([graph._edge_frames[i] for graph in graphs]) for i in range(len(types[1]))]
+        batch = dgl.DGLGraph(
+            index, first._ntypes, first._etypes, [f for f, _ in nodes], [f for f, _ in edges]
+        )
+        if any(g._batch_num_nodes is not None and g.batch_size != 1 for g in graphs):
+            node_counts = [torch.cat([g.batch_num_nodes(t) for g in graphs]) for t in types[0]]
+            edge_counts = [torch.cat([g.batch_num_edges(t) for g in graphs]) for t in types[1]]
+        else:
+            like = {"dtype": batch.batch_num_nodes(types[0][0]).dtype, "device": batch.device}
+            node_counts = [torch.tensor(rows, **like) for _, rows in nodes]
+            edge_counts = [torch.tensor(rows, **like) for _, rows in edges]
+        batch.set_batch_num_nodes(dict(zip(types[0], node_counts, strict=True)))
+        batch.set_batch_num_edges(dict(zip(types[1], edge_counts, strict=True)))
+        if self.attrs(first):
+            batch.attrs = collate([self.attrs(graph) for graph in graphs])
+        return batch
+
+    def move(self, graph: Any, device: torch.device, move: Callable[[Any], Any]) -> Any:
+        for frame in (*graph._node_frames, *graph._edge_frames):
+            for column in frame._columns.values():
+                if column.index is None:  # an inherited column stays lazy, as in DGL's loader
+                    column.data = move(column.data)
+        if attrs := self.attrs(graph):
+            graph.attrs = map_tensors(attrs, move)
+        return graph.to(device)
+
+    def record_stream(self, graph: Any, stream: Any) -> None:
+        graph.record_stream(stream)
+        map_tensors(self.attrs(graph), lambda tensor: tensor.record_stream(stream))
+
+
+def _merge(frames: list[Any]) -> tuple[Any, list[int]]:
+    rows = [frame._num_rows for frame in frames]
+    columns = [{name: c.data for name, c in frame._columns.items()} for frame in frames]
+    return _frame(Frame(sum(rows), merge_columns(columns, rows))), rows
+
+
+def _native(table: Table, column: Any) -> Any:
+    if is_mark(column):
+        return PlacedMark(column.name, column.id_, table.kind, getattr(column, "any_type", False))
+    return column.clone().data  # reading a lazy column changes it, so read a copy
+
+
+def _frame(frame: Frame) -> Any:
+    columns = {
+        name: DglMark(v.name, v.id_, getattr(v, "any_type", False)) if is_mark(v) else v
+        for name, v in frame.columns.items()
+    }
+    return DglFrame(columns, frame.rows)
+
+
+@lru_cache(maxsize=256)
+def _metagraph(nodes: tuple[Any, ...], etypes: tuple[Any, ...], ends: tuple[Part, Part]) -> Any:
+    src = [nodes.index((ends[0], etype[0])) for etype in etypes]
+    dst = [nodes.index((ends[1], etype[2])) for etype in etypes]
+    return graph_index.from_coo(len(nodes), src, dst, True)
+
+
+def _relation(graph: Structure, etype: Any) -> Any:
+    """One edge type. Message passing wants CSC, so edges already in that order are given as it."""
+    edges = graph.adjacency[etype]
+    src, dst = edges.index.unbind()
+    sizes = (
+        2 if graph.is_block or etype[0] != etype[2] else 1,
+        graph.frames[graph.ends[0]][etype[0]].rows,
+        graph.frames[graph.ends[1]][etype[2]].rows,
+    )
+    if edges.indptr is None or not len(src):
+        return heterograph_index.create_unitgraph_from_coo(*sizes, src, dst, _ALL_FORMATS)
+    return heterograph_index.create_unitgraph_from_csr(
+        *sizes, edges.indptr, src, src.new_empty(0), _ALL_FORMATS, transpose=True
+    )
+
+
+ADAPTER = DglAdapter()

@@ -1,0 +1,295 @@
+"""The adapter for PyG's `Data` and `HeteroData`, and batches of either.
+
+PyG keeps ids in `n_id` and `e_id`, and a sampler's other fields beside the features. In our graphs
+those fields are `attrs`; where PyG has one per type, the attribute is a dict by type.
+"""
+
+import copy
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any
+
+import torch
+from torch_geometric.data import Batch, Data, HeteroData
+
+from graphfeed.core.edges import Edges, edge_lists, node_counts
+from graphfeed.core.errors import GraphError, SampleError
+from graphfeed.core.frames import Frame
+from graphfeed.core.graph import Graph
+from graphfeed.core.marks import PlacedMark, is_mark
+from graphfeed.core.names import ETYPE, NID, NTYPE, SAMPLER_FIELDS, Part, is_etype, of_type
+from graphfeed.core.structure import Frames, Structure, map_tensors
+from graphfeed.interop.base import (
+    HOP_FIELDS,
+    NO_PYG_BLOCKS,
+    Adapter,
+    Keep,
+    Table,
+    holds_pairs,
+    id_column,
+    keep_all,
+)
+from graphfeed.interop.merge import merge_marks
+
+_ID_NAMES = {"node": "n_id", "edge": "e_id"}
+_STRUCTURE = ("edge_index", "num_nodes", "n_id", "e_id")
+
+
+class _PygTable(Table):
+    """A `Data` has one store for nodes and edges alike, so `shared` tables sort out their marks."""
+
+    __slots__ = ("shared",)
+    ID_HOMES = _ID_NAMES
+
+    def __init__(self, part: Part, type_: Any, rows: int, store: Any, ids: Any) -> None:
+        super().__init__(part, type_, rows, store, ids)
+        self.shared = type_ in (NTYPE, ETYPE) and store._key is None
+
+    def marks(self) -> list[tuple[str, Any]]:
+        marks = super().marks()
+        if self.shared:
+            return [(name, m) for name, m in marks if getattr(m, "kind", None) == self.kind]
+        return marks
+
+    def put_mark(self, name: str, any_type: bool) -> None:
+        if getattr(self.columns.get(name), "kind", self.kind) != self.kind:
+            raise GraphError(
+                f"{name!r} cannot be both a node and an edge feature of a PyG Data, "
+                "which has one attribute of each name"
+            )
+        super().put_mark(name, any_type)
+
+
+def _stores(data: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    if isinstance(data, HeteroData):
+        return dict(data.node_items()), dict(data.edge_items())
+    return {NTYPE: data._store}, {ETYPE: data._store}
+
+
+class PygAdapter(Adapter):
+    def is_block(self, graph: Any) -> bool:
+        return False
+
+    def copy(self, graph: Any) -> Any:
+        return copy.copy(graph)
+
+    def attrs(self, graph: Any) -> MutableMapping[str, Any]:
+        store: MutableMapping[str, Any] = graph.stores[0]
+        return store
+
+    def is_sampled(self, graph: Any) -> bool:
+        return any(not HOP_FIELDS.isdisjoint(store.keys()) for store in graph.stores)
+
+    def tables(self, graph: Any) -> list[Table]:
+        nodes, edges = _stores(graph)
+        tables: list[Table] = []
+        for ntype, store in nodes.items():
+            ids = id_column(store, "n_id")
+            rows = store.num_nodes if ids is None or "num_nodes" in store else len(ids)
+            tables.append(_PygTable("node", ntype, int(rows or 0), store, ids))
+        for etype, store in edges.items():
+            ids = id_column(store, "e_id")
+            if "edge_index" in store:
+                tables.append(_PygTable("edge", etype, store.edge_index.shape[-1], store, ids))
+            elif ids is not None:
+                tables.append(_PygTable("edge", etype, len(ids), store, ids))
+        return tables
+
+    def seed_tables(self, graph: Any, kind: str) -> list[Table] | None:
+        if kind == "edge":
+            return [
+                _PygTable("edge", etype, len(store.input_id), store, store.input_id)
+                for etype, store in _stores(graph)[1].items()
+                if holds_pairs(store) or ("input_id" in store and isinstance(graph, HeteroData))
+            ]
+        tables = [table for table in self.tables(graph) if table.part == "node"]
+        counts = [_seed_count(table.columns) for table in tables]
+        if all(count is None for count in counts):
+            return None
+        for table, count in zip(tables, counts, strict=True):
+            table.rows = count or 0
+            table.ids = None if table.ids is None else table.ids[: table.rows]
+        return tables
+
+    def to_native(self, graph: Any, keep: Keep = keep_all) -> Structure:
+        tables = self.tables(graph)
+        frames: Frames = {"node": {}, "edge": {}}
+        for table in tables:
+            columns = {}
+            if table.ids is not None and keep(table, NID):
+                columns[NID] = table.ids
+            frames[table.part][table.type] = Frame(table.rows)
+            frames[table.part][table.type].update(columns)
+        native = Graph.unchecked(_adjacency(graph, frames), frames)
+        for store in graph.stores:
+            own = [table for table in tables if table.columns is store]
+            for name, value in store.items():
+                if name in _STRUCTURE or (name in ("batch", "ptr") and isinstance(graph, Batch)):
+                    continue
+                owner = _owner(own, store, name, value)
+                if owner is not None and not keep(owner, name):
+                    continue
+                if owner is not None and _is_column(value, owner):
+                    frames[owner.part][owner.type].columns[name] = value
+                elif store._key is None:
+                    native.attrs[name] = value
+                else:
+                    native.attrs.setdefault(name, {})[store._key] = value
+        if isinstance(graph, Batch):
+            native.batch_counts = _batch_counts(graph, native)
+        return native
+
+    def from_native(self, graph: Structure) -> Any:
+        if graph.is_block:
+            raise SampleError(NO_PYG_BLOCKS)
+        typed = graph.ntypes != [NTYPE] or any(etype != ETYPE for etype in graph.adjacency)
+        kind = HeteroData if typed else Data
+        data = Batch(_base_cls=kind) if graph.batch_counts else kind()
+        for part, frames in graph.frames.items():
+            for type_, frame in frames.items():
+                store = data[type_] if typed else data._store
+                if part == "node":
+                    store.num_nodes = frame.rows
+                else:
+                    store.edge_index = graph.adjacency[type_].index
+                for name, value in frame.columns.items():
+                    if is_mark(value):
+                        any_type = getattr(value, "any_type", False)
+                        value = PlacedMark(value.name, value.id_, part, any_type)
+                    _set_once(store, _ID_NAMES[part] if name == NID else name, value)
+        for name, value in graph.attrs.items():
+            if typed and _is_by_type(value, graph):
+                for type_, item in value.items():
+                    _set_once(data[type_], name, item)
+            else:
+                _set_once(data.stores[0], name, value)
+        if graph.batch_counts:
+            _make_batch(data, graph, typed)
+        return data
+
+    def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
+        marks = {}
+        for store in graphs[0].stores:
+            for name, value in store.items():
+                if is_mark(value):
+                    marks[store._key, name] = value
+        batch = Batch.from_data_list(list(graphs))
+        # PyG has gathered each mark's copies into a list.
+        for key, name in marks:
+            store = batch.stores[0] if key is None else batch[key]
+            whole = key is None and not isinstance(marks[key, name], PlacedMark)
+            store[name] = merge_marks(name, store[name], stack=whole)
+        return batch
+
+    def move(self, graph: Any, device: torch.device, move: Callable[[Any], Any]) -> Any:
+        for store in graph.stores:
+            for name, value in list(store.items()):
+                # A sparse matrix or a TensorFrame is no tensor, but moves like one.
+                movable = not isinstance(value, torch.Tensor) and hasattr(value, "to")
+                store[name] = value.to(device) if movable else map_tensors(value, move)
+        return graph
+
+    def record_stream(self, graph: Any, stream: Any) -> None:
+        for store in graph.stores:
+            map_tensors(list(store.values()), lambda tensor: tensor.record_stream(stream))
+
+
+def _seed_count(store: Any) -> int | None:
+    if "batch_size" in store:
+        return int(store["batch_size"])
+    hops = store.get("num_sampled_nodes")
+    return int(hops[0]) if hops is not None and len(hops) else None
+
+
+def _adjacency(data: Any, frames: Frames) -> dict[Any, Edges]:
+    adjacency = {}
+    for etype, store in _stores(data)[1].items():
+        if "adj_t" in store or "adj" in store:
+            raise SampleError(
+                f"the edges{of_type(etype)} are a sparse matrix; graphfeed needs an edge_index"
+            )
+        if "edge_index" in store:
+            adjacency[etype] = Edges(store.edge_index.as_subclass(torch.Tensor))
+        elif etype in frames["edge"]:
+            raise SampleError(f"the edges{of_type(etype)} have an e_id but no edge_index")
+    counts = {ntype: frame.rows for ntype, frame in frames["node"].items()}
+    lists = edge_lists({etype: edges.index for etype, edges in adjacency.items()})
+    node_counts(counts, lists, (0, 1), "the graph")  # PyG itself never checks its indices
+    return adjacency
+
+
+def _owner(tables: list[Table], store: Any, name: str, value: Any) -> Table | None:
+    """The table whose rows the attribute describes, or None for one of the whole graph."""
+    for table in tables:
+        if is_mark(value):
+            mine = any(name == marked for marked, _ in table.marks())
+        elif name in SAMPLER_FIELDS:
+            mine = name == "batch" and table.part == "node"
+        else:
+            mine = store.is_node_attr(name) if table.part == "node" else store.is_edge_attr(name)
+        if mine:
+            return table
+    return None
+
+
+def _is_column(value: Any, table: Table) -> bool:
+    return is_mark(value) or (isinstance(value, torch.Tensor) and value.shape[:1] == (table.rows,))
+
+
+def _is_by_type(value: Any, graph: Structure) -> bool:
+    nodes = graph.frames["node"]
+    return (
+        isinstance(value, Mapping) and bool(value) and all(k in nodes or is_etype(k) for k in value)
+    )
+
+
+def _set_once(store: Any, name: str, value: Any) -> None:
+    if name in store:
+        raise SampleError(
+            f"a PyG Data has one attribute of each name, but the graph has two named {name!r}"
+        )
+    store[name] = value
+
+
+def _batch_counts(batch: Any, graph: Structure) -> dict[Part, dict[Any, torch.Tensor]]:
+    nodes = {ntype: store.ptr.diff() for ntype, store in _stores(batch)[0].items()}
+    edges = {}
+    for etype, pair in graph.adjacency.items():
+        ends = nodes[etype[0]].cumsum(0)
+        owners = torch.bucketize(pair.index[0].contiguous(), ends, right=True)
+        edges[etype] = torch.bincount(owners, minlength=len(ends))
+    return {"node": nodes, "edge": edges}
+
+
+def _make_batch(data: Any, graph: Structure, typed: bool) -> None:
+    """Fill in what `Batch.from_data_list` would have, so that the graphs can be taken apart."""
+    starts = {
+        type_: torch.cat([counts.new_zeros(1), counts.cumsum(0)]).long()
+        for by_type in graph.batch_counts.values()
+        for type_, counts in by_type.items()
+    }
+    size = len(starts[graph.ntypes[0]]) - 1
+    zeros = torch.zeros(size, dtype=torch.int64)
+    data._num_graphs, data._slice_dict, data._inc_dict = size, {}, {}
+    for part, frames in graph.frames.items():
+        for type_, frame in frames.items():
+            store = data[type_] if typed else data._store
+            slices = data._slice_dict.setdefault(type_, {}) if typed else data._slice_dict
+            shifts = data._inc_dict.setdefault(type_, {}) if typed else data._inc_dict
+            for name, value in frame.columns.items():
+                if not is_mark(value):
+                    key = _ID_NAMES[part] if name == NID else name
+                    slices[key], shifts[key] = starts[type_], zeros
+            if part == "node":
+                counts = graph.batch_counts[part][type_].long()
+                store.batch, store.ptr = torch.repeat_interleave(counts), starts[type_]
+                store._num_nodes = counts.tolist()
+            else:
+                slices["edge_index"] = starts[type_]
+                ends = torch.stack([starts[type_[0]][:-1], starts[type_[2]][:-1]], dim=1)
+                shifts["edge_index"] = ends.unsqueeze(-1)
+    for name, value in graph.attrs.items():
+        if isinstance(value, torch.Tensor) and value.shape[:1] == (size,):
+            data._slice_dict[name], data._inc_dict[name] = torch.arange(size + 1), zeros
+
+
+ADAPTER = PygAdapter()
