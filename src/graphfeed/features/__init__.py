@@ -1,0 +1,1 @@
+"""Feature storages: rows by id, from wherever they live."""

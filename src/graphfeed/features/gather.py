@@ -1,0 +1,175 @@
+"""The gather: rows at arbitrary ids, copied into one buffer about as fast as a plain copy.
+
+Two things get it there. Each row is prefetched some rows before its turn, so that many cache misses
+overlap. And a large result is written with streaming stores, which spare the memory bus the read
+of every line that is about to be overwritten.
+
+The kernels work on addresses, so one compiled version serves every dtype and shape.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from graphfeed.core.ids import Array
+from graphfeed.core.kernel import kernel
+from graphfeed.core.threads import run_together, thread_count
+
+LINE = 64
+STREAM_BYTES = 8 << 20  # a smaller result is better left in the cache for its consumer
+THREAD_BYTES = 4 << 20  # the least work that pays for starting a thread
+CHUNK_BYTES = 1 << 20
+AHEAD_BYTES = 6400
+PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by itself
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_BYTES = ir.IntType(8).as_pointer()
+_LINE = ir.VectorType(_I64, LINE // 8)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(context: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], _BYTES), _I32(0), _I32(3), _I32(1)])
+
+    return types.void(types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _copy(context: Any, to: Any, source: Any, size: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointers = [builder.inttoptr(address, _BYTES) for address in args[:2]]
+        cgutils.raw_memcpy(builder, *pointers, args[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _stream_line(context: Any, to: Any, source: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        line = builder.load(builder.inttoptr(args[1], _LINE.as_pointer()), align=1)
+        store = builder.store(line, builder.inttoptr(args[0], _LINE.as_pointer()), align=LINE)
+        store.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+
+    return types.void(types.int64, types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _claim(context: Any, address: Any, amount: Any) -> Any:
+    """Add to a shared counter and return its old value. It also drains the streaming stores."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.fence("seq_cst")
+        counter = builder.inttoptr(args[0], _I64.as_pointer())
+        return builder.atomic_rmw("add", counter, args[1], "seq_cst")
+
+    return types.int64(types.int64, types.int64), build
+
+
+@kernel
+def _prefetch_row(address: int, width: int) -> None:
+    for line in range(address & -LINE, address + min(width, PREFETCHED_BYTES), LINE):
+        _prefetch(line)
+
+
+@kernel
+def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
+    ahead = max(2, min(32, AHEAD_BYTES // max(width, 1)))
+    for i in range(len(ids)):
+        if i + ahead < len(ids):
+            _prefetch_row(table + ids[i + ahead] * stride, width)
+        row = ids[i]
+        if row < 0 or row >= rows:
+            return False
+        # A copy of constant size is one instruction; any other is a call.
+        if width == 8:
+            _copy(out + i * 8, table + row * stride, 8)
+        elif width == 4:
+            _copy(out + i * 4, table + row * stride, 4)
+        else:
+            _copy(out + i * width, table + row * stride, width)
+    return True
+
+
+@kernel
+def _stream_rows(
+    table: int, rows: int, stride: int, width: int, ids: Array, out: int, seam: int
+) -> bool:
+    """Needs rows of at least a line, `out` aligned to one, and two lines of scratch at `seam`.
+
+    A line that spans two rows is put together there: the last line of one row, then the first of
+    the next. `held` is how many bytes at the end of the previous row are still to be written.
+    """
+    ahead = max(2, min(32, AHEAD_BYTES // width))
+    held = 0
+    for i in range(len(ids)):
+        if i + ahead < len(ids):
+            _prefetch_row(table + ids[i + ahead] * stride, width)
+        row = ids[i]
+        if row < 0 or row >= rows:
+            return False
+        at = table + row * stride
+        end = at + width
+        if held:
+            _copy(seam + LINE, at, LINE)
+            _stream_line(out, seam + LINE - held)
+            out += LINE
+            at += LINE - held
+        while at + LINE <= end:
+            _stream_line(out, at)
+            out += LINE
+            at += LINE
+        held = end - at
+        _copy(seam, end - LINE, LINE)
+    _copy(out, seam + LINE - held, held)
+    return True
+
+
+@kernel
+def _gather_chunks(
+    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stream: bool, state: Array
+) -> None:
+    """Copy chunks until none is left. `state` is the next row to claim, and a flag for a bad id.
+
+    Threads share the work in here, and not in Python, where each chunk would wait for the GIL.
+    """
+    chunk = LINE * max(1, CHUNK_BYTES // (LINE * max(width, LINE)))  # so each starts on a line
+    seam = np.empty(2 * LINE, np.uint8)
+    while True:
+        start = _claim(state.ctypes.data, chunk)
+        if start >= len(ids):
+            break
+        some, to = ids[start : start + chunk], out + start * width
+        if stream:
+            good = _stream_rows(table, rows, stride, width, some, to, np.int64(seam.ctypes.data))  # type: ignore[arg-type]
+        else:
+            good = _copy_rows(table, rows, stride, width, some, to)
+        if not good:
+            state[1] = 1
+    seam[0] = 0  # Numba frees an array after its last use, and taking its address is not one
+
+
+def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
+    """Copy `width` bytes from `table + id * stride` to `out`, for each id in turn.
+
+    Every id is checked against `rows` just before it is used. Returns False if one failed.
+    """
+    ids = np.require(ids, np.int64, ["C", "A", "W"])
+    traffic = len(ids) * max(width, LINE)
+    stream = width >= LINE and traffic >= STREAM_BYTES and out % LINE == 0
+    state = np.zeros(2, np.int64)
+
+    def work() -> None:
+        _gather_chunks(table, rows, stride, width, ids, out, stream, state)
+
+    if traffic < 2 * THREAD_BYTES:
+        work()
+    else:
+        run_together(work, min(thread_count(), traffic // THREAD_BYTES))
+    return not state[1]

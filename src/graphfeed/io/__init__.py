@@ -1,0 +1,1 @@
+"""Files on any fsspec file system, written atomically and read by range."""

@@ -1,0 +1,1 @@
+"""The graph to sample from, and the samplers."""

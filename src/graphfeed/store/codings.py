@@ -1,0 +1,117 @@
+"""The codings of a run of integers. Each is a short JSON list, and some bytes in the payload."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphfeed.core.ids import Array
+from graphfeed.core.pool import empty_array
+from graphfeed.store import bits
+from graphfeed.store.limits import bounded, expect
+
+INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
+_WORTH_COUNTING = 32  # fewer values cannot repay the longer description
+
+
+class Coded(NamedTuple):
+    coding: list[Any]
+    data: list[Array]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.data))
+
+
+class Payload:
+    """A record's payload, taken piece by piece. `bits.SLACK` readable bytes follow it."""
+
+    def __init__(self, padded: Array) -> None:
+        self._bytes = padded
+        self._address = padded.ctypes.data
+        self._at = 0
+
+    @property
+    def left(self) -> int:
+        return len(self._bytes) - bits.SLACK - self._at
+
+    def need(self, bit_count: int) -> None:
+        expect(bit_count <= 8 * self.left, "an array is larger than the bytes that hold it")
+
+    def skip(self, bit_count: int) -> int:
+        """Take whole bytes that hold this many bits, and return their address."""
+        self.need(bit_count)
+        address = self._address + self._at
+        self._at += (bit_count + 7) // 8
+        return int(address)
+
+    def take(self, size: int) -> Array:
+        self.skip(8 * size)
+        return self._bytes[self._at - size : self._at]
+
+
+def encode(values: Array) -> Coded | None:
+    """The smaller of "packed" and "counted", or None if the values span too many bits."""
+    values = np.require(values, np.int64, ["C", "A", "W"])
+    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    width = _width(high - low)
+    if width > bits.WIDEST:
+        return None
+    if len(values) >= _WORTH_COUNTING and low > INT64_MIN and high < INT64_MAX:
+        counted = np.empty(len(values), np.bool_)
+        length = bits.find_counted(values, high, counted)
+        if length * width > len(values):
+            others = values[~counted]
+            coding = ["counted", high - length + 1, len(others), low, width]
+            flags = np.packbits(counted, bitorder="little")
+            return Coded(coding, [flags, _pack(others, low, width)])
+    return Coded(["packed", low, width], [_pack(values, low, width)])
+
+
+def encode_runs(values: Array, count: int) -> Coded | None:
+    """Sorted values below `count`, as how often each occurs. None where that does not pay."""
+    if not 0 < count <= 8 * len(values) or bool((values[1:] < values[:-1]).any()):
+        return None
+    lengths = np.bincount(values, minlength=count).astype(np.int64, copy=False)
+    low = int(lengths.min())
+    width = _width(int(lengths.max()) - low)
+    return Coded(["runs", low, width], [_pack(lengths, low, width)])
+
+
+def decode(coding: Any, payload: Payload, out: Array, least: int, most: int) -> None:
+    """Fill `out`, of int32 or int64, and check that each value is from `least` to `most`."""
+    name, *numbers, base, width = coding
+    expect(name in ("packed", "counted"), f"there is no coding {name!r:.40}")
+    bounded(width, 1, bits.WIDEST, "a field's width")
+    bounded(base, least, max(least, most), "the smallest value")
+    if name == "packed":
+        expect(not numbers, "a coding has too many numbers")
+        largest = base + bits.unpack(payload.skip(len(out) * width), base, width, out)
+    else:
+        start = bounded(numbers[0], least, most, "a counter's start")
+        fields = bounded(numbers[1], 0, len(out), "a count of fields")
+        flags, address = payload.skip(len(out)), payload.skip(fields * width)
+        field, end = bits.unpack_counted(flags, start, address, fields, base, width, out)
+        expect(end - start == len(out) - fields, "flags disagree with their count")
+        largest = max(base + field, end - 1)
+    expect(largest <= most or not len(out), f"a value is {largest:,}, above its limit of {most:,}")
+
+
+def decode_runs(coding: Any, payload: Payload, out: Array, count: int) -> Array:
+    """Fill `out` with sorted values below `count`, and return where each one's run starts."""
+    payload.need(count)
+    lengths, indptr = empty_array((count,), np.int64), empty_array((count + 1,), out.dtype)
+    decode(["packed", *coding[1:]], payload, lengths, 0, len(out))
+    expect(bits.expand_runs(lengths, indptr, out), "degrees disagree with the number of edges")
+    return indptr
+
+
+def _width(span: int) -> int:
+    # Never 0: every value costs a bit, so a small record cannot describe a huge array.
+    return max(1, span.bit_length())
+
+
+def _pack(values: Array, base: int, width: int) -> Array:
+    size = (len(values) * width + 7) // 8
+    packed = np.empty(size + bits.SLACK, np.uint8)
+    bits.pack(values, base, width, packed.ctypes.data)
+    return packed[:size]
