@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+WORKLOAD ?= products
+export DGLBACKEND := pytorch
+
+.PHONY: demo test lint test-peers bench clean
+
+demo: .venv/.installed
+	$(BIN)/graphfeed demo
+
+test: .venv/.test-installed
+	$(BIN)/pytest
+
+lint: .venv/.test-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-peers: .peers/.installed
+	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest -m interop
+	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest -m interop
+
+bench: .venv/.test-installed .peers/.installed
+	$(BIN)/python bench/run.py $(WORKLOAD)
+
+clean:
+	rm -rf .venv .peers .bench
+
+# PyTorch is pinned for this environment only; the package takes any release from 2.3.
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q torch==2.13.0 -e .
+	touch $@
+
+.venv/.test-installed: .venv/.installed requirements-dev.txt
+	$(BIN)/pip install -q -e '.[test]' -r requirements-dev.txt
+	touch $@
+
+.peers/.installed: pyproject.toml bench/peer-envs.sh
+	bench/peer-envs.sh .peers
+	touch $@

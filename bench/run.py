@@ -1,0 +1,147 @@
+"""Run graphfeed beside its peers, one process at a time, and compare with the targets.
+
+    python bench/run.py [WORKLOAD] [--only SECTION ...]
+
+It needs the environments that `make bench` sets up, and keeps its data in .bench/. The exit status
+is 1 if a target is missed. docs/benchmarks.md explains each figure.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from workload import SIZES, write
+
+ROOT = Path(__file__).resolve().parent.parent
+PYTHONS = {
+    "ours": sys.executable,
+    "dgl": ROOT / ".peers/dgl/bin/python",
+    "pyg": ROOT / ".peers/pyg/bin/python",
+}
+ONLINE = {"dgl-online": "dgl", "graphbolt": "dgl", "pyg": "pyg"}
+missed = []
+
+
+def run(environment, script, *arguments, **variables):
+    command = [PYTHONS[environment], ROOT / "bench" / script, *map(str, arguments)]
+    variables = {**os.environ, "DGLBACKEND": "pytorch", **variables}
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=variables)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def peer(name, environment, script, *arguments):
+    """A peer's time per batch: the better of no workers and two."""
+    times = {
+        workers: run(environment, script, *arguments, "--workers", workers)["ms_per_batch"]
+        for workers in (0, 2)
+    }
+    show(name, f"{min(times.values()):.2f} ms ({min(times, key=times.get)} workers)")
+    return min(times.values())
+
+
+def show(label, text):
+    print(f"  {label:50}{text}", flush=True)
+
+
+def target(label, value, *, least=None, most=None, unit="x"):
+    met = value >= least if most is None else value <= most
+    bound = f"at least {least}" if most is None else f"at most {most}"
+    show(f"  {label}", f"{value:.2f}{unit}  ({bound}{unit}: {'met' if met else 'MISSED'})")
+    if not met:
+        missed.append(label)
+
+
+def replay(folder, sizes):
+    """Replay: 1024 seeds, fan-out 10,10,10, per batch"""
+    by_hand = peer("dgl-replay", "dgl", "peers.py", "dgl-replay", folder)
+    online = min(peer(name, env, "peers.py", name, folder) for name, env in ONLINE.items())
+    for label, environment, options, variables in [
+        ("native format", "ours", [], {}),
+        ("DGL format", "dgl", ["--format", "dgl"], {}),
+        ("native, features in a .npy file", "ours", ["--mapped"], {}),
+        ("native, consumer on one thread", "ours", [], {"OMP_NUM_THREADS": "1"}),
+    ]:
+        ours = run(environment, "ours.py", "replay", folder, *options, **variables)
+        ms, (low, high), copy = ours["ms_per_batch"], ours["range"], ours["copy_ms"]
+        show(f"graphfeed, {label}", f"{ms:.2f} ms ({low:.1f} to {high:.1f})")
+        target("against dgl-replay", by_hand / ms, least=5)
+        target("against the fastest online peer", online / ms, least=8)
+        show("  time over a plain copy's", f"{ms / copy:.2f}x  (copy {copy:.1f} ms; goal 1.5x)")
+
+
+def size(folder, sizes):
+    """Stored size, per batch"""
+    recorded = run("dgl", "ours.py", "record-dgl", folder)
+    show("DGL's pickles", f"{recorded['pickles'] / 1e6:.2f} MB")
+    for sampler, stored in (("our sampler", sizes), ("DGL's sampler", recorded)):
+        for key, note, least in (("with_edge_ids", "", 4), ("without", ", edge_ids=False", 8)):
+            show(f"graphfeed, {sampler}{note}", f"{stored[key] / 1e6:.2f} MB")
+            target("smaller than the pickles", recorded["pickles"] / stored[key], least=least)
+
+
+def memory(folder, sizes):
+    """Peak memory beyond the features"""
+    for store in ("short", "long"):
+        found = run("ours", "ours.py", "memory", folder, "--store", store)
+        show(
+            f"a store of {found['store_batches']} batches",
+            f"{found['batch_bytes'] / 1e6:.0f} MB each",
+        )
+        target("peak", found["peak_batches"], most=found["limit_batches"], unit=" batches")
+
+
+def overlap(folder, sizes):
+    """Overlap: a consumer that sleeps 1.2 times the loader's batch time"""
+    found = run("ours", "ours.py", "overlap", folder)
+    show("the loader alone", f"{found['alone_ms']:.2f} ms")
+    target("share of the epoch spent waiting", 100 * found["wait_share"], most=5, unit="%")
+
+
+def small(folder, sizes):
+    """Replay of small batches: 32 seeds, per batch"""
+    options = ("--batch-size", 32, "--batches", 397)
+    by_hand = peer("dgl-replay", "dgl", "peers.py", "dgl-replay", folder, *options)
+    for format, environment in (("native", "ours"), ("dgl", "dgl")):
+        ours = run(environment, "ours.py", "replay", folder, "--store", "small", "--format", format)
+        show(f"graphfeed, {format} format", f"{ours['ms_per_batch']:.2f} ms")
+        target("against dgl-replay", by_hand / ours["ms_per_batch"], least=1)
+
+
+def batching(folder, sizes):
+    """Batching 128 small graphs, per batch"""
+    dgl = peer("DGL's GraphDataLoader, features inline", "dgl", "batching.py", "dgl")
+    pyg = peer("PyG's DataLoader, features inline", "pyg", "batching.py", "pyg")
+    for kind, environment in (("native", "ours"), ("dgl", "dgl"), ("pyg", "pyg")):
+        ms = run(environment, "batching.py", f"ours-{kind}")["ms_per_batch"]
+        show(f"graphfeed, {kind} graphs, features attached", f"{ms:.2f} ms")
+        target("against DGL", dgl / ms, least=3)
+        target("against PyG", pyg / ms, least=1)
+
+
+SECTIONS = {f.__name__: f for f in (replay, size, memory, overlap, small, batching)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workload", nargs="?", choices=SIZES, default="products")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    args = parser.parse_args()
+    folder = ROOT / ".bench" / args.workload
+    sizes = None
+    if args.only != ["batching"]:
+        print(f"Preparing the {args.workload} workload in {folder}", file=sys.stderr)
+        if not (folder / "train.npy").exists():  # the last file that is written
+            write(SIZES[args.workload], folder)
+        sizes = run("ours", "ours.py", "write", folder)
+    for name in args.only:
+        print(f"\n{SECTIONS[name].__doc__}", flush=True)
+        SECTIONS[name](folder, sizes)
+    print(f"\nTargets missed: {len(missed)}")
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

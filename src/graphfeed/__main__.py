@@ -1,0 +1,3 @@
+from graphfeed.cli.main import main
+
+main()

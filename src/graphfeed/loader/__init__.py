@@ -1,0 +1,1 @@
+"""The loader: order, reading, the join with features, and prefetching."""

@@ -1,0 +1,90 @@
+"""The features attached to a loader, and which of them serves which rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from graphfeed.core.arguments import one_of
+from graphfeed.core.errors import FeatureError, MissingStorageError
+from graphfeed.core.names import NID, AnyType, is_etype, listing, match_type, of_type
+from graphfeed.features.base import LocalStorage
+from graphfeed.features.foreign import ForeignStorage
+from graphfeed.features.open import as_storage
+
+_PLACES = {"node": (None, "inputs", "outputs"), "edge": (None, "blocks", "pairs"), "data": (None,)}
+ATTACH = {"node": "attach_ndata", "edge": "attach_edata", "data": "attach_data"}
+
+
+@dataclass(frozen=True, eq=False)
+class Attachment:
+    kind: str  # "node", "edge" or "data"
+    name: str
+    type: AnyType | None
+    on: str | None
+    storage: LocalStorage | ForeignStorage
+
+    def __str__(self) -> str:
+        kind = "data" if self.kind == "data" else f"{self.kind} feature"
+        return f"{kind} {self.name!r}{of_type(self.type)}"
+
+
+class Attachments:
+    """Immutable, so that a pass keeps the set that it started with."""
+
+    def __init__(self, items: tuple[Attachment, ...] = ()) -> None:
+        self.items = items
+        self._matches: dict[Any, dict[Any, Attachment]] = {}
+
+    def attach(self, kind: str, name: str, storage: Any, type_: Any, on: Any) -> "Attachments":
+        if not isinstance(name, str):
+            raise TypeError(f"a feature's name must be a string, but got {type(name).__name__}")
+        if name == NID:
+            raise FeatureError(f"{NID!r} is where graphs keep their ids; choose another name")
+        one_of(on, "on", _PLACES[kind])
+        is_dict = isinstance(storage, Mapping) and not hasattr(storage, "fetch")
+        if is_dict and (type_ is not None or kind == "data"):
+            raise TypeError(f"{ATTACH[kind]} takes one storage here, not a dict of them by type")
+        new = []
+        for each, features in (storage if is_dict else {type_: storage}).items():
+            named = isinstance(each, str) or (kind == "edge" and is_etype(each))
+            if not named and (is_dict or each is not None):
+                raise TypeError(f"{each!r} is not the name of a type of {kind}")
+            found = as_storage(features)
+            wrapped = found if isinstance(found, LocalStorage) else ForeignStorage(found)
+            new.append(Attachment(kind, name, each, on, wrapped))
+
+        def replaced(old: Attachment) -> bool:
+            same_type = type_ is None or old.type in (None, type_)
+            return (old.kind, old.name) == (kind, name) and same_type
+
+        return Attachments((*(old for old in self.items if not replaced(old)), *new))
+
+    def detach(self, name: str) -> "Attachments":
+        if all(item.name != name for item in self.items):
+            raise MissingStorageError(f"{name!r} is not attached. {self.summary()}")
+        return Attachments(tuple(item for item in self.items if item.name != name))
+
+    def has(self, kind: str, name: str) -> bool:
+        return any((item.kind, item.name) == (kind, name) for item in self.items)
+
+    def by_type(self, kind: str, name: str, types: tuple[Any, ...]) -> dict[Any, Attachment]:
+        """Who serves the feature `name` for each of a graph's `types`. Some may have no one."""
+        key = (kind, name, types)
+        if key not in self._matches:
+            matches = {}
+            for item in self.items:
+                if (item.kind, item.name) != (kind, name):
+                    continue
+                if item.type is None and len(types) > 1:
+                    raise FeatureError(
+                        f"{item} was attached without a type, but the graph has {listing(types)}. "
+                        f"Pass {kind[0]}type=, or a dict of storages by type."
+                    )
+                for type_ in types if item.type is None else [match_type(item.type, types)]:
+                    if type_ is not None:
+                        matches[type_] = item
+            self._matches[key] = matches
+        return self._matches[key]
+
+    def summary(self) -> str:
+        return f"Attached: {', '.join(map(str, self.items)) or 'nothing'}."

@@ -1,0 +1,91 @@
+"""Several samples into one batch, by the rules of DGL's collator."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphfeed.core.errors import SampleError
+from graphfeed.core.marks import is_mark
+from graphfeed.core.names import listing
+from graphfeed.interop.adapters import adapter_of
+from graphfeed.interop.base import Adapter
+from graphfeed.interop.merge import merge_marks
+from graphfeed.interop.walk import children, leaves, rebuild
+
+
+def collate(samples: Sequence[Any]) -> Any:
+    """Batch graphs, stack tensors, arrays and numbers, and do the same inside containers.
+
+    This is the loader's default `collate_fn`. Marks survive it, merged into one for the batch.
+    """
+    for leaf in leaves(samples[0]):
+        if (adapter := adapter_of(leaf)) and (adapter.is_block(leaf) or adapter.is_sampled(leaf)):
+            what = "blocks" if adapter.is_block(leaf) else "a graph sampled hop by hop"
+            raise SampleError(
+                f"a sample with {what} is a whole minibatch already, and cannot be collated. "
+                "Pass batch_size=None."
+            )
+    return _collate(list(samples))
+
+
+def _collate(items: list[Any]) -> Any:
+    first = items[0]
+    if adapter := adapter_of(first):
+        return _graphs(adapter, items)
+    if is_mark(first):
+        return merge_marks(first.name, items, stack=True)
+    if isinstance(first, str | bytes):
+        return items
+    if isinstance(first, torch.Tensor | np.ndarray | np.generic | float | int):
+        try:
+            return _numbers(items)
+        except (OverflowError, RuntimeError, TypeError, ValueError) as error:
+            raise SampleError(f"the samples' values cannot be stacked: {error}") from None
+    if first is None and all(item is None for item in items):
+        return None
+    return _containers(items)
+
+
+def _graphs(adapter: Adapter, graphs: list[Any]) -> Any:
+    for kind in set(map(type, graphs)) - {type(graphs[0])}:
+        other = next(graph for graph in graphs if type(graph) is kind)
+        if adapter_of(other) is not adapter or adapter.is_block(other):
+            raise SampleError(
+                f"a {type(graphs[0]).__name__} cannot be batched with a {kind.__name__}"
+            )
+    return adapter.batch(graphs, _collate)
+
+
+def _numbers(items: list[Any]) -> torch.Tensor:
+    first = items[0]
+    if isinstance(first, torch.Tensor):
+        return torch.stack(items)
+    if isinstance(first, np.ndarray | np.generic):
+        return torch.from_numpy(np.stack(items))
+    floats = any(isinstance(item, float) for item in items)
+    return torch.tensor(items, dtype=torch.float64 if floats else None)
+
+
+def _containers(items: list[Any]) -> Any:
+    first = items[0]
+    if isinstance(first, Sequence):
+        if any(not isinstance(item, Sequence) or len(item) != len(first) for item in items):
+            raise SampleError("the samples in a batch must be sequences of the same length")
+        columns = [_collate(list(column)) for column in zip(*items, strict=True)]
+        return type(first)(*columns) if hasattr(first, "_fields") else columns
+    if children(first) is None:
+        raise SampleError(
+            f"a {type(first).__name__} cannot be collated. Samples may hold graphs, marks, "
+            "tensors, arrays, numbers and strings, in containers. Otherwise pass a collate_fn."
+        )
+    rows = [dict(children(item) or ()) for item in items]
+    for row in rows:
+        if row.keys() != rows[0].keys():
+            raise SampleError(
+                "the samples in a batch must have the same keys, but one has "
+                f"{listing(rows[0])} and another {listing(row)}"
+            )
+    pairs = [(key, _collate([row[key] for row in rows])) for key in rows[0]]
+    return dict(pairs) if isinstance(first, Mapping) else rebuild(first, pairs)

@@ -1,0 +1,189 @@
+"""Works out which rows a batch needs and where each goes. Nothing is fetched here."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from graphfeed.core.errors import FeatureError, GraphError, MissingStorageError, SampleError
+from graphfeed.core.ids import Array, as_ids
+from graphfeed.core.marks import is_mark
+from graphfeed.core.names import of_type
+from graphfeed.interop.adapters import adapter_of
+from graphfeed.interop.base import Adapter, Table
+from graphfeed.interop.roles import Role, map_roles
+from graphfeed.interop.walk import map_leaves
+from graphfeed.loader.attachments import ATTACH, Attachment, Attachments
+
+
+class Request(NamedTuple):
+    attachment: Attachment
+    ids: Array
+    deliver: Callable[[torch.Tensor], None]
+
+
+class _Slot:
+    """Holds the place of a mark outside any graph until its rows arrive."""
+
+    rows: torch.Tensor
+
+    def fill(self, rows: torch.Tensor) -> None:
+        self.rows = rows
+
+
+class _Found(NamedTuple):
+    adapter: Adapter
+    graph: Any
+    role: Role
+    tables: list[Table]
+
+
+class Join:
+    """One batch on its way: a copy of the sample, and the requests that will complete it."""
+
+    def __init__(self, sample: Any, number: int, attachments: Attachments, convert: bool) -> None:
+        self.number = number
+        self.requests: list[Request] = []
+        self._attachments = attachments
+        self._convert = convert
+        self._graphs: list[_Found] = []
+        self._filled: dict[Any, Attachment] = {}
+        self._has_slots = False
+        self._batch = map_roles(sample, self._visit)
+        marked = [self._follow_marks(found) for found in self._graphs]
+        unmarked = not self._has_slots and not any(marked)
+        for attachment in attachments.items:
+            if attachment.kind != "data" and (unmarked or attachment.on):
+                for found in self._graphs:
+                    self._place(attachment, found)
+
+    def batch(self) -> Any:
+        """The finished batch. Every request must have been delivered."""
+        if self._has_slots:
+            return map_leaves(self._batch, lambda v: v.rows if isinstance(v, _Slot) else v)
+        return self._batch
+
+    def _visit(self, value: Any, role: Role, key: Any) -> Any:
+        if adapter := adapter_of(value):
+            graph = adapter.copy(value)
+            self._graphs.append(_Found(adapter, graph, role, adapter.tables(graph)))
+            return graph
+        if is_mark(value):
+            slot, self._has_slots = _Slot(), True
+            self._request_data(value, key, slot.fill)
+            return slot
+        numeric = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc"
+        if self._convert and numeric:  # as PyTorch's loader does
+            return torch.from_numpy(np.array(value, value.dtype.newbyteorder("=")))
+        return value
+
+    def _follow_marks(self, found: _Found) -> bool:
+        """Request what the graph's marks ask for, and return whether it has any."""
+        marks = [(table, key, mark) for table in found.tables for key, mark in table.marks()]
+        attrs = found.adapter.attrs(found.graph)
+        placed = {key for table, key, _ in marks if table.columns is attrs}
+        loose = [(key, mark) for key, mark in attrs.items() if key not in placed and is_mark(mark)]
+        for key, mark in loose:
+            if table := self._table_of_loose_mark(found, attrs, mark.name or key, mark):
+                marks.append((table, key, mark))
+            else:
+                self._request_data(mark, key, partial(attrs.__setitem__, key))
+        for table, key, mark in marks:
+            name, kind = mark.name or key, table.kind
+            served = self._attachments.by_type(kind, name, _types(found.tables, kind))
+            if table.type in served:
+                self._request(served[table.type], table, key, mark.id_)
+            elif getattr(mark, "any_type", False) and served:
+                del table.columns[key]
+            else:
+                raise self._missing(f"the {kind} feature {name!r}{of_type(table.type)}", kind)
+        return bool(marks or loose)
+
+    def _table_of_loose_mark(self, found: _Found, attrs: Any, name: str, mark: Any) -> Table | None:
+        """On a PyG `Data`, a mark set by hand does not say whether it is for nodes or for edges."""
+        if mark.id_ is not None and self._attachments.has("data", name):
+            return None
+        shared = [table for table in found.tables if table.columns is attrs]
+        tables = [table for table in shared if self._attachments.has(table.kind, name)]
+        if len(tables) > 1:
+            raise FeatureError(
+                f"{name!r} is attached for both nodes and edges, so a mark on a Data could mean "
+                "either. Place it with gf.mark(data, ndata=...) or gf.mark(data, edata=...)."
+            )
+        return next(iter(tables or (shared if mark.id_ is None else ())), None)
+
+    def _place(self, attachment: Attachment, found: _Found) -> None:
+        """Request an attachment for the rows that it goes to when no mark says."""
+        tables = _destinations(attachment, found)
+        if tables:
+            kind, name = attachment.kind, attachment.name
+            served = self._attachments.by_type(kind, name, _types(found.tables + tables, kind))
+            for table in tables:
+                if served.get(table.type) is attachment:
+                    self._request(attachment, table, name, None)
+
+    def _request(self, attachment: Attachment, table: Table, key: str, ids: Any) -> None:
+        earlier = self._filled.get((id(table.columns), key))
+        if earlier is not None and earlier.kind != attachment.kind:
+            raise FeatureError(
+                f"a PyG Data has one attribute of each name, but {key!r} is attached for both its "
+                "nodes and its edges. Give one of them another name."
+            )
+        if earlier is not None and earlier.type == attachment.type:
+            return
+        self._filled[id(table.columns), key] = attachment
+        ids = table.ids if ids is None else ids
+        if ids is None and table.rows:
+            hint = " Was its store written with edge_ids=False?" * (table.kind == "edge")
+            raise GraphError(
+                f"{attachment} cannot be joined to a graph in batch {self.number}: "
+                f"{table.lacks_ids()}.{hint}"
+            )
+        what = f"the ids for {attachment} in batch {self.number}"
+        array = as_ids(() if ids is None else ids, what)
+        if array.shape != (table.rows,):
+            raise GraphError(
+                f"{what} have shape {array.shape}, but the graph has {table.rows:,} {table.kind}s"
+            )
+        self.requests.append(Request(attachment, array, partial(table.put, key)))
+
+    def _request_data(self, mark: Any, key: Any, deliver: Callable[[torch.Tensor], None]) -> None:
+        name = mark.name or key
+        if not isinstance(name, str) or mark.id_ is None:
+            raise SampleError(
+                f"batch {self.number} has a LazyFeature outside a graph, which needs a name and id_"
+            )
+        served = self._attachments.by_type("data", name, ("",))
+        if not served:
+            raise self._missing(f"the data {name!r}", "data")
+        ids = as_ids(mark.id_, f"the ids for {served['']} in batch {self.number}")
+        self.requests.append(Request(served[""], ids, deliver))
+
+    def _missing(self, what: str, kind: str) -> MissingStorageError:
+        return MissingStorageError(
+            f"batch {self.number} is marked for {what}, which has no storage; give one with "
+            f"{ATTACH[kind]}. {self._attachments.summary()}"
+        )
+
+
+def _types(tables: list[Table], kind: str) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(table.type for table in tables if table.kind == kind))
+
+
+def _destinations(attachment: Attachment, found: _Found) -> list[Table]:
+    on, role = attachment.on, found.role
+    if attachment.kind == "edge":
+        if on == "pairs" and Role.MESSAGES in role:
+            return found.adapter.seed_tables(found.graph, "edge") or []
+        roles = {None: Role.MESSAGES | Role.PAIRS, "blocks": Role.MESSAGES, "pairs": Role.PAIRS}
+        return [table for table in found.tables if table.part == "edge" and role & roles[on]]
+    parts = set()
+    if on != "outputs" and Role.INPUTS in role:
+        parts |= {"src", "node"}
+    if on != "inputs" and Role.OUTPUTS in role:
+        if on == "outputs" and (seeds := found.adapter.seed_tables(found.graph, "node")):
+            return seeds
+        parts |= {"dst", "node"}
+    return [table for table in found.tables if table.part in parts]

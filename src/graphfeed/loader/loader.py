@@ -1,0 +1,258 @@
+"""`GraphDataLoader`, the public face of this package."""
+
+import contextlib
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.data import BatchSampler
+
+from graphfeed.core.arguments import whole_number
+from graphfeed.core.errors import GraphfeedWarning
+from graphfeed.core.names import AnyType
+from graphfeed.core.pool import POOL
+from graphfeed.loader import order, state
+from graphfeed.loader.attachments import Attachments
+from graphfeed.loader.device import make_transfer
+from graphfeed.loader.fetch import Fetcher
+from graphfeed.loader.iterator import LoaderIterator, Running
+from graphfeed.loader.options import DEFAULT, Options
+from graphfeed.loader.prefetch import Prefetcher
+from graphfeed.loader.progress import Progress
+from graphfeed.loader.ranks import rank_and_world
+from graphfeed.loader.reading import untransformed
+from graphfeed.loader.source import open_samples
+from graphfeed.loader.stats import LoaderStats
+from graphfeed.loader.workers import Workers
+
+
+class GraphDataLoader:
+    """Reads samples from `dataset`, joins attached features to them, and works ahead of training.
+
+        loader = gf.GraphDataLoader(gf.SampleStore("samples/train"), shuffle=True)
+        loader.attach_ndata("feat", gf.open_features("feat.npy"), on="inputs")
+        loader.attach_ndata("label", labels, on="outputs")
+        for input_nodes, output_nodes, blocks in loader:
+            x, y = blocks[0].srcdata["feat"], blocks[-1].dstdata["label"]
+
+    It takes the arguments of DGL's class of this name and of PyTorch's `DataLoader`, and these:
+
+    - `device`: where batches end up.
+    - `prefetch_depth`: how many batches are prepared ahead. With 0 there are no threads.
+    - `seed`: decides the shuffle. It is drawn once if not given.
+    - `ddp_tail`: "pad", "drop" or "exact", for an epoch that does not divide among the ranks.
+    - `shard`: True to have the loader deal out an iterable; False if the dataset splits itself.
+
+    It is not a subclass of `DataLoader`, because Lightning rebuilds those and would lose what is
+    attached.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        collate_fn: Callable[[Any], Any] | None = None,
+        use_ddp: bool = False,
+        ddp_seed: int = 0,
+        *,
+        device: torch.device | str | int = "cpu",
+        prefetch_depth: int = 2,
+        seed: int | None = None,
+        ddp_tail: str = "pad",
+        shard: bool | None = None,
+        batch_size: int | None = DEFAULT,
+        shuffle: bool | None = False,
+        sampler: Any = None,
+        batch_sampler: Any = None,
+        drop_last: bool = False,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        self._options = options = Options(
+            dataset=dataset,
+            batch_size=batch_size,
+            shuffle=bool(shuffle),
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+            drop_last=bool(drop_last),
+            collate_fn=collate_fn,
+            use_ddp=bool(use_ddp),
+            ddp_tail=ddp_tail,
+            shard=shard,
+            num_workers=num_workers,
+        )
+        self.device = _checked_device(device)
+        self.prefetch_depth = whole_number(prefetch_depth, "prefetch_depth")
+        if not timeout >= 0:
+            raise ValueError(f"timeout must be a number of seconds, or 0 for none: {timeout!r}")
+        if timeout and not prefetch_depth:
+            raise ValueError("timeout needs a prefetch_depth of 1 or more, so that a thread waits")
+        self.timeout = timeout
+        self.pin_memory = bool(pin_memory)
+        if pin_memory and not torch.cuda.is_available():
+            _warn("pin_memory has no effect without a GPU")
+        for_workers = {
+            "multiprocessing_context": multiprocessing_context,
+            "prefetch_factor": prefetch_factor,
+            "persistent_workers": persistent_workers,
+        }
+        if not num_workers and (given := [name for name, value in for_workers.items() if value]):
+            raise ValueError(f"{given[0]} needs worker processes, but num_workers is 0")
+        self._workers = Workers(options, worker_init_fn, for_workers) if num_workers else None
+        options.seed = _choose_seed(seed, generator, ddp_seed if use_ddp else None)
+        self.stats = LoaderStats(readers=max(1, num_workers))
+        self._attachments = Attachments()
+        self._progress = Progress(partial(order.announce_epoch, options))
+        self._passes: weakref.WeakSet[LoaderIterator] = weakref.WeakSet()
+        self._started = False
+
+        self.sampler = self.dist_sampler = order.EpochSampler(options, self._progress)
+        self.batch_sampler = batch_sampler
+        if options.batch_size is not None and options.map_style:
+            self.batch_sampler = BatchSampler(self.sampler, options.batch_size, options.drop_last)
+
+    dataset = property(lambda self: self._options.dataset)
+    batch_size = property(lambda self: self._options.batch_size)
+    drop_last = property(lambda self: self._options.drop_last)
+    collate_fn = property(lambda self: self._options.collate_fn)
+    num_workers = property(lambda self: self._options.num_workers)
+    use_ddp = property(lambda self: self._options.use_ddp)
+    seed = property(lambda self: self._options.seed)
+    epoch = property(lambda self: self._progress.epoch, doc="The epoch that the next pass reads.")
+    holds_batches = True
+
+    def attach_ndata(
+        self, name: str, storage: Any, ntype: str | None = None, on: str | None = None
+    ) -> None:
+        """Serve the node feature `name` from `storage`, from the next pass on.
+
+        `storage` is a tensor, an array, anything with DGL's `fetch`, or a dict of those by type. It
+        goes where marks ask for it. In a batch without marks it goes to the first block's sources
+        and the last block's destinations; `on="inputs"` or `"outputs"` picks one, marks or not.
+        """
+        self._attachments = self._attachments.attach("node", name, storage, ntype, on)
+
+    def attach_edata(
+        self, name: str, storage: Any, etype: AnyType | None = None, on: str | None = None
+    ) -> None:
+        """Serve the edge feature `name` from `storage`, from the next pass on.
+
+        In a batch without marks it goes to every block and to the positive pair graph;
+        `on="blocks"` or `"pairs"` picks one, marks or not.
+        """
+        self._attachments = self._attachments.attach("edge", name, storage, etype, on)
+
+    def attach_data(self, name: str, storage: Any) -> None:
+        """Serve each `LazyFeature(name, id_)` that stands outside a graph from `storage`."""
+        self._attachments = self._attachments.attach("data", name, storage, None, None)
+
+    def detach(self, name: str) -> None:
+        """Remove all that is attached under `name`, from the next pass on."""
+        self._attachments = self._attachments.detach(name)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's epoch. Otherwise it advances by itself, as each pass ends."""
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the loader is, counting only batches that it has handed over. It is plain JSON."""
+        return state.save(self._options, self._progress)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next pass go on from a saved state, with the batches that remained."""
+        state.load(state_dict, self._options, self._progress)
+
+    def close(self) -> None:
+        """End running passes and workers, and free idle memory. The loader can be used again."""
+        for iterator in list(self._passes):
+            iterator.close()
+        if self._workers is not None:
+            self._workers.close()
+        POOL.trim()
+
+    def __enter__(self) -> "GraphDataLoader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return order.num_steps(self._options, self._progress.epoch)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> LoaderIterator:
+        iterator = LoaderIterator(self._start, self._progress, self.stats, self.timeout)
+        self._passes.add(iterator)
+        return iterator
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_passes": None}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields, _passes=weakref.WeakSet())
+
+    def _start(self) -> Running:
+        options, depth = self._options, self.prefetch_depth
+        self._warn_of_misuse()
+        cursor = self._progress.begin()
+        cursor.stride = order.stride(options)
+        with contextlib.suppress(TypeError):
+            cursor.length = order.num_steps(options, cursor.epoch, cursor.start)
+        transfer = make_transfer(self.device, self.pin_memory and torch.cuda.is_available())
+        fetcher = Fetcher(self._attachments, transfer, depth, options.collate_fn is None)
+        samples = open_samples(options, self._workers, cursor.epoch, cursor.start)
+        prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
+        return Running(prefetcher, fetcher, transfer, self._attachments, cursor)
+
+    def _warn_of_misuse(self) -> None:
+        options, world = self._options, rank_and_world()[1]
+        own_order = options.sampler is not None or options.batch_sampler is not None
+        if world > 1 and not (options.use_ddp or own_order or options.shard is False):
+            _warn(
+                f"each of the {world} ranks will read every sample. Pass use_ddp=True to split "
+                "them, or shard=False if this is what you want.",
+                stacklevel=5,
+            )
+        if self._started and isinstance(untransformed(options.dataset)[0], Iterator):
+            _warn(
+                "the dataset is an iterator, so this pass gets only what earlier ones did not read "
+                "or read ahead. Pass something that can be iterated again.",
+                stacklevel=5,
+            )
+        self._started = True
+
+
+def _warn(message: str, stacklevel: int = 3) -> None:
+    warnings.warn(message, GraphfeedWarning, stacklevel=stacklevel)
+
+
+def _checked_device(given: torch.device | str | int) -> torch.device:
+    device = torch.device("cuda", given) if isinstance(given, int) else torch.device(given)
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise ValueError(f"device is {str(device)!r}, but PyTorch sees {count} CUDA devices")
+    return device
+
+
+def _choose_seed(seed: int | None, generator: torch.Generator | None, ddp_seed: int | None) -> int:
+    if seed is not None:
+        if generator is not None or ddp_seed not in (None, 0, seed):
+            other = "ddp_seed" if generator is None else "generator"
+            raise ValueError(f"seed and {other} both decide the shuffle; give only one")
+        return whole_number(seed, "seed", None)
+    if ddp_seed is not None:  # the ranks must agree, whatever their generators hold
+        return whole_number(ddp_seed, "ddp_seed", None)
+    device = "cpu" if generator is None else generator.device
+    # Below 2**53, so that the state survives any JSON reader.
+    return int(torch.randint(1 << 53, (), generator=generator, device=device))

@@ -1,0 +1,101 @@
+"""The loader's arguments that decide what is read and in what order, checked once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import IterableDataset
+
+from graphfeed.core.arguments import one_of, whole_number
+from graphfeed.core.datasets import check_dataset, is_map_style
+from graphfeed.loader.ranks import TAILS, Split, rank_and_world
+from graphfeed.transforms import Transform
+
+
+class _Default:
+    def __repr__(self) -> str:
+        return "<1, or None over ready-made batches>"
+
+
+DEFAULT: Any = _Default()
+
+
+@dataclass
+class Options:
+    dataset: Any
+    batch_size: Any
+    shuffle: bool
+    sampler: Any
+    batch_sampler: Any
+    drop_last: bool
+    collate_fn: Callable[[Any], Any] | None
+    use_ddp: bool
+    ddp_tail: str
+    shard: bool | None
+    num_workers: int
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_dataset(self.dataset, "GraphDataLoader")
+        one_of(self.ddp_tail, "ddp_tail", TAILS)
+        one_of(self.shard, "shard", (None, True, False))
+        whole_number(self.num_workers, "num_workers")
+        if self.collate_fn is not None and not callable(self.collate_fn):
+            raise TypeError(
+                f"collate_fn must be a function, but is {self.collate_fn!r}. "
+                "Pass batch_size by keyword."
+            )
+        if self.batch_sampler is not None:
+            if self.batch_size not in (DEFAULT, 1) or self.drop_last:
+                raise ValueError("batch_sampler makes the batches: leave out batch_size, drop_last")
+            self.batch_size = None
+        elif self.batch_size is DEFAULT:
+            self.batch_size = None if getattr(self.dataset, "holds_batches", False) else 1
+        elif self.batch_size is not None:
+            self.batch_size = whole_number(self.batch_size, "batch_size", 1)
+        if self.drop_last and self.batch_size is None:
+            raise ValueError("drop_last needs a batch_size: without one, no batch is incomplete")
+        self._check_order()
+
+    def _check_order(self) -> None:
+        orders = [name for name in ("sampler", "batch_sampler") if getattr(self, name) is not None]
+        if orders and self.use_ddp and self.shard is not False:
+            raise ValueError(
+                f"use_ddp splits the dataset among ranks, and so cannot follow a {orders[0]}. "
+                "If that already gives each rank its own share, pass shard=False."
+            )
+        orders += ["shuffle"] * bool(self.shuffle)
+        if len(orders) > 1:
+            raise ValueError(f"{orders[0]} and {orders[1]} both set the order; give only one")
+        if orders and not self.map_style:
+            raise ValueError(
+                f"{orders[0]} needs a dataset with __getitem__ and __len__; "
+                "an iterable sets its own order"
+            )
+
+    @property
+    def map_style(self) -> bool:
+        return is_map_style(self.dataset)
+
+    @property
+    def collates(self) -> bool:
+        return self.batch_size is not None or self.batch_sampler is not None
+
+    @property
+    def splits_itself(self) -> bool:
+        """Whether each worker iterates over the dataset, which then gives it its own share."""
+        if self.map_style or not self.num_workers:
+            return False
+        if self.shard is not None:
+            return not self.shard
+        source = self.dataset
+        while isinstance(source, Transform):
+            source = source.dataset
+        return isinstance(source, IterableDataset)
+
+    def split(self) -> Split:
+        if not self.use_ddp or self.shard is False:
+            return Split()
+        # Whoever drops a last batch does not want repeated samples in its place.
+        drops = self.drop_last and self.ddp_tail == "pad" and self.map_style
+        return Split(*rank_and_world(), "drop" if drops else self.ddp_tail)

@@ -1,0 +1,97 @@
+"""The order of an epoch: a pure function of the seed, the epoch and the rank."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from graphfeed.core.arguments import whole_number
+from graphfeed.core.datasets import epoch_of
+from graphfeed.core.random import derive, permutation
+from graphfeed.loader.options import Options
+from graphfeed.loader.progress import Progress
+from graphfeed.loader.ranks import chunks
+
+_SHUFFLE = 2  # apart from the streams of `gf.sample`, which may have been given the same seed
+_RUN = 1 << 16
+
+
+def indices(options: Options, epoch: int, start: int = 0) -> Iterable[Any]:
+    """This rank's indices into a map-style dataset, once `start` of all ranks' are consumed."""
+    if options.sampler is not None:
+        return itertools.islice(options.sampler, start, None)
+    length = len(epoch_of(options.dataset, epoch))
+    mine = options.split().positions(length, start)
+    if options.shuffle:
+        mine = permutation(length, derive(options.seed, epoch, _SHUFFLE))[mine]
+    runs = (mine[at : at + _RUN].tolist() for at in range(0, len(mine), _RUN))
+    return itertools.chain.from_iterable(runs)
+
+
+def index_batches(options: Options, epoch: int, start: int = 0) -> Iterator[list[Any]]:
+    if options.batch_sampler is not None:
+        return map(list, itertools.islice(options.batch_sampler, start, None))
+    return chunks(indices(options, epoch, start), options.batch_size or 1, options.drop_last)
+
+
+def stride(options: Options) -> int:
+    """How far one step moves the position: in samples, or for an iterable, in batches."""
+    return options.split().world * ((options.batch_size or 1) if options.map_style else 1)
+
+
+def num_steps(options: Options, epoch: int, start: int = 0) -> int:
+    """The batches that this rank gets. Raises TypeError where that cannot be known."""
+    if options.batch_sampler is not None:
+        return max(0, len(options.batch_sampler) - start)
+    source = epoch_of(options.dataset, epoch) if options.sampler is None else options.sampler
+    if not hasattr(source, "__len__"):
+        raise TypeError(f"the loader has no length, since its {type(source).__name__} has none")
+    size = options.batch_size or 1
+
+    def batches(samples: int) -> int:
+        return samples // size if options.drop_last else -(-samples // size)
+
+    if options.map_style:
+        return batches(options.split().count(max(0, len(source) - start)))
+    return options.split().count(max(0, batches(len(source)) - start))
+
+
+def announce_epoch(options: Options, epoch: int) -> None:
+    """Tell the user's own sampler, such as a `DistributedSampler`, that the epoch has changed."""
+    inner = getattr(options.batch_sampler, "sampler", None)
+    for sampler in (options.sampler, options.batch_sampler, inner):
+        if sampler is not None and hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(epoch)
+
+
+class EpochSampler:
+    """`loader.sampler`: the current epoch's indices. Trainers call its `set_epoch`."""
+
+    def __init__(self, options: Options, progress: Progress) -> None:
+        self._options = options
+        self._progress = progress
+
+    def set_epoch(self, epoch: int) -> None:
+        self._progress.set_epoch(whole_number(epoch, "epoch"))
+
+    def __iter__(self) -> Iterator[Any]:
+        self._need_indices()
+        return iter(indices(self._options, self._progress.epoch))
+
+    def __len__(self) -> int:
+        self._need_indices()
+        options = self._options
+        if options.sampler is not None:
+            return len(options.sampler)
+        return options.split().count(len(epoch_of(options.dataset, self._progress.epoch)))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or self._options.sampler is None:
+            raise AttributeError(f"the loader's sampler has no attribute {name!r}")
+        return getattr(self._options.sampler, name)
+
+    def _need_indices(self) -> None:
+        if not self._options.map_style:
+            raise TypeError("an iterable dataset has no indices")

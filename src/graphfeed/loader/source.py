@@ -1,0 +1,51 @@
+"""The samples of one pass, for this rank, from wherever the pass starts."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from graphfeed.core.datasets import epoch_of
+from graphfeed.core.random import derive
+from graphfeed.loader import order
+from graphfeed.loader.options import Options
+from graphfeed.loader.prefetch import Samples
+from graphfeed.loader.ranks import chunks, rank_and_world
+from graphfeed.loader.reading import Reader, Stopwatch, untransformed
+from graphfeed.loader.workers import Workers
+
+_WORKER_SEEDS = 3
+
+
+def open_samples(options: Options, workers: Workers | None, epoch: int, start: int) -> Samples:
+    key = derive(options.seed, epoch, _WORKER_SEEDS, rank_and_world()[0])
+    if workers is not None and options.splits_itself:
+        return _dealt(options, workers.run(epoch, key, None), start)
+    if options.map_style:
+        items = order.index_batches(options, epoch, start)
+    else:
+        items = options.split().deal(_raw_batches(options, epoch), start)
+    if workers is None:
+        return _read_here(Reader(options), epoch, items)
+    positions = itertools.count(start, order.stride(options))
+    tasks = ((epoch, derive(key, at), each) for at, each in zip(positions, items, strict=False))
+    return workers.run(epoch, key, tasks)
+
+
+def _raw_batches(options: Options, epoch: int) -> Iterator[list[Any]]:
+    """An iterable's samples before any transform, which only their own rank need apply."""
+    source, _ = untransformed(epoch_of(options.dataset, epoch))
+    yield from chunks(source, options.batch_size or 1, options.drop_last)
+
+
+def _dealt(options: Options, batches: Samples, start: int) -> Samples:
+    try:
+        yield from options.split().deal(batches, start)
+    finally:
+        batches.close()
+
+
+def _read_here(reader: Reader, epoch: int, batches: Iterator[list[Any]]) -> Samples:
+    watch = Stopwatch()
+    for items in batches:
+        yield reader.batch(epoch, items, watch)
+        watch = Stopwatch()

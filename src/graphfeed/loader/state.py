@@ -1,0 +1,79 @@
+"""A loader's checkpoint, and whether one fits."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import xxhash
+
+from graphfeed.core.datasets import epoch_of, has_epochs
+from graphfeed.core.errors import StateError
+from graphfeed.loader.options import Options
+from graphfeed.loader.progress import Progress
+
+VERSION = 1
+
+
+def save(options: Options, progress: Progress) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "epoch": progress.epoch,
+        "position": progress.position,
+        "seed": options.seed,
+        "order": _order(options, progress.epoch),
+    }
+
+
+def load(state: Any, options: Options, progress: Progress) -> None:
+    fields = ("version", "epoch", "position", "seed")
+    if (
+        isinstance(state, Mapping)
+        and type(state.get("version")) is int
+        and state["version"] > VERSION
+    ):
+        raise StateError(f"the state has version {state['version']}; upgrade graphfeed to load it")
+    if (
+        not isinstance(state, Mapping)
+        or not all(type(state.get(field)) is int for field in fields)
+        or min(state["epoch"], state["position"]) < 0
+        or not isinstance(state.get("order"), Mapping)
+    ):
+        raise StateError("this is not a state from GraphDataLoader.state_dict()")
+    saved = state["order"]
+    for name, value in _order(options, state["epoch"]).items():
+        unknown = name in ("fingerprint", "length") and None in (value, saved.get(name))
+        if saved.get(name) != value and not unknown:
+            cause = "another dataset" if name in ("fingerprint", "length") else "another order"
+            raise StateError(
+                f"the state is from {cause}: it was saved with {name}={saved.get(name)!r}, "
+                f"but this loader has {name}={value!r}"
+            )
+    options.seed = state["seed"]
+    progress.load(state["epoch"], state["position"])
+
+
+def _order(options: Options, epoch: int) -> dict[str, Any]:
+    """All that a position's meaning depends on."""
+    dataset = options.dataset
+    samples = epoch_of(dataset, epoch)
+    order = {
+        "length": len(samples) if hasattr(samples, "__len__") else None,
+        "fingerprint": None,
+        "source": _source(options),
+        "shuffle": options.shuffle,
+    }
+    if has_epochs(dataset) and callable(getattr(dataset, "metadata", None)):
+        described = json.dumps(dataset.metadata(), sort_keys=True, default=str)
+        order["fingerprint"] = xxhash.xxh3_64_hexdigest(described.encode())
+    if not options.map_style:
+        order["batch_size"] = options.batch_size
+        order["splitting_workers"] = max(1, options.num_workers * options.splits_itself)
+    return order
+
+
+def _source(options: Options) -> str:
+    if options.batch_sampler is not None:
+        return "batch_sampler"
+    if options.sampler is not None:
+        return "sampler"
+    return "map-style" if options.map_style else "iterable"

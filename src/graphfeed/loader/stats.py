@@ -1,0 +1,91 @@
+"""Where a loader's time goes."""
+
+from dataclasses import dataclass, field
+
+NOTICEABLE_WAIT = 0.05
+
+
+@dataclass
+class Cost:
+    """What some batches cost. The stages overlap, so their times do not add up to the total."""
+
+    #: In the dataset, apart from decoding.
+    read_seconds: float = 0.0
+    #: Bytes read from a store. Other datasets do not tell.
+    read_bytes: int = 0
+    #: Decoding stored samples, collating, and unpacking what workers send.
+    decode_seconds: float = 0.0
+    #: Starting the copies to the device.
+    transfer_seconds: float = 0.0
+    feature_seconds: dict[str, float] = field(default_factory=dict)
+    feature_bytes: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def fetch_seconds(self) -> float:
+        return sum(self.feature_seconds.values())
+
+    @property
+    def fetch_bytes(self) -> int:
+        return sum(self.feature_bytes.values())
+
+    def add_fetch(self, name: str, seconds: float, size: int) -> None:
+        self.feature_seconds[name] = self.feature_seconds.get(name, 0.0) + seconds
+        self.feature_bytes[name] = self.feature_bytes.get(name, 0) + size
+
+
+@dataclass
+class LoaderStats(Cost):
+    """Totals over the batches delivered since the loader was made, or since `reset`."""
+
+    batches: int = 0
+    #: Inside `next()`: the time that training stood still.
+    wait_seconds: float = 0.0
+    #: From each pass's first `next()` to its latest.
+    total_seconds: float = 0.0
+    #: How many processes shared the reading and decoding.
+    readers: int = 1
+
+    def add(self, cost: Cost) -> None:
+        self.batches += 1
+        self.read_seconds += cost.read_seconds
+        self.read_bytes += cost.read_bytes
+        self.decode_seconds += cost.decode_seconds
+        self.transfer_seconds += cost.transfer_seconds
+        for name, seconds in cost.feature_seconds.items():
+            self.add_fetch(name, seconds, cost.feature_bytes[name])
+
+    def reset(self) -> None:
+        vars(self).update(vars(LoaderStats(readers=self.readers)))
+
+    @property
+    def wait_share(self) -> float:
+        return self.wait_seconds / self.total_seconds if self.total_seconds else 0.0
+
+    @property
+    def bottleneck(self) -> str:
+        """The slowest stage, or the training loop if that hardly waits."""
+        if self.wait_share < NOTICEABLE_WAIT:
+            return "the training loop"
+        stages = {
+            "reading samples": self.read_seconds / self.readers,
+            "decoding and collating": self.decode_seconds / self.readers,
+            "moving batches to the device": self.transfer_seconds,
+        }
+        stages |= {f"fetching {name!r}": seconds for name, seconds in self.feature_seconds.items()}
+        return max(stages, key=stages.__getitem__)
+
+    def __str__(self) -> str:
+        if not self.batches:
+            return "no batches yet"
+        rows = [("read", self.read_seconds, self.read_bytes), ("decode", self.decode_seconds, 0)]
+        rows += [
+            (f"fetch {n!r}", s, self.feature_bytes[n]) for n, s in self.feature_seconds.items()
+        ]
+        rows += [("transfer", self.transfer_seconds, 0), ("wait", self.wait_seconds, 0)]
+        width = max(len(row[0]) for row in rows)
+        lines = [f"{self.batches:,} batches in {self.total_seconds:.2f} s. Per batch:"]
+        for stage, seconds, size in rows:
+            megabytes = f"{size / self.batches / 1e6:11.2f} MB" if size else ""
+            lines.append(f"  {stage:{width}}{1e3 * seconds / self.batches:10.2f} ms{megabytes}")
+        lines.append(f"Waiting took {self.wait_share:.0%}. The bottleneck is {self.bottleneck}.")
+        return "\n".join(lines)
