@@ -9,7 +9,9 @@ import torch
 from graphfeed.core.arguments import whole_number
 from graphfeed.core.errors import GraphError
 from graphfeed.core.ids import Array, as_id_vector, check_range
+from graphfeed.core.kernel import kernel
 from graphfeed.core.names import ETYPE, NTYPE, EdgeType, check_etype, listing, of_type
+from graphfeed.core.pool import empty_tensor
 
 EdgeLists = dict[EdgeType, tuple[Array, Array]]
 
@@ -22,11 +24,25 @@ class Edges(NamedTuple):
     def csc(self, num_dst: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         src, dst = self.index
         if self.indptr is not None:
-            return self.indptr, src, torch.arange(len(src), dtype=src.dtype, device=src.device)
+            return self.indptr, src, _positions(src)
         indptr = src.new_zeros(num_dst + 1)
         indptr[1:] = torch.bincount(dst, minlength=num_dst).cumsum(0)
         order = torch.argsort(dst, stable=True)
         return indptr, src[order], order.to(src.dtype)
+
+
+@kernel
+def _count_up(out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = i
+
+
+def _positions(like: torch.Tensor) -> torch.Tensor:
+    if not like.is_cpu:
+        return torch.arange(len(like), dtype=like.dtype, device=like.device)
+    positions = empty_tensor(like.shape, like.dtype)
+    _count_up(positions.numpy())
+    return positions
 
 
 def edge_lists(edges: Any) -> EdgeLists:

@@ -15,7 +15,7 @@ SCAN_BYTES = 16 << 20
 
 
 class FeatureStorage:
-    """Rows of one feature, by id. The contract is DGL's, so its storages work here and ours there.
+    """Rows of one feature, by id. The contract is DGL's, so its storages work here too.
 
     Only `fetch` is required. With a `shape`, the loader checks ids against it before any call.
 
@@ -32,10 +32,6 @@ class FeatureStorage:
     def fetch(self, indices: Any, device: Any, pin_memory: bool = False, **kwargs: Any) -> Any:
         """The rows at `indices` on `device`: a tensor, or something whose `wait()` returns one."""
         raise NotImplementedError(f"{type(self).__name__} must define fetch()")
-
-    def requires_ddp(self) -> bool:
-        """DGL's own loader asks this of every storage."""
-        return False
 
 
 class LocalStorage(FeatureStorage):

@@ -12,6 +12,7 @@ from graphfeed.core.names import listing
 from graphfeed.features.base import FeatureStorage
 from graphfeed.features.file import FileStorage
 from graphfeed.features.memory import LEARNABLE, ArrayStorage, TensorStorage
+from graphfeed.features.peers import peer_storage
 from graphfeed.io.urls import Url, local_path, redact
 
 
@@ -44,7 +45,12 @@ def open_features(
 
 
 def as_storage(features: Any) -> Any:
-    """A storage for a tensor or an array. Anything that has a `fetch` method is one already."""
+    """A storage for a tensor, an array, a GraphBolt `Feature` or a view of a PyG `FeatureStore`.
+
+    Anything that has a `fetch` method is one already.
+    """
+    if peer := peer_storage(features):  # first: PyG's view answers to any attribute, `fetch` too
+        return peer
     if callable(getattr(features, "fetch", None)):
         return features
     if isinstance(features, torch.Tensor):

@@ -19,7 +19,7 @@ from dgl.heterograph import DGLBlock
 
 from graphfeed.core.block import Block
 from graphfeed.core.edges import Edges
-from graphfeed.core.errors import SampleError
+from graphfeed.core.errors import GraphError, SampleError
 from graphfeed.core.frames import Frame
 from graphfeed.core.graph import Graph
 from graphfeed.core.marks import PlacedMark, is_mark
@@ -96,6 +96,8 @@ class DglAdapter(Adapter):
             etype: Edges(torch.stack(graph.edges(etype=etype))) for etype in graph.canonical_etypes
         }
         native = kind.unchecked(adjacency, frames)
+        if graph.is_block and graph.idtype == torch.int32:
+            _check_sources(native)
         native.attrs = dict(self.attrs(graph))
         # Asking an unbatched graph for its counts fills them in too, so one count says nothing.
         if not graph.is_block and graph._batch_num_nodes is not None and graph.batch_size != 1:
@@ -175,6 +177,15 @@ class DglAdapter(Adapter):
         map_tensors(self.attrs(graph), lambda tensor: tensor.record_stream(stream))
 
 
+def _check_sources(block: Structure) -> None:
+    for etype, edges in block.adjacency.items():
+        if bool((edges.index[0] >= block.frames["src"][etype[0]].rows).any()):
+            raise GraphError(
+                "a block has edges from nodes that it does not have. DGL's NeighborSampler makes "
+                "such blocks from int32 graphs; pass it fused=False, or sample graph.long()."
+            )
+
+
 def _merge(frames: list[Any]) -> tuple[Any, list[int]]:
     rows = [frame._num_rows for frame in frames]
     columns = [{name: c.data for name, c in frame._columns.items()} for frame in frames]
@@ -213,8 +224,9 @@ def _relation(graph: Structure, etype: Any) -> Any:
     )
     if edges.indptr is None or not len(src):
         return heterograph_index.create_unitgraph_from_coo(*sizes, src, dst, _ALL_FORMATS)
+    # DGL lets the edge positions be left out, but then fails in some backward passes.
     return heterograph_index.create_unitgraph_from_csr(
-        *sizes, edges.indptr, src, src.new_empty(0), _ALL_FORMATS, transpose=True
+        *sizes, *edges.csc(sizes[2]), _ALL_FORMATS, transpose=True
     )
 
 

@@ -1,0 +1,24 @@
+"""Train GraphSAGE on Cora with PyG's layers, from stored samples that hold no features."""
+
+import torch
+from cora import main
+from torch_geometric.nn import SAGEConv
+
+
+class Sage(torch.nn.Module):
+    def __init__(self, inputs, hidden, classes):
+        super().__init__()
+        self.layers = torch.nn.ModuleList([SAGEConv(inputs, hidden), SAGEConv(hidden, classes)])
+        self.dropout = torch.nn.Dropout(0.5)
+
+    def forward(self, blocks, x):
+        for layer, block in zip(self.layers, blocks, strict=True):
+            # A block is bipartite, and its destinations are the first of its sources.
+            x = layer((x, x[: block.num_dst_nodes()]), block.edge_index)
+            if block is not blocks[-1]:
+                x = self.dropout(x.relu())
+        return x
+
+
+if __name__ == "__main__":
+    main(__doc__, Sage, format="native")
