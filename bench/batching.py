@@ -1,9 +1,10 @@
 """Time batching 128 small graphs with node features, edge features and a label.
 
-    python batching.py {dgl,pyg,ours-native,ours-dgl,ours-pyg} [--workers N]
+    python batching.py {dgl,pyg}
 
 The peers hold the features inside each graph. Ours hold ids, and the loader joins the features.
-The graphs have the sizes of ogbg-molhiv's molecules. Prints one JSON line.
+The graphs have about the sizes of drug-like molecules. The loaders take turns, so that all see the
+same load on the machine. Prints one JSON line of milliseconds per batch.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import torch
 
 GRAPHS, BATCH_SIZE = 12_800, 128
 NODE_WIDTH, EDGE_WIDTH = 64, 16
-ROUNDS = 5
+ROUNDS = 9
 
 
 def molecules():
@@ -84,18 +85,24 @@ def consume(graph, labels):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("who", choices=["dgl", "pyg", "ours-native", "ours-dgl", "ours-pyg"])
-    parser.add_argument("--workers", type=int, default=0)
-    args = parser.parse_args()
+    parser.add_argument("peer", choices=["dgl", "pyg"])
+    peer = parser.parse_args().peer
     warnings.simplefilter("ignore")
-    loader = make_loader(args.who, args.workers)
-    times = []
-    for _ in range(1 + ROUNDS):
-        start = time.perf_counter()
-        for batch in loader:
-            consume(*batch)
-        times.append(1e3 * (time.perf_counter() - start) / len(loader))
-    print(json.dumps({"ms_per_batch": statistics.median(times[1:])}))
+    loaders = {
+        "peer, 0 workers": make_loader(peer, 0),
+        "peer, 2 workers": make_loader(peer, 2),
+        "native": make_loader("ours-native", 0),
+        peer: make_loader(f"ours-{peer}", 0),
+    }
+    times = {name: [] for name in loaders}
+    # Forking makes the parent fault on every page it writes next, so workers go last, on their own.
+    for names in (["peer, 0 workers", "native", peer], ["peer, 2 workers"]):
+        for name in names * (1 + ROUNDS):
+            start = time.perf_counter()
+            for batch in loaders[name]:
+                consume(*batch)
+            times[name].append(1e3 * (time.perf_counter() - start) / len(loaders[name]))
+    print(json.dumps({name: statistics.median(each[1:]) for name, each in times.items()}))
 
 
 if __name__ == "__main__":

@@ -32,14 +32,15 @@ def run(environment, script, *arguments, **variables):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def peer(name, environment, script, *arguments):
+def best(name, times):
     """A peer's time per batch: the better of no workers and two."""
-    times = {
-        workers: run(environment, script, *arguments, "--workers", workers)["ms_per_batch"]
-        for workers in (0, 2)
-    }
     show(name, f"{min(times.values()):.2f} ms ({min(times, key=times.get)} workers)")
     return min(times.values())
+
+
+def peer(name, environment, *arguments):
+    runs = {w: run(environment, "peers.py", name, *arguments, "--workers", w) for w in (0, 2)}
+    return best(name, {workers: found["ms_per_batch"] for workers, found in runs.items()})
 
 
 def show(label, text):
@@ -56,8 +57,8 @@ def target(label, value, *, least=None, most=None, unit="x"):
 
 def replay(folder, sizes):
     """Replay: 1024 seeds, fan-out 10,10,10, per batch"""
-    by_hand = peer("dgl-replay", "dgl", "peers.py", "dgl-replay", folder)
-    online = min(peer(name, env, "peers.py", name, folder) for name, env in ONLINE.items())
+    by_hand = peer("dgl-replay", "dgl", folder)
+    online = min(peer(name, env, folder) for name, env in ONLINE.items())
     for label, environment, options, variables in [
         ("native format", "ours", [], {}),
         ("DGL format", "dgl", ["--format", "dgl"], {}),
@@ -103,7 +104,7 @@ def overlap(folder, sizes):
 def small(folder, sizes):
     """Replay of small batches: 32 seeds, per batch"""
     options = ("--batch-size", 32, "--batches", 397)
-    by_hand = peer("dgl-replay", "dgl", "peers.py", "dgl-replay", folder, *options)
+    by_hand = peer("dgl-replay", "dgl", folder, *options)
     for format, environment in (("native", "ours"), ("dgl", "dgl")):
         ours = run(environment, "ours.py", "replay", folder, "--store", "small", "--format", format)
         show(f"graphfeed, {format} format", f"{ours['ms_per_batch']:.2f} ms")
@@ -112,13 +113,12 @@ def small(folder, sizes):
 
 def batching(folder, sizes):
     """Batching 128 small graphs, per batch"""
-    dgl = peer("DGL's GraphDataLoader, features inline", "dgl", "batching.py", "dgl")
-    pyg = peer("PyG's DataLoader, features inline", "pyg", "batching.py", "pyg")
-    for kind, environment in (("native", "ours"), ("dgl", "dgl"), ("pyg", "pyg")):
-        ms = run(environment, "batching.py", f"ours-{kind}")["ms_per_batch"]
-        show(f"graphfeed, {kind} graphs, features attached", f"{ms:.2f} ms")
-        target("against DGL", dgl / ms, least=3)
-        target("against PyG", pyg / ms, least=1)
+    for name, label, least in (("dgl", "DGL's GraphDataLoader", 3), ("pyg", "PyG's DataLoader", 1)):
+        times = run(name, "batching.py", name)
+        theirs = best(f"{label}, features inline", {w: times[f"peer, {w} workers"] for w in (0, 2)})
+        for kind in ("native", name):
+            show(f"graphfeed, {kind} graphs, features attached", f"{times[kind]:.2f} ms")
+            target(f"against {label}", theirs / times[kind], least=least)
 
 
 SECTIONS = {f.__name__: f for f in (replay, size, memory, overlap, small, batching)}

@@ -189,9 +189,22 @@ def test_a_joined_batch_of_data_can_be_taken_apart(pyg):
     assert_same(batch.to_data_list(), [molecule("pyg", k, features=True) for k in range(5)])
 
 
+def test_changes_to_a_graph_show_in_its_next_batch():
+    graphs = [ring(size=2), ring(size=2)]
+    gf.collate(graphs)
+    graphs[1].edge_index.share_memory_()[0, 0] = 1
+    graphs[1].ndata[gf.NID] = torch.tensor([8, 9])
+    marked = [gf.mark(graph, ndata="x") for graph in graphs]
+    assert gf.collate(graphs).edge_index.tolist() == [[0, 1, 3, 3], [1, 0, 3, 2]]
+    assert gf.collate(graphs).ndata[gf.NID].tolist() == [0, 1, 8, 9]
+    assert ("x" in gf.collate(graphs).ndata, "x" in gf.collate(marked).ndata) == (False, True)
+    assert gf.collate([graph.to("meta") for graph in graphs]).edge_index.shape == (2, 4)
+
+
 def test_graph_attributes_are_collated():
     graphs = [ring(), ring()]
-    graphs[0].attrs["y"], graphs[1].attrs["y"] = 3, 4
+    gf.collate(graphs)
+    graphs[0].attrs["y"], graphs[1].attrs = 3, {"y": 4}
     batch = gf.collate(graphs)
     assert (batch.attrs["y"].tolist(), batch.batch_size) == ([3, 4], 2)
     assert edata(batch, gf.EID).tolist() == [4, 3, 2, 1, 0] * 2

@@ -51,14 +51,17 @@ def streams(monkeypatch):
         fake.note("copy", tensor)
         return tensor
 
+    def make_transfer(device, pin):
+        transfer = CudaTransfer(torch.device("cuda", 0))
+        transfer.device = device
+        return transfer
+
     monkeypatch.setattr(torch.cuda, "Stream", lambda device: fake)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: fake)
     monkeypatch.setattr(torch.cuda, "stream", fake.entered)
     monkeypatch.setattr(torch.Tensor, "pin_memory", copy)
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda t, stream: fake.note("record", t))
-    monkeypatch.setattr(
-        loader_module, "make_transfer", lambda device, pin: CudaTransfer(torch.device("cpu", 0))
-    )
+    monkeypatch.setattr(loader_module, "make_transfer", make_transfer)
     return fake
 
 
@@ -70,7 +73,7 @@ def tensors_of(batch):
         elif hasattr(leaf, "stores"):
             found += [value for value in leaf.to_dict().values() if torch.is_tensor(value)]
         else:
-            leaf.apply(lambda tensor: found.append(tensor) or tensor)
+            leaf.apply(found.append)
     return found
 
 

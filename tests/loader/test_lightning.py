@@ -61,7 +61,8 @@ def test_fit_validate_and_predict(tmp_path, workers):
     model.validated.clear()
     [metrics] = trainer.validate(model, loader_of(), verbose=False)
     assert (sorted(model.validated), list(metrics)) == (list(range(48)), ["loss"])
-    assert_same(trainer.predict(model, loader_of()), [model(b).detach() for b in loader_of()])
+    predictions = trainer_of(tmp_path).predict(model, loader_of())
+    assert_same(predictions, [model(batch).detach() for batch in loader_of()])
 
 
 @pytest.mark.parametrize("step", [1, 8, 11, 12])
@@ -81,12 +82,13 @@ def test_a_checkpoint_resumes_where_it_was_taken(tmp_path, step):
 
 
 def test_a_checkpoint_from_the_end_of_an_epoch(tmp_path):
+    # Lightning loads no loader state from such a checkpoint, so the seed must be given again.
     first, second = Model(), Model()
     trainer = trainer_of(tmp_path, max_epochs=1)
     trainer.fit(first, loader_of(shuffle=True, seed=3), loader_of())
     trainer.save_checkpoint(tmp_path / "end.ckpt")
     trainer_of(tmp_path, max_epochs=3).fit(
-        second, loader_of(shuffle=True), loader_of(), ckpt_path=tmp_path / "end.ckpt"
+        second, loader_of(shuffle=True, seed=3), loader_of(), ckpt_path=tmp_path / "end.ckpt"
     )
     assert first.seen + second.seen == seeds_of(loader_of(shuffle=True, seed=3), 3)
 

@@ -18,7 +18,7 @@ RANK = """
     from loader.test_order import Plain, SplitsItself
 
     rank, world = map(int, sys.argv[1:])
-    dist.init_process_group("gloo", f"file://{os.getcwd()}/meet{world}", rank=rank, world_size=world)
+    dist.init_process_group("gloo", f"file://{os.getcwd()}/meet", rank=rank, world_size=world)
     torch.manual_seed(rank)  # the ranks must agree on the order all the same
     found = {}
 

@@ -26,16 +26,35 @@ def map_tensors(value: Any, function: Callable[[torch.Tensor], Any]) -> Any:
 
 
 class Structure:
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_attrs",
+        "adjacency",
+        "batch_counts",
+        "digest",
+        "frames",
+    )
+
     is_block: bool
     #: The parts that hold the sources and the destinations of edges.
     ends: tuple[Part, Part]
 
     adjacency: dict[EdgeType, Edges]
     frames: Frames
-    #: What is neither node nor edge data, such as a sampler's counts.
-    attrs: dict[str, Any]
     #: Per-graph counts by part and type; empty unless this is a batch of graphs.
     batch_counts: dict[Part, dict[Any, torch.Tensor]]
+    #: References into the above, kept by batching for its own use. A copy starts without one.
+    digest: tuple[Any, ...] | None
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What is neither node nor edge data, such as a sampler's counts."""
+        return self._attrs
+
+    @attrs.setter
+    def attrs(self, attrs: dict[str, Any]) -> None:
+        self._attrs, self.digest = attrs, None
 
     def _build(self, adjacency: dict[EdgeType, Edges], counts: dict[Part, dict[str, int]]) -> None:
         self.adjacency = adjacency
@@ -56,10 +75,18 @@ class Structure:
         graph.adjacency, graph.frames, graph.attrs, graph.batch_counts = adjacency, frames, {}, {}
         return graph
 
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("adjacency", "frames", "attrs", "batch_counts")
+        return {**vars(self), **{name: getattr(self, name) for name in own}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
     def __copy__(self: _Self) -> _Self:
         """A copy that shares the tensors, but has its own set of columns."""
         graph = type(self).__new__(type(self))
-        graph.__dict__.update(self.__dict__)
+        graph.__setstate__(self.__getstate__())
         graph.attrs = dict(self.attrs)
         graph.frames = {
             part: {type_: Frame(f.rows, dict(f.columns)) for type_, f in frames.items()}

@@ -11,8 +11,10 @@ from functools import lru_cache
 from typing import Any
 
 import dgl
+import numpy as np
 import torch
 from dgl import graph_index, heterograph_index
+from dgl._api_internal import _List
 from dgl.frame import Column
 from dgl.frame import Frame as DglFrame
 from dgl.heterograph import DGLBlock
@@ -26,7 +28,7 @@ from graphfeed.core.marks import PlacedMark, is_mark
 from graphfeed.core.names import NID, Part
 from graphfeed.core.structure import Frames, Structure, map_tensors
 from graphfeed.interop.base import Adapter, Keep, Table, keep_all
-from graphfeed.interop.merge import OTHER_TYPES, merge_columns
+from graphfeed.interop.merge import OTHER_TYPES, columns_by_name, field_of, merge_column
 
 _ALL_FORMATS = ["coo", "csr", "csc"]
 
@@ -141,22 +143,24 @@ class DglAdapter(Adapter):
     def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
         first = graphs[0]
         types = (first._ntypes, first._canonical_etypes)
-        if any((graph._ntypes, graph._canonical_etypes) != types for graph in graphs):
-            raise SampleError(OTHER_TYPES)
+        for name, own in zip(("_ntypes", "_canonical_etypes"), types, strict=True):
+            if field_of(graphs, name).count(own) != len(graphs):
+                raise SampleError(OTHER_TYPES)
         # The union checks that the graphs agree in id type and device.
-        index = heterograph_index.disjoint_union(first._graph.metagraph, [g._graph for g in graphs])
-        nodes = [_merge([graph._node_frames[i] for graph in graphs]) for i in range(len(types[0]))]
-        edges = [_merge([graph._edge_frames[i] for graph in graphs]) for i in range(len(types[1]))]
+        indices = _List(*field_of(graphs, "_graph"))  # or DGL converts them one by one, in Python
+        index = heterograph_index.disjoint_union(first._graph.metagraph, indices)
+        nodes = list(map(_merge, zip(*field_of(graphs, "_node_frames"), strict=True)))
+        edges = list(map(_merge, zip(*field_of(graphs, "_edge_frames"), strict=True)))
         batch = dgl.DGLGraph(
             index, first._ntypes, first._etypes, [f for f, _ in nodes], [f for f, _ in edges]
         )
-        if any(g._batch_num_nodes is not None and g.batch_size != 1 for g in graphs):
+        if any(field_of(graphs, "_batch_num_nodes")) and any(g.batch_size != 1 for g in graphs):
             node_counts = [torch.cat([g.batch_num_nodes(t) for g in graphs]) for t in types[0]]
             edge_counts = [torch.cat([g.batch_num_edges(t) for g in graphs]) for t in types[1]]
         else:
-            like = {"dtype": batch.batch_num_nodes(types[0][0]).dtype, "device": batch.device}
-            node_counts = [torch.tensor(rows, **like) for _, rows in nodes]
-            edge_counts = [torch.tensor(rows, **like) for _, rows in edges]
+            like = batch.batch_num_nodes(types[0][0])  # its dtype depends on DGL's version
+            node_counts = [torch.from_numpy(np.array(rows)).to(like) for _, rows in nodes]
+            edge_counts = [torch.from_numpy(np.array(rows)).to(like) for _, rows in edges]
         batch.set_batch_num_nodes(dict(zip(types[0], node_counts, strict=True)))
         batch.set_batch_num_edges(dict(zip(types[1], edge_counts, strict=True)))
         if self.attrs(first):
@@ -186,10 +190,11 @@ def _check_sources(block: Structure) -> None:
             )
 
 
-def _merge(frames: list[Any]) -> tuple[Any, list[int]]:
-    rows = [frame._num_rows for frame in frames]
-    columns = [{name: c.data for name, c in frame._columns.items()} for frame in frames]
-    return _frame(Frame(sum(rows), merge_columns(columns, rows))), rows
+def _merge(frames: Sequence[Any]) -> tuple[Any, list[int]]:
+    rows = field_of(frames, "_num_rows")
+    columns = columns_by_name(field_of(frames, "_columns"), rows)
+    merged = {name: merge_column(name, field_of(each, "data")) for name, each in columns.items()}
+    return _frame(Frame(sum(rows), merged)), rows
 
 
 def _native(table: Table, column: Any) -> Any:

@@ -1,45 +1,82 @@
 """Joining the columns and marks of several graphs into those of one batch."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 
 from graphfeed.core.errors import SampleError
-from graphfeed.core.ids import as_ids
+from graphfeed.core.ids import Array, as_ids
 from graphfeed.core.marks import is_mark
 from graphfeed.core.names import listing
 
 OTHER_TYPES = "graphs can be batched only if they have the same node and edge types"
 
 
-def merge_columns(tables: Sequence[Mapping[str, Any]], rows: Sequence[int]) -> dict[str, Any]:
-    """The tables' columns, end to end. As in DGL, a table without rows need not have them."""
-    if 0 in rows:
-        filled = [table for table, count in zip(tables, rows, strict=True) if count]
-        tables = filled or [max(tables, key=len)]
-    names = tables[0].keys()
-    for table in tables:
-        if table.keys() != names:
-            raise SampleError(
-                "graphs can be batched only if they have the same columns, but one has "
-                f"{listing(names)} and another {listing(table)}"
-            )
-    return {name: _merge(name, [table[name] for table in tables]) for name in names}
+def field_of(items: Iterable[Any], name: str) -> list[Any]:
+    """One attribute of each item. Batching is bound by loops like this, so they run in C."""
+    return list(map(attrgetter(name), items))
 
 
-def _merge(name: str, values: list[Any]) -> Any:
-    first = values[0]
-    if is_mark(first):
-        return merge_marks(name, values, stack=False)
+def by_key(mappings: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]] | None:
+    """Each key's values across `mappings`, or None unless they all have the same keys."""
+    if len(set(map(len, mappings))) > 1:
+        return None
     try:
-        if any(value.dtype != first.dtype for value in values):
-            raise TypeError("their dtypes differ")
-        return torch.cat(values)
-    except (AttributeError, RuntimeError, TypeError) as error:
+        return {key: list(map(itemgetter(key), mappings)) for key in mappings[0]}
+    except KeyError:
+        return None
+
+
+def columns_by_name(
+    tables: Sequence[Mapping[str, Any]], rows: Sequence[int]
+) -> dict[str, list[Any]]:
+    """Each column's pieces. As in DGL, a table without rows need not have the columns."""
+    if 0 in rows:
+        tables = list(itertools.compress(tables, rows)) or [max(tables, key=len)]
+    columns = by_key(tables)
+    if columns is None:
+        other = next(table for table in tables if table.keys() != tables[0].keys())
+        raise SampleError(
+            "graphs can be batched only if they have the same columns, but one has "
+            f"{listing(tables[0])} and another {listing(other)}"
+        )
+    return columns
+
+
+def merge_column(name: str, pieces: list[Any]) -> Any:
+    if is_mark(pieces[0]):
+        return merge_marks(name, pieces, stack=False)
+    try:
+        column = torch.cat(pieces)
+    except (RuntimeError, TypeError) as error:
         raise SampleError(f"the graphs' columns {name!r} cannot be batched: {error}") from None
+    if len(dtypes := set(field_of(pieces, "dtype"))) > 1:
+        raise SampleError(f"the graphs' columns {name!r} are of {listing(sorted(dtypes, key=str))}")
+    return column
+
+
+def check_node_total(nodes: Array, dtype: torch.dtype) -> None:
+    if dtype != torch.int64 and int(nodes.sum(1).max()) > torch.iinfo(dtype).max:
+        raise SampleError(f"the batch has too many nodes for ids of {dtype}")
+
+
+def merge_edges(indices: list[torch.Tensor], nodes: Array, edges: Any) -> torch.Tensor:
+    """Edge indices side by side, each shifted past the nodes of the graphs before it.
+
+    `nodes` has a row of counts for the sources and one for the destinations, or one for both.
+    """
+    index = torch.cat(indices, dim=1)
+    check_node_total(nodes, index.dtype)
+    shifts = np.repeat(nodes.cumsum(1) - nodes, edges, axis=1)
+    if index.is_cpu:  # PyTorch would start threads for this, and compete with the model's
+        np.add(index.numpy(), shifts, out=index.numpy(), casting="unsafe")
+        return index
+    return index.add_(torch.from_numpy(shifts).to(index))
 
 
 def merge_marks(key: Any, marks: Sequence[Any], stack: bool) -> Any:

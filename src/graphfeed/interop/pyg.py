@@ -18,6 +18,7 @@ from graphfeed.core.graph import Graph
 from graphfeed.core.marks import PlacedMark, is_mark
 from graphfeed.core.names import ETYPE, NID, NTYPE, SAMPLER_FIELDS, Part, is_etype, of_type
 from graphfeed.core.structure import Frames, Structure, map_tensors
+from graphfeed.interop import pyg_batch
 from graphfeed.interop.base import (
     HOP_FIELDS,
     NO_PYG_BLOCKS,
@@ -28,7 +29,6 @@ from graphfeed.interop.base import (
     id_column,
     keep_all,
 )
-from graphfeed.interop.merge import merge_marks
 
 _ID_NAMES = {"node": "n_id", "edge": "e_id"}
 _STRUCTURE = ("edge_index", "num_nodes", "n_id", "e_id")
@@ -50,6 +50,11 @@ class _PygTable(Table):
             return [(name, m) for name, m in marks if getattr(m, "kind", None) == self.kind]
         return marks
 
+    def put(self, name: str, rows: torch.Tensor) -> None:
+        super().put(name, rows)
+        if isinstance(batch := self.columns._parent(), Batch):  # type: ignore[attr-defined]
+            pyg_batch.add_column(batch, self.columns, self.kind, name)
+
     def put_mark(self, name: str, any_type: bool) -> None:
         if getattr(self.columns.get(name), "kind", self.kind) != self.kind:
             raise GraphError(
@@ -70,7 +75,10 @@ class PygAdapter(Adapter):
         return False
 
     def copy(self, graph: Any) -> Any:
-        return copy.copy(graph)
+        duplicate = copy.copy(graph)
+        if isinstance(graph, Batch):
+            pyg_batch.own_slices(duplicate)
+        return duplicate
 
     def attrs(self, graph: Any) -> MutableMapping[str, Any]:
         store: MutableMapping[str, Any] = graph.stores[0]
@@ -135,7 +143,7 @@ class PygAdapter(Adapter):
                 else:
                     native.attrs.setdefault(name, {})[store._key] = value
         if isinstance(graph, Batch):
-            native.batch_counts = _batch_counts(graph, native)
+            native.batch_counts = pyg_batch.counts(graph, native)
         return native
 
     def from_native(self, graph: Structure) -> Any:
@@ -163,22 +171,11 @@ class PygAdapter(Adapter):
             else:
                 _set_once(data.stores[0], name, value)
         if graph.batch_counts:
-            _make_batch(data, graph, typed)
+            pyg_batch.restore(data, graph)
         return data
 
     def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
-        marks = {}
-        for store in graphs[0].stores:
-            for name, value in store.items():
-                if is_mark(value):
-                    marks[store._key, name] = value
-        batch = Batch.from_data_list(list(graphs))
-        # PyG has gathered each mark's copies into a list.
-        for key, name in marks:
-            store = batch.stores[0] if key is None else batch[key]
-            whole = key is None and not isinstance(marks[key, name], PlacedMark)
-            store[name] = merge_marks(name, store[name], stack=whole)
-        return batch
+        return pyg_batch.collate(graphs)
 
     def move(self, graph: Any, device: torch.device, move: Callable[[Any], Any]) -> Any:
         for store in graph.stores:
@@ -248,48 +245,6 @@ def _set_once(store: Any, name: str, value: Any) -> None:
             f"a PyG Data has one attribute of each name, but the graph has two named {name!r}"
         )
     store[name] = value
-
-
-def _batch_counts(batch: Any, graph: Structure) -> dict[Part, dict[Any, torch.Tensor]]:
-    nodes = {ntype: store.ptr.diff() for ntype, store in _stores(batch)[0].items()}
-    edges = {}
-    for etype, pair in graph.adjacency.items():
-        ends = nodes[etype[0]].cumsum(0)
-        owners = torch.bucketize(pair.index[0].contiguous(), ends, right=True)
-        edges[etype] = torch.bincount(owners, minlength=len(ends))
-    return {"node": nodes, "edge": edges}
-
-
-def _make_batch(data: Any, graph: Structure, typed: bool) -> None:
-    """Fill in what `Batch.from_data_list` would have, so that the graphs can be taken apart."""
-    starts = {
-        type_: torch.cat([counts.new_zeros(1), counts.cumsum(0)]).long()
-        for by_type in graph.batch_counts.values()
-        for type_, counts in by_type.items()
-    }
-    size = len(starts[graph.ntypes[0]]) - 1
-    zeros = torch.zeros(size, dtype=torch.int64)
-    data._num_graphs, data._slice_dict, data._inc_dict = size, {}, {}
-    for part, frames in graph.frames.items():
-        for type_, frame in frames.items():
-            store = data[type_] if typed else data._store
-            slices = data._slice_dict.setdefault(type_, {}) if typed else data._slice_dict
-            shifts = data._inc_dict.setdefault(type_, {}) if typed else data._inc_dict
-            for name, value in frame.columns.items():
-                if not is_mark(value):
-                    key = _ID_NAMES[part] if name == NID else name
-                    slices[key], shifts[key] = starts[type_], zeros
-            if part == "node":
-                counts = graph.batch_counts[part][type_].long()
-                store.batch, store.ptr = torch.repeat_interleave(counts), starts[type_]
-                store._num_nodes = counts.tolist()
-            else:
-                slices["edge_index"] = starts[type_]
-                ends = torch.stack([starts[type_[0]][:-1], starts[type_[2]][:-1]], dim=1)
-                shifts["edge_index"] = ends.unsqueeze(-1)
-    for name, value in graph.attrs.items():
-        if isinstance(value, torch.Tensor) and value.shape[:1] == (size,):
-            data._slice_dict[name], data._inc_dict[name] = torch.arange(size + 1), zeros
 
 
 ADAPTER = PygAdapter()

@@ -61,6 +61,11 @@ def _graphs(adapter: Adapter, graphs: list[Any]) -> Any:
 def _numbers(items: list[Any]) -> torch.Tensor:
     first = items[0]
     if isinstance(first, torch.Tensor):
+        if first.ndim == 0 and first.dtype == torch.int64 and first.is_cpu:
+            # Class labels. Stacking would first give each a dimension, at twice the cost.
+            labels = np.array(list(map(torch.Tensor.tolist, items)))
+            if labels.dtype == np.int64:
+                return torch.from_numpy(labels)
         return torch.stack(items)
     if isinstance(first, np.ndarray | np.generic):
         return torch.from_numpy(np.stack(items))
@@ -71,7 +76,8 @@ def _numbers(items: list[Any]) -> torch.Tensor:
 def _containers(items: list[Any]) -> Any:
     first = items[0]
     if isinstance(first, Sequence):
-        if any(not isinstance(item, Sequence) or len(item) != len(first) for item in items):
+        sequences = all(issubclass(kind, Sequence) for kind in set(map(type, items)))
+        if not sequences or len(set(map(len, items))) > 1:
             raise SampleError("the samples in a batch must be sequences of the same length")
         columns = [_collate(list(column)) for column in zip(*items, strict=True)]
         return type(first)(*columns) if hasattr(first, "_fields") else columns

@@ -1,0 +1,116 @@
+"""The disjoint union of our own graphs.
+
+Batching small graphs is bound by cache misses on their Python objects, not by their data. So each
+graph keeps a digest, one flat tuple that refers straight to what a union needs. It holds the live
+column dicts and views of the edges, never copies, so it cannot go stale.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphfeed.core.edges import Edges
+from graphfeed.core.errors import SampleError
+from graphfeed.core.frames import Frame
+from graphfeed.core.graph import Graph
+from graphfeed.core.ids import Array
+from graphfeed.core.kernel import kernel
+from graphfeed.core.names import Part
+from graphfeed.core.structure import Structure
+from graphfeed.interop.merge import (
+    OTHER_TYPES,
+    check_node_total,
+    columns_by_name,
+    field_of,
+    merge_column,
+    merge_edges,
+)
+
+
+@lru_cache(maxsize=256)
+def _shared(layout: Any) -> Any:
+    """One object for all equal layouts, which then compare by identity."""
+    return layout
+
+
+def _digest(graph: Structure) -> tuple[Any, ...]:
+    """The layout, whether it is a batch, `attrs`, then each type's rows, columns and edges."""
+    parts: tuple[Part, Part] = ("node", "edge")
+    layout = tuple((part, type_) for part in parts for type_ in sorted(graph.frames[part]))
+    items = [_shared(layout), bool(graph.batch_counts), graph.attrs]
+    for part, type_ in layout:
+        frame = graph.frames[part][type_]
+        items += (frame.rows, frame.columns)
+        if part == "edge":
+            index = graph.adjacency[type_].index
+            items.append(index.view(-1) if index.is_cpu and index.is_contiguous() else None)
+    graph.digest = tuple(items)
+    return graph.digest
+
+
+def batch_graphs(graphs: Sequence[Structure], collate: Callable[[list[Any]], Any]) -> Graph:
+    digests = field_of(graphs, "digest")
+    if not all(digests):
+        digests = [digest or _digest(graph) for graph, digest in zip(graphs, digests, strict=True)]
+    fields = zip(*digests, strict=False)
+    layouts, nested, attrs = next(fields), any(next(fields)), next(fields)
+    if layouts.count(layouts[0]) != len(graphs):
+        raise SampleError(OTHER_TYPES)
+    first = graphs[0]
+    batch = Graph.unchecked(dict(first.adjacency), {p: dict(f) for p, f in first.frames.items()})
+    batch.batch_counts = {"node": {}, "edge": {}}
+    counts = {}
+    for part, type_ in layouts[0]:
+        rows = next(fields)
+        pieces = columns_by_name(next(fields), rows)
+        columns = {name: merge_column(name, each) for name, each in pieces.items()}
+        batch.frames[part][type_], counts[type_] = (
+            Frame(sum(rows), columns),
+            np.fromiter(rows, np.int64),
+        )
+        batch.batch_counts[part][type_] = (
+            torch.cat([_counts_of(graph, part, type_) for graph in graphs])
+            if nested
+            else torch.from_numpy(counts[type_]).to(first.device)
+        )
+        if part == "edge":
+            nodes = np.array([counts[type_[0]], counts[type_[2]]])
+            batch.adjacency[type_] = _edges(graphs, type_, next(fields), nodes, counts[type_])
+    if any(attrs):
+        batch.attrs = collate(list(attrs))
+    return batch
+
+
+def _counts_of(graph: Any, part: Part, type_: Any) -> Any:
+    return graph.batch_num_nodes(type_) if part == "node" else graph.batch_num_edges(type_)
+
+
+def _edges(graphs: Sequence[Structure], etype: Any, flat: Any, nodes: Array, edges: Array) -> Edges:
+    try:
+        # PyTorch joins tensors several times faster end to end than side by side.
+        joined = torch.cat(flat)
+    except TypeError:  # some graph has no flat view
+        return Edges(merge_edges([graph.adjacency[etype].index for graph in graphs], nodes, edges))
+    check_node_total(nodes, joined.dtype)
+    if len(joined) != 2 * edges.sum():
+        raise SampleError("the edges of a graph have been resized in place")
+    index = torch.empty_like(joined).view(2, len(joined) // 2)
+    _side_by_side(joined.numpy(), nodes, edges, index.numpy())
+    return Edges(index)
+
+
+@kernel
+def _side_by_side(joined: Array, nodes: Array, edges: Array, index: Array) -> None:
+    """`joined` is each graph's sources, then its destinations. Shift both into `index`."""
+    for end in range(2):
+        at = shift = 0
+        for graph in range(len(edges)):
+            count = edges[graph]
+            source, target = joined[2 * at + end * count :], index[end, at:]
+            for i in range(count):
+                target[i] = source[i] + shift
+            at += count
+            shift += nodes[end, graph]
