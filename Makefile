@@ -17,8 +17,8 @@ lint: .venv/.test-installed
 	$(BIN)/mypy
 
 test-peers: .peers/.installed
-	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest -m interop
-	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest -m interop
+	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest -m interop -rfE
+	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest -m interop -rfE
 
 bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)

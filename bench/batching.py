@@ -51,11 +51,11 @@ def build(kind, index, ndata, edata):
     return graph
 
 
-def make_loader(who, workers):
+def make_loader(who, workers, **options):
     graphs, x, w = molecules()
     labels = torch.randint(2, (GRAPHS,))
     kind = who.removeprefix("ours-")
-    options = {"batch_size": BATCH_SIZE, "shuffle": True, "num_workers": workers}
+    options |= {"batch_size": BATCH_SIZE, "shuffle": True, "num_workers": workers}
     if who == kind:
         items = [build(kind, i, {"x": x[n]}, {"edge_attr": w[e]}) for i, n, e in graphs]
         if kind == "dgl":
@@ -94,9 +94,13 @@ def main():
         "native": make_loader("ours-native", 0),
         peer: make_loader(f"ours-{peer}", 0),
     }
+    if peer == "dgl":  # PyG's graphs have no packed form
+        loaders |= {
+            f"{k}, pack=True": make_loader(f"ours-{k}", 0, pack=True) for k in ("native", peer)
+        }
     times = {name: [] for name in loaders}
     # Forking makes the parent fault on every page it writes next, so workers go last, on their own.
-    for names in (["peer, 0 workers", "native", peer], ["peer, 2 workers"]):
+    for names in ([name for name in loaders if name != "peer, 2 workers"], ["peer, 2 workers"]):
         for name in names * (1 + ROUNDS):
             start = time.perf_counter()
             for batch in loaders[name]:

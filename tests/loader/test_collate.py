@@ -11,6 +11,7 @@ from support import (
     edata,
     make_graph,
     ndata,
+    need,
     plain,
     random_edges,
     ring,
@@ -19,7 +20,7 @@ from support import (
 )
 
 import graphfeed as gf
-from graphfeed.transforms import SetSubgraphLazyFeatures
+from graphfeed.transforms import Map, SetSubgraphLazyFeatures
 
 X, W = torch.randn(400, 3), torch.randn(400, 2)
 Labels = namedtuple("Labels", "number share")
@@ -135,11 +136,12 @@ def test_batches_equal_those_of_the_loader_of_pyg(pyg, shape):
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("marks", [False, True])
-def test_marks_survive_collation_and_each_feature_is_fetched_once(kind, marks, workers):
+@pytest.mark.parametrize("pack", [False, True])
+def test_marks_survive_collation_and_each_feature_is_fetched_once(kind, marks, workers, pack):
     dataset = [molecule(kind, number) for number in range(10)]
     before = plain(dataset)
     marked = SetSubgraphLazyFeatures(dataset, ["x"], ["edge_attr"]) if marks else dataset
-    loader = gf.GraphDataLoader(marked, batch_size=4, num_workers=workers)
+    loader = gf.GraphDataLoader(marked, batch_size=4, num_workers=workers, pack=pack)
     nodes, edges = Rows(X), Rows(W)
     loader.attach_ndata("x", nodes)
     loader.attach_edata("edge_attr", edges)
@@ -149,7 +151,8 @@ def test_marks_survive_collation_and_each_feature_is_fetched_once(kind, marks, w
     assert plain(dataset) == before
 
 
-def test_marks_with_ids_of_their_own_are_merged(kind):
+@pytest.mark.parametrize("pack", [False, True])
+def test_marks_with_ids_of_their_own_are_merged(kind, pack):
     def sample(k):
         graph = make_graph(kind, [[0], [1]], 2, {"x": gf.LazyFeature("x", [k, k + 50])})
         return graph, gf.LazyFeature("y", k), {"y": gf.LazyFeature(id_=torch.tensor([k, 0]))}
@@ -160,7 +163,7 @@ def test_marks_with_ids_of_their_own_are_merged(kind):
         dataset = [(graph, lazy("y", k), {"y": lazy(id_=[k, 0])}) for k, graph in enumerate(graphs)]
     else:
         dataset = [sample(k) for k in range(3)]
-    loader, labels = gf.GraphDataLoader(dataset, batch_size=3), Rows(W)
+    loader, labels = gf.GraphDataLoader(dataset, batch_size=3, pack=pack), Rows(W)
     loader.attach_ndata("x", X)
     loader.attach_data("y", labels)
     [(graph, one, two)] = loader
@@ -187,6 +190,35 @@ def test_a_joined_batch_of_data_can_be_taken_apart(pyg):
     loader.attach_edata("edge_attr", W)
     [batch] = loader
     assert_same(batch.to_data_list(), [molecule("pyg", k, features=True) for k in range(5)])
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True, "seed": 0}, {"sampler": [9, -1, 2, 2, 0]}])
+@pytest.mark.parametrize("shape", ["rich", "typed", "batched"])
+def test_packing_changes_no_batch(tmp_path, block_kind, shape, options):
+    graphs = [molecule(block_kind, k, features=True) for k in range(10)]
+    if shape == "typed":
+        gf.write_samples(
+            tmp_path, [typed_dgl_graph(need("dgl"), k) for k in range(10)], keep=["x", "w"]
+        )
+        dataset = gf.SampleStore(tmp_path, block_kind)
+    elif shape == "batched":
+        dataset = [gf.collate(graphs[k // 2 : k + 1]) for k in range(10)]
+    else:
+        dataset = [rich_sample(graph, k) for k, graph in enumerate(graphs)]
+        for k, graph in enumerate(graphs):
+            graph.attrs = {"y": k, "name": str(k)}
+    packed, loose = (gf.GraphDataLoader(dataset, batch_size=3, pack=p, **options) for p in (1, 0))
+    for _ in range(2):
+        assert_same(list(packed), list(loose))
+
+
+def test_a_packed_dataset_is_read_once_and_checks_its_indices():
+    read = []
+    dataset = Map([ring()] * 4, lambda graph: read.append(1) or graph)
+    loader = gf.GraphDataLoader(dataset, batch_size=2, pack=True)
+    assert (len(list(loader) + list(loader)), len(read)) == (4, 4)
+    with pytest.raises(IndexError):
+        list(gf.GraphDataLoader(dataset, sampler=[4], pack=True))
 
 
 def test_changes_to_a_graph_show_in_its_next_batch():

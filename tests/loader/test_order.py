@@ -198,6 +198,8 @@ def test_a_second_pass_over_an_iterator_gives_a_warning():
         ({"device": "cuda:99"}, "CUDA devices"),
         ({"dataset": iter([1]), "shuffle": True}, "an iterable sets its own order"),
         ({"dataset": "samples/train"}, "SampleStore"),
+        ({"pack": True, "collate_fn": len}, "pack replaces collation"),
+        ({"pack": True, "dataset": sampled()}, "the same in every epoch"),
         ({"collate_fn": 32}, "batch_size by keyword"),
     ],
 )

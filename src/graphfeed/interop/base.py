@@ -71,6 +71,9 @@ def keep_all(table: Table, name: str) -> bool:
 
 
 class Adapter(ABC):
+    #: What `format=` calls this kind of graph.
+    format: str
+
     @abstractmethod
     def is_block(self, graph: Any) -> bool: ...
 

@@ -31,6 +31,7 @@ from graphfeed.interop.base import Adapter, Keep, Table, keep_all
 from graphfeed.interop.merge import OTHER_TYPES, columns_by_name, field_of, merge_column
 
 _ALL_FORMATS = ["coo", "csr", "csc"]
+_COUNTS_ARE_INT64 = dgl.__version__.startswith(("0.", "1."))  # later, they have the graph's id type
 
 
 class DglMark(dgl.LazyFeature):  # type: ignore[misc]
@@ -54,6 +55,8 @@ class _DglTable(Table):
 
 
 class DglAdapter(Adapter):
+    format = "dgl"
+
     def is_block(self, graph: Any) -> bool:
         return bool(graph.is_block)
 
@@ -134,8 +137,7 @@ class DglAdapter(Adapter):
             [_frame(graph.frames["edge"][etype]) for etype in etypes],
         )
         if graph.batch_counts:
-            result.set_batch_num_nodes(dict(graph.batch_counts["node"]))
-            result.set_batch_num_edges(dict(graph.batch_counts["edge"]))
+            _set_counts(result, graph.batch_counts["node"], graph.batch_counts["edge"])
         if graph.attrs:
             result.attrs = dict(graph.attrs)
         return result
@@ -158,11 +160,13 @@ class DglAdapter(Adapter):
             node_counts = [torch.cat([g.batch_num_nodes(t) for g in graphs]) for t in types[0]]
             edge_counts = [torch.cat([g.batch_num_edges(t) for g in graphs]) for t in types[1]]
         else:
-            like = batch.batch_num_nodes(types[0][0])  # its dtype depends on DGL's version
-            node_counts = [torch.from_numpy(np.array(rows)).to(like) for _, rows in nodes]
-            edge_counts = [torch.from_numpy(np.array(rows)).to(like) for _, rows in edges]
-        batch.set_batch_num_nodes(dict(zip(types[0], node_counts, strict=True)))
-        batch.set_batch_num_edges(dict(zip(types[1], edge_counts, strict=True)))
+            node_counts = [torch.from_numpy(np.array(rows)) for _, rows in nodes]
+            edge_counts = [torch.from_numpy(np.array(rows)) for _, rows in edges]
+        _set_counts(
+            batch,
+            dict(zip(types[0], node_counts, strict=True)),
+            dict(zip(types[1], edge_counts, strict=True)),
+        )
         if self.attrs(first):
             batch.attrs = collate([self.attrs(graph) for graph in graphs])
         return batch
@@ -188,6 +192,12 @@ def _check_sources(block: Structure) -> None:
                 "a block has edges from nodes that it does not have. DGL's NeighborSampler makes "
                 "such blocks from int32 graphs; pass it fused=False, or sample graph.long()."
             )
+
+
+def _set_counts(graph: Any, nodes: dict[Any, torch.Tensor], edges: dict[Any, torch.Tensor]) -> None:
+    device, dtype = graph.device, torch.int64 if _COUNTS_ARE_INT64 else graph.idtype
+    graph._batch_num_nodes = {type_: counts.to(device, dtype) for type_, counts in nodes.items()}
+    graph._batch_num_edges = {type_: counts.to(device, dtype) for type_, counts in edges.items()}
 
 
 def _merge(frames: Sequence[Any]) -> tuple[Any, list[int]]:

@@ -23,6 +23,8 @@ class _TypedPairs(Table):
 
 
 class NativeAdapter(Adapter):
+    format = "native"
+
     def is_block(self, graph: Structure) -> bool:
         return graph.is_block
 

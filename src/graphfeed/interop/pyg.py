@@ -71,6 +71,8 @@ def _stores(data: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
 
 
 class PygAdapter(Adapter):
+    format = "pyg"
+
     def is_block(self, graph: Any) -> bool:
         return False
 

@@ -1,6 +1,6 @@
 """Several samples into one batch, by the rules of DGL's collator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def _collate(items: list[Any]) -> Any:
             raise SampleError(f"the samples' values cannot be stacked: {error}") from None
     if first is None and all(item is None for item in items):
         return None
-    return _containers(items)
+    return collate_columns(items, _collate)
 
 
 def _graphs(adapter: Adapter, graphs: list[Any]) -> Any:
@@ -73,13 +73,14 @@ def _numbers(items: list[Any]) -> torch.Tensor:
     return torch.tensor(items, dtype=torch.float64 if floats else None)
 
 
-def _containers(items: list[Any]) -> Any:
+def collate_columns(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
+    """One container like each of `items`, with `merge` of all their values in each place."""
     first = items[0]
     if isinstance(first, Sequence):
         sequences = all(issubclass(kind, Sequence) for kind in set(map(type, items)))
         if not sequences or len(set(map(len, items))) > 1:
             raise SampleError("the samples in a batch must be sequences of the same length")
-        columns = [_collate(list(column)) for column in zip(*items, strict=True)]
+        columns = [merge(list(column)) for column in zip(*items, strict=True)]
         return type(first)(*columns) if hasattr(first, "_fields") else columns
     if children(first) is None:
         raise SampleError(
@@ -93,5 +94,5 @@ def _containers(items: list[Any]) -> Any:
                 "the samples in a batch must have the same keys, but one has "
                 f"{listing(rows[0])} and another {listing(row)}"
             )
-    pairs = [(key, _collate([row[key] for row in rows])) for key in rows[0]]
+    pairs = [(key, merge([row[key] for row in rows])) for key in rows[0]]
     return dict(pairs) if isinstance(first, Mapping) else rebuild(first, pairs)

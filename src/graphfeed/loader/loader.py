@@ -45,6 +45,7 @@ class GraphDataLoader:
     - `seed`: decides the shuffle. It is drawn once if not given.
     - `ddp_tail`: "pad", "drop" or "exact", for an epoch that does not divide among the ranks.
     - `shard`: True to have the loader deal out an iterable; False if the dataset splits itself.
+    - `pack`: read a dataset of small graphs once, now, into flat arrays that batch much faster.
 
     It is not a subclass of `DataLoader`, because Lightning rebuilds those and would lose what is
     attached.
@@ -62,6 +63,7 @@ class GraphDataLoader:
         seed: int | None = None,
         ddp_tail: str = "pad",
         shard: bool | None = None,
+        pack: bool = False,
         batch_size: int | None = DEFAULT,
         shuffle: bool | None = False,
         sampler: Any = None,
@@ -90,6 +92,7 @@ class GraphDataLoader:
             ddp_tail=ddp_tail,
             shard=shard,
             num_workers=num_workers,
+            pack=bool(pack),
         )
         self.device = _checked_device(device)
         self.prefetch_depth = whole_number(prefetch_depth, "prefetch_depth")

@@ -8,6 +8,7 @@ from torch.utils.data import IterableDataset
 
 from graphfeed.core.arguments import one_of, whole_number
 from graphfeed.core.datasets import check_dataset, is_map_style
+from graphfeed.loader.packed import PackedDataset
 from graphfeed.loader.ranks import TAILS, Split, rank_and_world
 from graphfeed.transforms import Transform
 
@@ -33,7 +34,9 @@ class Options:
     ddp_tail: str
     shard: bool | None
     num_workers: int
+    pack: bool
     seed: int = 0
+    packed: PackedDataset | None = None
 
     def __post_init__(self) -> None:
         check_dataset(self.dataset, "GraphDataLoader")
@@ -56,6 +59,12 @@ class Options:
         if self.drop_last and self.batch_size is None:
             raise ValueError("drop_last needs a batch_size: without one, no batch is incomplete")
         self._check_order()
+        if self.pack:
+            if not self.map_style or getattr(self.dataset, "num_epochs", 1) != 1:
+                raise ValueError("pack needs a map-style dataset that is the same in every epoch")
+            if self.collate_fn is not None or not self.collates:
+                raise ValueError("pack replaces collation: it needs a batch_size and no collate_fn")
+            self.packed = PackedDataset(self.dataset)
 
     def _check_order(self) -> None:
         orders = [name for name in ("sampler", "batch_sampler") if getattr(self, name) is not None]

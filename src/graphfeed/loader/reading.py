@@ -46,6 +46,7 @@ class Reader:
         self._collate_fn = options.collate_fn
         self._dealt = not options.map_style and not options.splits_itself
         self._transforms = untransformed(options.dataset)[1] if self._dealt else []
+        self._packed = options.packed
         self._view: tuple[int, Any] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -57,6 +58,9 @@ class Reader:
         return state
 
     def batch(self, epoch: int, items: list[Any], watch: Stopwatch) -> tuple[Any, Cost]:
+        if self._packed is not None:
+            start = time.perf_counter()
+            return self._packed.take(items), Cost(decode_seconds=time.perf_counter() - start)
         if self._map_style:
             view = self._view
             if view is None or view[0] != epoch:
