@@ -23,7 +23,8 @@ LINE = 64
 STREAM_BYTES = 8 << 20  # a smaller result is better left in the cache for its consumer
 THREAD_BYTES = 4 << 20  # the least work that pays for starting a thread
 CHUNK_BYTES = 1 << 20
-AHEAD_BYTES = 6400
+AHEAD_BYTES = 16 << 10
+STAGE_BYTES = 8 << 10
 PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by itself
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -36,7 +37,8 @@ def _prefetch(context: Any, address: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(args[0], _BYTES), _I32(0), _I32(3), _I32(1)])
+        # Locality 2 is the second-level cache, which can have more misses in flight than the first.
+        builder.call(function, [builder.inttoptr(args[0], _BYTES), _I32(0), _I32(2), _I32(1)])
 
     return types.void(types.int64), build
 
@@ -73,17 +75,20 @@ def _claim(context: Any, address: Any, amount: Any) -> Any:
 
 
 @kernel
-def _prefetch_row(address: int, width: int) -> None:
-    for line in range(address & -LINE, address + min(width, PREFETCHED_BYTES), LINE):
-        _prefetch(line)
+def _look_ahead(table: int, stride: int, width: int, ids: Array, i: int, ahead: int) -> None:
+    """A row's first line is asked for twice as early, so that its page is found by its turn."""
+    if i + 2 * ahead < len(ids):
+        _prefetch(table + ids[i + 2 * ahead] * stride)
+        row = table + ids[i + ahead] * stride
+        for line in range((row & -LINE) + LINE, row + min(width, PREFETCHED_BYTES), LINE):
+            _prefetch(line)
 
 
 @kernel
 def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
     ahead = max(2, min(32, AHEAD_BYTES // max(width, 1)))
     for i in range(len(ids)):
-        if i + ahead < len(ids):
-            _prefetch_row(table + ids[i + ahead] * stride, width)
+        _look_ahead(table, stride, width, ids, i, ahead)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
@@ -99,35 +104,30 @@ def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: 
 
 @kernel
 def _stream_rows(
-    table: int, rows: int, stride: int, width: int, ids: Array, out: int, seam: int
+    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int
 ) -> bool:
-    """Needs rows of at least a line, `out` aligned to one, and two lines of scratch at `seam`.
+    """Needs `out` aligned to a line, and `STAGE_BYTES` of scratch at `stage`.
 
-    A line that spans two rows is put together there: the last line of one row, then the first of
-    the next. `held` is how many bytes at the end of the previous row are still to be written.
+    Rows collect there and leave in bursts: streaming stores between the reads would hold up the
+    buffers that those need.
     """
     ahead = max(2, min(32, AHEAD_BYTES // width))
     held = 0
     for i in range(len(ids)):
-        if i + ahead < len(ids):
-            _prefetch_row(table + ids[i + ahead] * stride, width)
+        _look_ahead(table, stride, width, ids, i, ahead)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
-        at = table + row * stride
-        end = at + width
-        if held:
-            _copy(seam + LINE, at, LINE)
-            _stream_line(out, seam + LINE - held)
-            out += LINE
-            at += LINE - held
-        while at + LINE <= end:
-            _stream_line(out, at)
-            out += LINE
-            at += LINE
-        held = end - at
-        _copy(seam, end - LINE, LINE)
-    _copy(out, seam + LINE - held, held)
+        at, left = table + row * stride, width
+        while left:
+            size = min(left, STAGE_BYTES - held)
+            _copy(stage + held, at, size)
+            at, left, held = at + size, left - size, held + size
+            if held == STAGE_BYTES:
+                for line in range(0, STAGE_BYTES, LINE):
+                    _stream_line(out + line, stage + line)
+                out, held = out + STAGE_BYTES, 0
+    _copy(out, stage, held)
     return True
 
 
@@ -140,19 +140,20 @@ def _gather_chunks(
     Threads share the work in here, and not in Python, where each chunk would wait for the GIL.
     """
     chunk = LINE * max(1, CHUNK_BYTES // (LINE * max(width, LINE)))  # so each starts on a line
-    seam = np.empty(2 * LINE, np.uint8)
+    scratch = np.empty(STAGE_BYTES + LINE, np.uint8)
+    stage = (int(np.int64(scratch.ctypes.data)) + LINE) & -LINE
     while True:
         start = _claim(state.ctypes.data, chunk)
         if start >= len(ids):
             break
         some, to = ids[start : start + chunk], out + start * width
         if stream:
-            good = _stream_rows(table, rows, stride, width, some, to, np.int64(seam.ctypes.data))  # type: ignore[arg-type]
+            good = _stream_rows(table, rows, stride, width, some, to, stage)
         else:
             good = _copy_rows(table, rows, stride, width, some, to)
         if not good:
             state[1] = 1
-    seam[0] = 0  # Numba frees an array after its last use, and taking its address is not one
+    scratch[0] = 0  # Numba frees an array after its last use, and taking its address is not one
 
 
 def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:

@@ -16,6 +16,7 @@ from graphfeed.loader.fetch import Fetcher, Pending, Ready
 from graphfeed.loader.stats import Cost
 
 Samples = Generator[tuple[Any, Cost], None, None]
+STARVED = 3  # waits in a row by the consumer, which show that the loader is the bottleneck
 
 
 class Prefetcher:
@@ -26,6 +27,7 @@ class Prefetcher:
         self._fetcher = fetcher
         self._number = first
         self._cancelled = False
+        self._waits = 0
         self._tickets: SimpleQueue[None] = SimpleQueue()
         self._pending: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
         self._ready: SimpleQueue[Ready | BaseException | None] = SimpleQueue()
@@ -41,6 +43,7 @@ class Prefetcher:
         if not self._threads:
             pending = self._begin()
             return pending and self._fetcher.finish(pending)
+        self._waits = self._waits + 1 if self._ready.empty() else 0
         try:
             item = self._ready.get(timeout=timeout or None)
         except Empty:
@@ -94,10 +97,15 @@ class Prefetcher:
     def _finish(self) -> None:
         ready = self._ready
         try:
+            declared = False
             while (item := self._pending.get()) is not None and not self._cancelled:
                 if isinstance(item, BaseException):
                     ready.put(item)
                     break
+                # It slows the model's own operations a little, so only if the model waits anyway.
+                if self._waits >= STARVED and not declared:
+                    threads.declare_to_openmp(len(self._threads))
+                    declared = True
                 finished = self._fetcher.finish(item)
                 del item  # the consumer may be done with the batch before this thread runs again
                 ready.put(finished)

@@ -73,30 +73,18 @@ def find_counted(values: Array, largest: int, counted: Array) -> int:
 
 
 @kernel
-def unpack_counted(
-    flags: int, start: int, address: int, fields: int, base: int, width: int, out: Array
-) -> tuple[int, int]:
-    """Fill `out` from a counter where a flag is set, and from the next field where it is not.
+def merge_counted(flags: Array, start: int, first_field: int, out: Array) -> None:
+    """Fill `out` from a counter where a flag is 1, and from the next field where it is 0.
 
-    Returns the largest field used and the counter's last value. It reads no further than `fields`
-    fields, whatever the flags say.
+    The fields wait at the end of `out`, from `first_field` on, and there is one for each 0. Flags
+    are bytes: of a single bit the compiler would make a branch, and they are as good as random.
     """
-    mask = (1 << width) - 1
-    end = fields * width
-    largest = at = 0
-    for first in range(0, len(out), 32):
-        word = _load(flags + (first >> 3))
-        for i in range(first, min(first + 32, len(out))):
-            # No branch on the flag: it is as good as random.
-            counted = -(word & 1)
-            word >>= 1
-            safe = min(at, end)
-            field = (_load(address + (safe >> 3)) >> (safe & 7)) & mask & ~counted
-            out[np.uint64(i)] = (start & counted) | ((base + field) & ~counted)
-            largest = max(largest, field)
-            start -= counted
-            at += width & ~counted
-    return largest, start
+    at, last = first_field, len(out) - 1
+    for i in range(len(out)):
+        counted = -np.int64(flags[i])
+        out[i] = (start & counted) | (out[np.uint64(min(at, last))] & ~counted)
+        start -= counted  # type: ignore[assignment]
+        at += 1 + counted  # type: ignore[assignment]
 
 
 @kernel

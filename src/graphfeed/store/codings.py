@@ -89,10 +89,12 @@ def decode(coding: Any, payload: Payload, out: Array, least: int, most: int) -> 
     else:
         start = bounded(numbers[0], least, most, "a counter's start")
         fields = bounded(numbers[1], 0, len(out), "a count of fields")
-        flags, address = payload.skip(len(out)), payload.skip(fields * width)
-        field, end = bits.unpack_counted(flags, start, address, fields, base, width, out)
-        expect(end - start == len(out) - fields, "flags disagree with their count")
-        largest = max(base + field, end - 1)
+        counted = len(out) - fields
+        flags = np.unpackbits(payload.take((len(out) + 7) // 8), count=len(out), bitorder="little")
+        expect(np.count_nonzero(flags) == counted, "flags disagree with their count")
+        field = bits.unpack(payload.skip(fields * width), base, width, out[counted:])
+        bits.merge_counted(flags, start, counted, out)
+        largest = max(base + field, start + counted - 1)
     expect(largest <= most or not len(out), f"a value is {largest:,}, above its limit of {most:,}")
 
 
