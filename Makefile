@@ -33,7 +33,7 @@ clean:
 	touch $@
 
 .venv/.test-installed: .venv/.installed requirements-dev.txt
-	$(BIN)/pip install -q -e '.[test]' -r requirements-dev.txt
+	$(BIN)/pip install -q -e '.[cluster,dask,test]' -r requirements-dev.txt
 	touch $@
 
 .peers/.installed: pyproject.toml bench/peer-envs.sh

@@ -3,6 +3,7 @@ import os
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from reference import World
 from support import need
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
@@ -54,3 +55,8 @@ def block_kind(request):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("it needs a GPU")
+
+
+@pytest.fixture(params=["untyped", "typed"])
+def world(request):
+    return World(request.param == "typed")

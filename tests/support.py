@@ -26,6 +26,8 @@ _MODULES = {
     "pyg": "torch_geometric",
     "pyg-samplers": "pyg_lib",
     "lightning": "lightning",
+    "dask": "distributed",
+    "pymetis": "pymetis",
 }
 
 

@@ -35,11 +35,18 @@ if TYPE_CHECKING:
     from graphfeed.loader.collate import collate
     from graphfeed.loader.loader import GraphDataLoader
     from graphfeed.sampling.batches import sample
+    from graphfeed.sampling.hops import HopSampler
+    from graphfeed.sampling.links import LinkSampler
+    from graphfeed.sampling.negatives import Negatives
     from graphfeed.sampling.neighbor import NeighborSampler
+    from graphfeed.sampling.seeds import Seeds
+    from graphfeed.sampling.subgraphs import ClusterGCNSampler, SAINTSampler, ShaDowKHopSampler
     from graphfeed.sampling.topology import Topology
     from graphfeed.store.commit import commit_samples
+    from graphfeed.store.job import write_samples
     from graphfeed.store.reader import SampleStore
-    from graphfeed.store.writer import SampleWriter, write_samples
+    from graphfeed.store.writer import SampleWriter
+
 
 __version__ = "0.1.0"
 
@@ -47,6 +54,7 @@ __all__ = [
     "EID",
     "NID",
     "Block",
+    "ClusterGCNSampler",
     "CorruptStoreError",
     "FeatureError",
     "FeatureStorage",
@@ -55,14 +63,20 @@ __all__ = [
     "GraphError",
     "GraphfeedError",
     "GraphfeedWarning",
+    "HopSampler",
     "IdError",
     "LazyFeature",
+    "LinkSampler",
     "LoaderTimeoutError",
     "MissingStorageError",
+    "Negatives",
     "NeighborSampler",
+    "SAINTSampler",
     "SampleError",
     "SampleStore",
     "SampleWriter",
+    "Seeds",
+    "ShaDowKHopSampler",
     "StateError",
     "StoreError",
     "StoreExistsError",
@@ -81,13 +95,20 @@ __all__ = [
 
 _HOMES = {
     "Block": "core.block",
+    "ClusterGCNSampler": "sampling.subgraphs",
     "FeatureStorage": "features.base",
     "Graph": "core.graph",
     "GraphDataLoader": "loader.loader",
+    "HopSampler": "sampling.hops",
     "LazyFeature": "core.marks",
+    "LinkSampler": "sampling.links",
+    "Negatives": "sampling.negatives",
     "NeighborSampler": "sampling.neighbor",
+    "SAINTSampler": "sampling.subgraphs",
     "SampleStore": "store.reader",
     "SampleWriter": "store.writer",
+    "Seeds": "sampling.seeds",
+    "ShaDowKHopSampler": "sampling.subgraphs",
     "Topology": "sampling.topology",
     "as_storage": "features.open",
     "collate": "loader.collate",
@@ -95,7 +116,7 @@ _HOMES = {
     "mark": "interop.marking",
     "open_features": "features.open",
     "sample": "sampling.batches",
-    "write_samples": "store.writer",
+    "write_samples": "store.job",
 }
 
 if not TYPE_CHECKING:

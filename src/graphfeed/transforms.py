@@ -5,9 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset, IterableDataset, Subset
 
-from graphfeed.core.datasets import check_dataset, each_sample, has_epochs, is_map_style
+from graphfeed.core.datasets import (
+    Share,
+    check_dataset,
+    each_sample,
+    has_epochs,
+    is_map_style,
+    portion,
+)
 from graphfeed.core.errors import SampleError
 from graphfeed.interop.adapters import is_block_list, is_plain_graph
 from graphfeed.interop.marking import Names, checked_names, mark
@@ -54,13 +61,20 @@ class Transform:
     def __getattr__(self, name: str) -> Any:
         if name == "epoch" and has_epochs(self.dataset):
             return self._epoch
-        if name in ("num_epochs", "holds_batches", "metadata"):
+        if name in ("num_epochs", "holds_batches", "added_reverses", "metadata"):
             return getattr(self.dataset, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def _epoch(self, epoch: int) -> "Transform":
         view = copy.copy(self)
         Transform.__init__(view, self.dataset.epoch(epoch))
+        return view
+
+    def _portion(self, indices: range, share: Share) -> Any:
+        if type(self).__getitem__ is not _MapStyle.__getitem__:  # a subclass has its own indices
+            return Subset(self, indices)  # type: ignore[arg-type]
+        view = copy.copy(self)
+        view.dataset = portion(self.dataset, indices, share)
         return view
 
     def __reduce_ex__(self, protocol: Any) -> Any:

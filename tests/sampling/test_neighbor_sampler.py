@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from reference import is_uniform
 from support import (
     BY,
     COUNTS,
@@ -92,14 +93,9 @@ def test_heterogeneous_graphs_with_fanouts_by_type():
     assert (sorted(seen["post"]), sorted(seen["user"])) == (list(range(10, 20)), [0, 1, 2])
 
 
-def chi_square_is_plausible(counts, cells):
-    expected = sum(counts.values()) / cells
-    statistic = sum((n - expected) ** 2 / expected for n in counts.values())
-    return len(counts) == cells and statistic < cells - 1 + 4 * math.sqrt(2 * (cells - 1))
-
-
 @pytest.mark.parametrize(
-    ("degree", "fanout", "replace"), [(6, 3, False), (30, 28, False), (4, 3, True)]
+    ("degree", "fanout", "replace"),
+    [(6, 3, False), (30, 28, False), (4, 3, True), (1100, 1099, False)],
 )
 def test_every_choice_of_neighbours_is_equally_likely(degree, fanout, replace):
     graph = gf.Topology.from_edges(np.arange(1, degree + 1), np.zeros(degree, int))
@@ -108,12 +104,12 @@ def test_every_choice_of_neighbours_is_equally_likely(degree, fanout, replace):
     for _, _, [block] in gf.sample(graph, np.zeros(20_000, int), sampler, batch_size=500):
         draws = block.edata[gf.EID].view(-1, fanout).tolist()
         counts.update(tuple(draw if replace else sorted(draw)) for draw in draws)
-    assert chi_square_is_plausible(counts, degree**fanout if replace else math.comb(degree, fanout))
+    assert is_uniform(counts, degree**fanout if replace else math.comb(degree, fanout))
 
 
 def test_every_order_of_seeds_is_equally_likely():
     counts = Counter(tuple(permutation(4, derive(0, epoch))) for epoch in range(4000))
-    assert chi_square_is_plausible(counts, 24)
+    assert is_uniform(counts, 24)
 
 
 def test_a_batch_depends_only_on_seed_epoch_and_index():
@@ -139,15 +135,6 @@ def test_lengths_and_indices():
     assert sampled(41)[-1][1].tolist() == [40]
     with pytest.raises(IndexError, match="no sample 6"):
         sampled(41)[6]
-
-
-def test_a_topology_gives_back_its_edges():
-    graph, (src, dst) = topology(), random_edges()
-    assert_same(graph.edges(), (src, dst))
-    assert_same(graph.in_degrees(), dst.bincount(minlength=NODES))
-    typed = gf.Topology.from_edges(typed_edges(), COUNTS)
-    assert (typed.num_nodes("shop"), typed.num_edges(), typed.num_edges("by")) == (7, 480, 120)
-    assert typed.metadata() == (list(COUNTS), list(typed_edges()))
 
 
 @pytest.mark.parametrize(

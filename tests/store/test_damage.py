@@ -13,9 +13,9 @@ from support import COUNTS, assert_same, plain, ring, sampled, typed_edges
 
 import graphfeed as gf
 from graphfeed.store.decode import decode_sample
+from graphfeed.store.document import hash_of
 from graphfeed.store.encode import encode_sample
 from graphfeed.store.limits import MalformedError
-from graphfeed.store.manifest import _checksum
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_damage_costs_only_its_own_sample_and_is_never_skipped(store, workers):
 def rewrite_manifest(store, **changes):
     document = json.loads((store / "manifest.json").read_text()) | changes
     del document["checksum"]
-    (store / "manifest.json").write_text(json.dumps(document | {"checksum": _checksum(document)}))
+    (store / "manifest.json").write_text(json.dumps(document | {"checksum": hash_of(document)}))
 
 
 def test_a_newer_version_asks_for_an_upgrade(store):

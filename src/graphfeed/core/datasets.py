@@ -1,12 +1,16 @@
 """What counts as a dataset, and how its epochs are reached."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset, IterableDataset, Subset
 
 from graphfeed.core.arguments import whole_number
+from graphfeed.core.names import EdgeType
+
+#: Given something large that has `_publish`, returns a stand-in that is cheap to send to a worker.
+Share = Callable[[Any], Any]
 
 
 def is_map_style(dataset: object) -> bool:
@@ -42,18 +46,32 @@ def each_sample(dataset: Any) -> Iterator[Any]:
     return samples
 
 
+def portion(dataset: Any, indices: range, share: Share) -> Any:
+    """A run of a map-style dataset's samples, as a dataset that holds as little else as it can."""
+    if hasattr(type(dataset), "_portion"):
+        return dataset._portion(indices, share)
+    if type(dataset) in (list, tuple):
+        return dataset[indices.start : indices.stop]
+    return Subset(dataset, indices)
+
+
 class EpochDataset(Dataset[Any]):
     """Samples by epoch and index. Indexed directly, it is epoch 0."""
 
     num_epochs: int | None
     #: Whether each sample is a whole minibatch, which the loader then does not collate.
     holds_batches: bool
+    #: Pairs of an edge type that `add_reverse` made and the type whose features it reads.
+    added_reverses: tuple[tuple[EdgeType, EdgeType], ...] = ()
 
     def _length(self, epoch: int) -> int:
         raise NotImplementedError
 
     def _sample(self, epoch: int, index: int) -> Any:
         raise NotImplementedError
+
+    def _each(self, epoch: int) -> Iterator[Any]:
+        return each_sample(Epoch(self, epoch))
 
     def metadata(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -69,7 +87,7 @@ class EpochDataset(Dataset[Any]):
         return Epoch(self, 0)[index]
 
     def __iter__(self) -> Iterator[Any]:
-        return each_sample(self)
+        return self._each(0)
 
 
 class Epoch(Dataset[Any]):
@@ -77,6 +95,12 @@ class Epoch(Dataset[Any]):
         self.source = source
         self.number = number
         self.holds_batches = source.holds_batches
+        self.added_reverses = source.added_reverses
+
+    def _portion(self, indices: range, share: Share) -> Any:
+        if hasattr(self.source, "_portion"):
+            return self.source._portion(indices, share, self.number)
+        return Subset(self, indices)
 
     def __len__(self) -> int:
         return self.source._length(self.number)
@@ -88,7 +112,7 @@ class Epoch(Dataset[Any]):
         return self.source._sample(self.number, position % length)
 
     def __iter__(self) -> Iterator[Any]:
-        return each_sample(self)
+        return self.source._each(self.number)
 
     def __repr__(self) -> str:
         return f"{self.source!r}.epoch({self.number})"

@@ -1,7 +1,8 @@
 """The one decorator for Numba kernels.
 
 Numba's disk cache watches only the file that defines a kernel. So a kernel calls only kernels and
-intrinsics of its own file, or an edit elsewhere would leave stale machine code in use.
+intrinsics of its own file, or an edit elsewhere would leave stale machine code in use. The one
+exception is `prefetch`, which cannot change a result.
 """
 
 import os
@@ -9,7 +10,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -20,6 +24,20 @@ def kernel(function: _F) -> _F:
         return cast(_F, numba.njit(nogil=True, cache=True)(function))
     except RuntimeError:  # no folder is writable
         return cast(_F, numba.njit(nogil=True)(function))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(context: Any, address: Any) -> Any:
+    """In a kernel: start loading the cache line at `address`, which need not be valid."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # Locality 2 is the second-level cache, which can have more misses in flight than the first.
+        builder.call(function, [builder.inttoptr(args[0], pointer), word(0), word(2), word(1)])
+
+    return numba.types.void(numba.types.int64), build
 
 
 # A child forked while another thread compiles would inherit the compiler's lock, held for ever.

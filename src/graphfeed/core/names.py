@@ -28,6 +28,7 @@ SAMPLER_FIELDS = frozenset(
         "dst_neg_index",
         "dst_pos_index",
         "edge_label",
+        "edge_label_id",
         "edge_label_index",
         "edge_label_time",
         "edge_norm",
@@ -38,6 +39,7 @@ SAMPLER_FIELDS = frozenset(
         "num_sampled_nodes",
         "ptr",
         "root_n_id",
+        "seed_label",
         "seed_time",
         "src_index",
     }

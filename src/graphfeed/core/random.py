@@ -30,7 +30,16 @@ def derive(*path: int) -> int:
     return key
 
 
+def _draws(count: int, key: int) -> Array:
+    bits: Array = _mix(np.arange(1, count + 1, dtype=np.uint64) * np.uint64(STEP) + np.uint64(key))
+    return bits
+
+
 def permutation(count: int, key: int) -> Array:
     """The numbers below `count` in an order that depends on `key` alone."""
-    counters = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(STEP) + np.uint64(key)
-    return np.argsort(_mix(counters))  # the mix is one to one, so there are no ties
+    return np.argsort(_draws(count, key))  # the mix is one to one, so there are no ties
+
+
+def integers(count: int, bound: int, key: int) -> Array:
+    """`count` uniform draws below `bound`."""
+    return (_draws(count, key) % np.uint64(bound)).astype(np.int64)

@@ -20,15 +20,28 @@ _running: "weakref.WeakKeyDictionary[threading.Thread, Callable[[], None] | None
 _running = weakref.WeakKeyDictionary()
 
 
-def thread_count() -> int:
-    """How many threads one gather may use."""
+class ForkSafeLock:
+    """A re-entrant lock that a forked child finds open, whichever thread held it."""
+
+    def __init__(self) -> None:
+        self._by_process: dict[int, threading.RLock] = {}
+
+    def __call__(self) -> threading.RLock:
+        return self._by_process.setdefault(os.getpid(), threading.RLock())
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+
+def thread_count(most: int | None = MOST_THREADS) -> int:
+    """How many threads one piece of work may use: a thread per core, up to `most`."""
     setting = os.environ.get("GRAPHFEED_THREADS")
     if setting:
         if not setting.isdecimal() or int(setting) < 1:
             raise ValueError(f"GRAPHFEED_THREADS must be a positive number, but is {setting!r}")
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    return min(cores or 1, most or cores or 1)
 
 
 def start(

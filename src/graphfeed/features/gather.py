@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel
+from graphfeed.core.kernel import kernel, prefetch
 from graphfeed.core.threads import run_together, thread_count
 
 LINE = 64
@@ -30,17 +30,6 @@ PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by its
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
 _LINE = ir.VectorType(_I64, LINE // 8)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(context: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # Locality 2 is the second-level cache, which can have more misses in flight than the first.
-        builder.call(function, [builder.inttoptr(args[0], _BYTES), _I32(0), _I32(2), _I32(1)])
-
-    return types.void(types.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -78,10 +67,10 @@ def _claim(context: Any, address: Any, amount: Any) -> Any:
 def _look_ahead(table: int, stride: int, width: int, ids: Array, i: int, ahead: int) -> None:
     """A row's first line is asked for twice as early, so that its page is found by its turn."""
     if i + 2 * ahead < len(ids):
-        _prefetch(table + ids[i + 2 * ahead] * stride)
+        prefetch(table + ids[i + 2 * ahead] * stride)
         row = table + ids[i + ahead] * stride
         for line in range((row & -LINE) + LINE, row + min(width, PREFETCHED_BYTES), LINE):
-            _prefetch(line)
+            prefetch(line)
 
 
 @kernel

@@ -123,3 +123,8 @@ def id_column(columns: MutableMapping[str, Any], name: str = NID) -> Any:
 def holds_pairs(fields: Any) -> bool:
     """Whether these are the fields of a link batch, whose `input_id` numbers pairs, not nodes."""
     return "input_id" in fields and ("edge_label_index" in fields or "src_index" in fields)
+
+
+def pair_ids(fields: Any) -> Any:
+    """What a link batch's pairs are joined by: edge ids if the seeds were edges, or positions."""
+    return fields["edge_label_id" if "edge_label_id" in fields else "input_id"]

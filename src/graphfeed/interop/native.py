@@ -8,7 +8,7 @@ import torch
 
 from graphfeed.core.names import NID
 from graphfeed.core.structure import Structure
-from graphfeed.interop.base import Adapter, Keep, Table, holds_pairs, id_column, keep_all
+from graphfeed.interop.base import Adapter, Keep, Table, holds_pairs, id_column, keep_all, pair_ids
 from graphfeed.interop.native_batch import batch_graphs
 
 
@@ -48,7 +48,7 @@ class NativeAdapter(Adapter):
     def seed_tables(self, graph: Structure, kind: str) -> list[Table] | None:
         if kind != "edge" or not holds_pairs(graph.attrs):
             return None
-        ids = graph.attrs["input_id"]
+        ids = pair_ids(graph.attrs)
         if isinstance(ids, dict):
             return [_TypedPairs("edge", t, len(i), graph.attrs, i) for t, i in ids.items()]
         return [Table("edge", graph.to_canonical_etype(None), len(ids), graph.attrs, ids)]

@@ -28,6 +28,7 @@ from graphfeed.interop.base import (
     holds_pairs,
     id_column,
     keep_all,
+    pair_ids,
 )
 
 _ID_NAMES = {"node": "n_id", "edge": "e_id"}
@@ -107,7 +108,7 @@ class PygAdapter(Adapter):
     def seed_tables(self, graph: Any, kind: str) -> list[Table] | None:
         if kind == "edge":
             return [
-                _PygTable("edge", etype, len(store.input_id), store, store.input_id)
+                _PygTable("edge", etype, len(store.input_id), store, pair_ids(store))
                 for etype, store in _stores(graph)[1].items()
                 if holds_pairs(store) or ("input_id" in store and isinstance(graph, HeteroData))
             ]

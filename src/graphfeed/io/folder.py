@@ -29,7 +29,7 @@ class Draft:
         # Unbuffered, so that a forked worker has nothing of ours to flush a second time.
         self.file = open(self.path, "xb", buffering=0)  # noqa: SIM115
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
         while rest:
             rest = rest[self.file.write(rest) :]
@@ -68,7 +68,14 @@ class Folder(ABC):
     def remove(self, name: str) -> None:
         """Remove a file, if it is there."""
 
-    def write(self, name: str, data: bytes) -> None:
+    @abstractmethod
+    def child(self, subfolder: str) -> "Folder": ...
+
+    @abstractmethod
+    def prune(self, subfolder: str) -> None:
+        """Remove `subfolder`, if it is there and empty."""
+
+    def write(self, name: str, data: bytes | memoryview) -> None:
         draft = self.draft()
         try:
             draft.write(data)
@@ -122,19 +129,27 @@ class LocalFolder(Folder):
         with contextlib.suppress(FileNotFoundError):
             os.remove(os.path.join(self.name, name))
 
+    def child(self, subfolder: str) -> Folder:
+        return LocalFolder(os.path.join(self.name, subfolder))
+
+    def prune(self, subfolder: str) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.join(self.name, subfolder))
+
 
 class RemoteFolder(Folder):
     """Only fsspec's calls for single files are used: the others expand wildcards in a path."""
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self.name = redact(url)
+    def __init__(self, url: str, options: Mapping[str, Any], within: str = "") -> None:
+        self.name = posixpath.join(redact(url), within) if within else redact(url)
+        self._within = within
         self._url = url
         self._options = dict(options)
         self._clients: dict[int, tuple[Any, str]] = {}
         self._locate("")
 
     def __reduce__(self) -> Any:
-        return type(self), (self._url, self._options)
+        return type(self), (self._url, self._options, self._within)
 
     def _locate(self, name: str) -> tuple[Any, str]:
         """The file system and a path on it. No client survives a fork, so each process has one."""
@@ -143,7 +158,7 @@ class RemoteFolder(Folder):
 
             self._clients[os.getpid()] = url_to_fs(self._url, **self._options)
         system, root = self._clients[os.getpid()]
-        return system, posixpath.join(root, name).rstrip("/")
+        return system, posixpath.join(root, self._within, name).rstrip("/")
 
     def size(self, name: str) -> int:
         system, path = self._locate(name)
@@ -169,7 +184,7 @@ class RemoteFolder(Folder):
     def publish(self, draft: Draft, name: str) -> None:
         system, path = self._locate(name)
         draft.file.close()
-        if _OBJECT_STORES.intersection(np.atleast_1d(system.protocol).tolist()):
+        if _is_object_store(system):
             system.put_file(draft.path, path)
             return
         _, beside = self._locate(os.path.basename(draft.path))
@@ -181,6 +196,20 @@ class RemoteFolder(Folder):
         system, path = self._locate(name)
         with contextlib.suppress(FileNotFoundError):
             system.rm_file(path)
+
+    def child(self, subfolder: str) -> Folder:
+        return RemoteFolder(self._url, self._options, posixpath.join(self._within, subfolder))
+
+    def prune(self, subfolder: str) -> None:
+        system, path = self._locate(subfolder)
+        if not _is_object_store(system):  # those have no empty folders
+            with contextlib.suppress(OSError):
+                if not system.ls(path):
+                    system.rmdir(path)
+
+
+def _is_object_store(system: Any) -> bool:
+    return bool(_OBJECT_STORES.intersection(np.atleast_1d(system.protocol).tolist()))
 
 
 def open_folder(url: Url, storage_options: Mapping[str, Any] | None) -> Folder:

@@ -31,8 +31,9 @@ class Attachment:
 class Attachments:
     """Immutable, so that a pass keeps the set that it started with."""
 
-    def __init__(self, items: tuple[Attachment, ...] = ()) -> None:
+    def __init__(self, items: tuple[Attachment, ...], added_reverses: tuple[Any, ...]) -> None:
         self.items = items
+        self._reverses = added_reverses
         self._matches: dict[Any, dict[Any, Attachment]] = {}
 
     def attach(self, kind: str, name: str, storage: Any, type_: Any, on: Any) -> "Attachments":
@@ -57,12 +58,14 @@ class Attachments:
             same_type = type_ is None or old.type in (None, type_)
             return (old.kind, old.name) == (kind, name) and same_type
 
-        return Attachments((*(old for old in self.items if not replaced(old)), *new))
+        return Attachments(
+            (*(old for old in self.items if not replaced(old)), *new), self._reverses
+        )
 
     def detach(self, name: str) -> "Attachments":
         if all(item.name != name for item in self.items):
             raise MissingStorageError(f"{name!r} is not attached. {self.summary()}")
-        return Attachments(tuple(item for item in self.items if item.name != name))
+        return Attachments(tuple(item for item in self.items if item.name != name), self._reverses)
 
     def has(self, kind: str, name: str) -> bool:
         return any((item.kind, item.name) == (kind, name) for item in self.items)
@@ -83,6 +86,10 @@ class Attachments:
                 for type_ in types if item.type is None else [match_type(item.type, types)]:
                     if type_ is not None:
                         matches[type_] = item
+            for reverse, forward in self._reverses:
+                # Seed pairs are numbered type by type, so their features do not carry over.
+                if reverse in types and forward in matches and matches[forward].on != "pairs":
+                    matches.setdefault(reverse, matches[forward])
             self._matches[key] = matches
         return self._matches[key]
 

@@ -49,7 +49,7 @@ class Join:
         self._attachments = attachments
         self._convert = convert
         self._graphs: list[_Found] = []
-        self._filled: dict[Any, Attachment] = {}
+        self._filled: dict[Any, Table] = {}
         self._has_slots = False
         self._batch = map_roles(sample, self._visit)
         marked = [self._follow_marks(found) for found in self._graphs]
@@ -131,9 +131,9 @@ class Join:
                 f"a PyG Data has one attribute of each name, but {key!r} is attached for both its "
                 "nodes and its edges. Give one of them another name."
             )
-        if earlier is not None and earlier.type == attachment.type:
+        if earlier is not None and earlier.type == table.type:
             return
-        self._filled[id(table.columns), key] = attachment
+        self._filled[id(table.columns), key] = table
         ids = table.ids if ids is None else ids
         if ids is None and table.rows:
             hint = " Was its store written with edge_ids=False?" * (table.kind == "edge")

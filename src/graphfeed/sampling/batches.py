@@ -1,21 +1,25 @@
 """Sampled batches as a lazy dataset."""
 
+import copy
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-import xxhash
 
+from graphfeed.core.ahead import map_ahead
 from graphfeed.core.arguments import whole_number
-from graphfeed.core.datasets import EpochDataset
+from graphfeed.core.datasets import EpochDataset, Share
 from graphfeed.core.errors import SampleError
 from graphfeed.core.ids import Array
 from graphfeed.core.random import derive, permutation
+from graphfeed.core.threads import ForkSafeLock
 from graphfeed.interop.adapters import adapter_named
 from graphfeed.interop.base import NO_PYG_BLOCKS
 from graphfeed.interop.walk import to_format
-from graphfeed.sampling.neighbor import NeighborSampler
-from graphfeed.sampling.seeds import SeedNodes
-from graphfeed.sampling.topology import Topology
+from graphfeed.sampling.base import Sampler
+from graphfeed.sampling.seeds import Columns, SeedTable
+from graphfeed.sampling.topology import Reference, Topology
 
 _ORDER, _BATCH = 0, 1  # the two streams that an epoch draws from
 
@@ -27,8 +31,8 @@ class SampledBatches(EpochDataset):
     def __init__(
         self,
         graph: Topology,
-        seeds: SeedNodes,
-        sampler: NeighborSampler,
+        seeds: SeedTable,
+        sampler: Sampler,
         batch_size: int,
         shuffle: bool,
         drop_last: bool,
@@ -44,49 +48,93 @@ class SampledBatches(EpochDataset):
         self._drop_last = drop_last
         self._seed = seed
         self._order: tuple[int, Array] | None = None
+        self._lock = ForkSafeLock()
+        self.added_reverses = tuple(graph.added_reverses.items())
 
     def metadata(self) -> dict[str, Any]:
         """The graph's size and how it is sampled, as plain values."""
-        seeds = xxhash.xxh3_64()
-        for ids in self._seeds.by_type.values():
-            seeds.update(ids.tobytes())
         sampling = {
+            "graph_hash": self.graph.fingerprint,
             "sampler": repr(self.sampler),
             "num_seeds": len(self._seeds),
-            "seeds_hash": seeds.hexdigest(),
+            "seeds_hash": self._seeds.fingerprint,
             "batch_size": self._batch_size,
             "shuffle": self._shuffle,
             "drop_last": self._drop_last,
             "seed": self._seed,
         }
-        return {"num_nodes": dict(self.graph.counts), "sampling": sampling}
+        known = {"num_nodes": dict(self.graph.counts), "sampling": sampling}
+        if self.added_reverses:
+            return {**known, "added_reverses": [list(map(list, p)) for p in self.added_reverses]}
+        return known
 
     def _length(self, epoch: int) -> int:
         whole, rest = divmod(len(self._seeds), self._batch_size)
         return whole + (rest > 0 and not self._drop_last)
 
-    def _sample(self, epoch: int, index: int) -> Any:
+    def _arguments(self, epoch: int, index: int) -> tuple[Columns, int]:
+        """A batch's seeds and key: all that it takes, beside the graph, to sample it anywhere."""
         start = index * self._batch_size
         numbers = np.arange(start, min(start + self._batch_size, len(self._seeds)))
         if self._shuffle:
-            order = self._order  # read once: another thread may be in another epoch
-            if order is None or order[0] != epoch:
-                key = derive(self._seed, epoch, _ORDER)
-                order = self._order = (epoch, permutation(len(self._seeds), key))
-            numbers = order[1][numbers]
-        key = derive(self._seed, epoch, _BATCH, index)
-        return to_format(
-            self.sampler.sample(self.graph, self._seeds.take(numbers), key), self.format
-        )
+            with self._lock():
+                if self._order is None or self._order[0] != epoch:
+                    key = derive(self._seed, epoch, _ORDER)
+                    self._order = (epoch, permutation(len(self._seeds), key))
+                numbers = self._order[1][numbers]
+        return self._seeds.take(numbers), derive(self._seed, epoch, _BATCH, index)
+
+    def _sample(self, epoch: int, index: int) -> Any:
+        sample = self.sampler.sample(self.graph, *self._arguments(epoch, index))
+        return to_format(sample, self.format)
+
+    def _each(self, epoch: int) -> Iterator[Any]:
+        return map_ahead(partial(self._sample, epoch), range(self._length(epoch)))
+
+    def _portion(self, indices: range, share: Share, epoch: int = 0) -> "_Portion":
+        arguments = [self._arguments(epoch, index) for index in indices]
+        return _Portion(share(self.graph), self.sampler, arguments, self.format)
+
+    def _native(self) -> "SampledBatches":
+        """What a store writes in place of this, so that its bytes do not depend on the format."""
+        native = copy.copy(self)
+        native.format = "native"
+        return native
 
     def __repr__(self) -> str:
         return f"sample({self.graph!r}, {len(self._seeds):,} seeds, {self.sampler!r})"
 
 
+class _Portion:
+    """Some batches, still to be sampled, with their own seeds and no others."""
+
+    def __init__(
+        self,
+        graph: Topology | Reference,
+        sampler: Sampler,
+        arguments: list[tuple[Columns, int]],
+        format: str,
+    ) -> None:
+        self._graph, self._sampler, self._arguments, self._format = (
+            graph,
+            sampler,
+            arguments,
+            format,
+        )
+
+    def __len__(self) -> int:
+        return len(self._arguments)
+
+    def __getitem__(self, index: int) -> Any:
+        # Opened here and not on unpickling, where an error would look like a broken worker.
+        graph = self._graph.open() if isinstance(self._graph, Reference) else self._graph
+        return to_format(self._sampler.sample(graph, *self._arguments[index]), self._format)
+
+
 def sample(
     graph: Topology,
     seeds: Any,
-    sampler: NeighborSampler,
+    sampler: Sampler,
     *,
     batch_size: int,
     shuffle: bool = False,
@@ -96,17 +144,18 @@ def sample(
 ) -> SampledBatches:
     """A dataset of minibatches, each sampled when it is asked for.
 
-    `seeds` is node ids, a mask, or a dict of either by type. Batch `i` of epoch `e` depends only on
-    the arguments, `e` and `i`. Hand the result to the loader to sample during training, or to
-    `write_samples` to sample ahead of it.
+    `seeds` is ids, a mask, a dict of either by type, or a `Seeds`. Batch `i` of epoch `e` depends
+    only on the arguments, `e` and `i`. Hand the result to the loader to sample during training, or
+    to `write_samples` to sample ahead of it. Iterating over it samples on all cores.
 
         batches = gf.sample(graph, train_ids, gf.NeighborSampler([10, 10]), batch_size=1024)
     """
     if not isinstance(graph, Topology):
         raise TypeError(
-            f"sample needs a Topology, from Topology.from_edges, but got {type(graph).__name__}"
+            f"sample needs a Topology, from Topology.from_edges, from_dgl or from_pyg, "
+            f"but got {type(graph).__name__}"
         )
-    if not isinstance(sampler, NeighborSampler):
+    if not isinstance(sampler, Sampler):
         raise TypeError(
             f"sample needs one of graphfeed's samplers, but got {type(sampler).__qualname__} from "
             f"{type(sampler).__module__}. For another library's, give its loader to write_samples."
@@ -114,14 +163,14 @@ def sample(
     if format == "pyg" and sampler.gives_blocks:
         raise SampleError(NO_PYG_BLOCKS)
     adapter_named(format)
-    sampler.check(graph)
+    batch_size, seed = whole_number(batch_size, "batch_size", 1), whole_number(seed, "seed", None)
     return SampledBatches(
         graph,
-        SeedNodes(graph, seeds),
+        sampler.seed_table(graph, seeds),
         sampler,
-        whole_number(batch_size, "batch_size", 1),
+        batch_size,
         bool(shuffle),
         bool(drop_last),
-        whole_number(seed, "seed", None),
+        seed,
         format,
     )

@@ -1,53 +1,201 @@
-"""Seed nodes, as users give them and as a batch takes them."""
+"""Seeds, as users give them and as a batch takes them."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import torch
+import xxhash
 
-from graphfeed.core.errors import IdError
-from graphfeed.core.ids import Array, as_id_vector, check_range
-from graphfeed.core.names import of_type, resolve_type
+from graphfeed.core.errors import GraphError, IdError
+from graphfeed.core.ids import Array, as_id_vector, as_ids
+from graphfeed.core.names import EdgeType, listing, of_type, resolve_type
+from graphfeed.sampling.columns import as_numbers, ids_below, ids_or_mask, one_each
 from graphfeed.sampling.topology import Topology
 
-
-class SeedBatch(NamedTuple):
-    """By node type: the seeds of one batch, and each one's position among the seeds of its type."""
-
-    nodes: dict[str, Array]
-    positions: dict[str, Array]
+#: By type, arrays with a row per seed. Nodes have "id", and pairs "src" and "dst"; edges have all
+#: three. "time", "label", "neg_src" and "neg_dst" are optional. A batch also has "position".
+Columns = dict[Any, dict[str, Array]]
 
 
-class SeedNodes:
-    """All the seeds, numbered type after type. They are copied, so they cannot change later."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Seeds:
+    """What to sample around: `nodes` or `edges`, as ids or a mask, or `pairs`, as `(src, dst)`.
 
-    def __init__(self, graph: Topology, seeds: Any) -> None:
-        self.by_type: dict[str, Array] = {}
-        for name, given in (seeds if isinstance(seeds, Mapping) else {None: seeds}).items():
-            ntype = resolve_type(name, graph.counts, "node")
-            self.by_type[ntype] = _ids(given, graph.counts[ntype], f"the seeds{of_type(ntype)}")
+    `time` and `label` have a row per seed. `negatives` gives each edge or pair its own negatives:
+    destinations of shape `(N,)` or `(N, k)`, or both ends, of shape `(2, N, k)`. `type` is the
+    seeds' node or edge type; for several, make every argument a dict by type.
+
+        gf.Seeds(pairs=(users, posts), type="likes", time=liked_at)
+    """
+
+    nodes: Any = None
+    edges: Any = None
+    pairs: Any = None
+    type: Any = None
+    time: Any = None
+    label: Any = None
+    negatives: Any = None
+
+    def __post_init__(self) -> None:
+        given = [each for each in (self.nodes, self.edges, self.pairs) if each is not None]
+        if len(given) != 1:
+            raise TypeError("Seeds takes exactly one of nodes=, edges= and pairs=")
+        if self.nodes is not None and self.negatives is not None:
+            raise TypeError("negatives go with edges= or pairs=, not with nodes=")
+        if isinstance(given[0], Mapping) and self.type is not None:
+            raise TypeError("seeds that are a dict by type need no type=")
+
+
+class SeedTable:
+    """All the seeds, numbered type after type. They are copies, so they cannot change later."""
+
+    def __init__(self, columns: Columns) -> None:
+        self.columns = columns
 
     def __len__(self) -> int:
-        return sum(map(len, self.by_type.values()))
+        return sum(map(count_of, self.columns.values()))
 
-    def take(self, numbers: Array) -> SeedBatch:
-        batch, first = SeedBatch({}, {}), 0
-        for ntype, ids in self.by_type.items():
-            positions = numbers[(numbers >= first) & (numbers < first + len(ids))] - first
-            batch.nodes[ntype], batch.positions[ntype] = ids[positions], positions
-            first += len(ids)
+    def take(self, numbers: Array) -> Columns:
+        batch, first = {}, 0
+        for type_, columns in self.columns.items():
+            end = first + count_of(columns)
+            positions = numbers[(numbers >= first) & (numbers < end)] - first
+            batch[type_] = {name: values[positions] for name, values in columns.items()}
+            batch[type_]["position"], first = positions, end
         return batch
 
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = xxhash.xxh3_64()
+        for type_, columns in self.columns.items():
+            for name, values in columns.items():
+                digest.update(ascii((type_, name, values.dtype.name, values.shape)).encode())
+                digest.update(values.tobytes())
+        return digest.hexdigest()
 
-def _ids(given: Any, count: int, what: str) -> Array:
-    if isinstance(given, list | tuple):
-        given = np.asarray(given)
-    if getattr(given, "dtype", None) in (torch.bool, np.dtype(bool)):
-        mask = given.numpy(force=True) if isinstance(given, torch.Tensor) else np.asarray(given)
-        if mask.shape != (count,):
-            raise IdError(f"{what} are a mask of shape {mask.shape}, but there are {count:,} nodes")
-        return np.flatnonzero(mask)
-    ids = as_id_vector(given, what).astype(np.int64)
-    check_range(ids, count, what)
-    return ids
+
+def count_of(columns: dict[str, Array]) -> int:
+    return len(next(iter(columns.values())))
+
+
+def node_seeds(graph: Topology, given: Any, timed: bool) -> SeedTable:
+    seeds = given if isinstance(given, Seeds) else Seeds(nodes=given)
+    if seeds.nodes is None:
+        raise TypeError("seeds that are edges or pairs need a LinkSampler around the sampler")
+
+    def resolve(name: Any) -> Any:
+        return resolve_type(name, graph.counts, "node")
+
+    columns = {
+        ntype: {"id": ids_or_mask(ids, graph.counts[ntype], f"the seeds{of_type(ntype)}", "nodes")}
+        for ntype, ids in _by_type(seeds.nodes, seeds.type, resolve).items()
+    }
+    return _finish(columns, seeds, resolve, timed)
+
+
+def link_seeds(graph: Topology, given: Any, time: str | None) -> SeedTable:
+    seeds = given
+    if not isinstance(given, Seeds):
+        one: Any = next(iter(given.values()), ()) if isinstance(given, Mapping) else given
+        paired = hasattr(one, "__len__") and len(one) > 0 and np.ndim(one[0]) > 0
+        seeds = Seeds(pairs=given) if paired else Seeds(edges=given)
+    if seeds.nodes is not None:
+        raise TypeError("a LinkSampler's seeds are edges or pairs, not nodes")
+    resolve, columns = graph.to_canonical_etype, {}
+    if seeds.pairs is not None:
+        for etype, pairs in _by_type(seeds.pairs, seeds.type, resolve).items():
+            columns[etype] = _pairs(graph, etype, pairs)
+    else:
+        for etype, ids in _by_type(seeds.edges, seeds.type, resolve).items():
+            columns[etype] = _edges(graph, etype, ids, time)
+    for etype, negatives in _matching(seeds.negatives, columns, "negatives", resolve).items():
+        columns[etype] |= _negatives(graph, etype, negatives, count_of(columns[etype]))
+    return _finish(columns, seeds, resolve, time is not None)
+
+
+def _by_type(given: Any, type_: Any, resolve: Callable[[Any], Any]) -> dict[Any, Any]:
+    if not isinstance(given, Mapping):
+        return {resolve(type_): given}
+    found = {resolve(name): values for name, values in given.items()}
+    if len(found) < len(given):
+        raise GraphError(f"the seeds name a type twice, in {listing(given)}")
+    return found
+
+
+def _matching(given: Any, columns: Columns, name: str, resolve: Any) -> dict[Any, Any]:
+    if given is None:
+        return {}
+    found = _by_type(given, next(iter(columns), None), resolve)
+    if found.keys() != columns.keys():
+        raise GraphError(f"{name} must be a dict with the seeds' types, {listing(columns)}")
+    return found
+
+
+def _finish(columns: Columns, seeds: Seeds, resolve: Any, timed: bool) -> SeedTable:
+    if seeds.time is not None and not timed:
+        raise ValueError(
+            "the seeds have times, but the sampler has no time=, so it would draw from their future"
+        )
+    for type_, given in _matching(seeds.time, columns, "time", resolve).items():
+        what = f"the times of the seeds{of_type(type_)}"
+        times = columns[type_]["time"] = one_each(given, count_of(columns[type_]), what).copy()
+        if np.isnan(times).any():
+            raise GraphError(f"{what} include NaN, at position {int(np.isnan(times).argmax()):,}")
+    if timed and not all("time" in each for each in columns.values()):
+        raise ValueError("a sampler with time= needs a time for each seed: pass Seeds(..., time=)")
+    for type_, given in _matching(seeds.label, columns, "label", resolve).items():
+        what, count = f"the labels of the seeds{of_type(type_)}", count_of(columns[type_])
+        labels = columns[type_]["label"] = as_numbers(given, what).copy()
+        if labels.shape[:1] != (count,):
+            raise GraphError(f"{what} need {count:,} rows, but have shape {labels.shape}")
+    return SeedTable(columns)
+
+
+def _pairs(graph: Topology, etype: EdgeType, pairs: Any) -> dict[str, Array]:
+    what = f"the seed pairs{of_type(etype)}"
+    if not hasattr(pairs, "__len__") or len(pairs) != 2:
+        raise IdError(f"{what} must be (sources, destinations) or an array of shape (2, N)")
+    columns = {}
+    for name, end, ntype in zip(("src", "dst"), pairs, etype[::2], strict=True):
+        ends = f"the {'sources' if name == 'src' else 'destinations'} of {what}"
+        columns[name] = ids_below(as_id_vector(end, ends), graph.counts[ntype], ends)
+    if len(columns["src"]) != len(columns["dst"]):
+        raise IdError(f"{what} have {len(pairs[0]):,} sources but {len(pairs[1]):,} destinations")
+    return columns
+
+
+def _edges(graph: Topology, etype: EdgeType, given: Any, time: str | None) -> dict[str, Array]:
+    relation, what = graph.relations[etype], f"the seed edges{of_type(etype)}"
+    ids = ids_or_mask(given, relation.num_ids, what, "edge ids")
+    entries = relation.locate(ids)
+    if (entries < 0).any():
+        raise IdError(
+            f"{what} include {int(ids[entries.argmin()]):,}, which edge_subset left out of this "
+            "topology. Give held-out edges as Seeds(pairs=(src, dst))."
+        )
+    columns = {
+        "id": ids,
+        "src": relation.sources[entries].astype(np.int64),
+        "dst": np.searchsorted(relation.indptr, entries, "right") - 1,
+    }
+    if time in relation.edata:
+        columns["time"] = relation.edata[time][entries]
+    return columns
+
+
+def _negatives(graph: Topology, etype: EdgeType, given: Any, count: int) -> dict[str, Array]:
+    what = f"the negatives of the seeds{of_type(etype)}"
+    ids = as_ids(given, what)
+    ends = {"neg_dst": ids[:, None] if ids.ndim == 1 else ids}
+    if ids.ndim == 3 and len(ids) == 2:
+        ends = {"neg_src": ids[0], "neg_dst": ids[1]}
+    shape = ends["neg_dst"].shape
+    if len(shape) != 2 or shape[0] != count or not shape[1]:
+        raise IdError(
+            f"{what} have shape {ids.shape}, but {count:,} seeds need ({count},), ({count}, k) "
+            f"or (2, {count}, k)"
+        )
+    counts = {"neg_src": graph.counts[etype[0]], "neg_dst": graph.counts[etype[2]]}
+    return {name: ids_below(each, counts[name], what) for name, each in ends.items()}

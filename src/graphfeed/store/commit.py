@@ -14,18 +14,20 @@ from graphfeed.core.errors import StoreError, StoreExistsError
 from graphfeed.core.names import listing
 from graphfeed.io.folder import TEMPORARY, Folder, open_folder
 from graphfeed.io.urls import Url
+from graphfeed.store.document import read_document
 from graphfeed.store.limits import MalformedError
-from graphfeed.store.manifest import MANIFEST, Manifest, is_ours, read_document, read_manifest
+from graphfeed.store.manifest import KIND, MANIFEST, Manifest, read_manifest
 from graphfeed.store.shard import SHARD_NAME, SHARDS
 
 PARTS = "parts"
+JOB = ".graphfeed-job"  # what an unfinished `write_samples` keeps beside its shards
 _PART_NAME = re.compile(r"part-(\d+)\.json")
 _OVERWRITE = "overwrite"  # in a part's `source`: its writer was allowed to replace the store
 
 
 def check_writable(folder: Folder, overwrite: bool) -> None:
     try:
-        ours = is_ours(read_document(folder, MANIFEST))
+        ours = KIND.matches(read_document(folder, MANIFEST))
     except FileNotFoundError:
         return
     except NotADirectoryError:
@@ -52,12 +54,17 @@ def commit(folder: Folder, manifest: Manifest, overwrite: bool) -> None:
         if present.get(shard.name) != shard.size:
             raise StoreError(
                 f"{shard.path} in {folder.name!r} is gone or changed since it was written, so "
-                "nothing was committed. Was another job writing to the same store?"
+                "nothing was committed. Was another job writing to the same store, or does a "
+                "worker see another folder under this name?"
             )
     folder.write(MANIFEST, manifest.to_bytes())
     # Part files first: left behind, they could be committed again without their shards.
     for number in _finished_parts(folder):
         folder.remove(part_path(number))
+    for name in folder.sizes(JOB):
+        folder.remove(f"{JOB}/{name}")
+    for subfolder in (PARTS, JOB):
+        folder.prune(subfolder)
     for name in present:
         if SHARD_NAME.fullmatch(name) and name not in shards:
             folder.remove(f"{SHARDS}/{name}")

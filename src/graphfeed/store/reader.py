@@ -19,8 +19,9 @@ from graphfeed.io.folder import TEMPORARY, Folder, open_folder
 from graphfeed.io.urls import Url
 from graphfeed.store.commit import PARTS
 from graphfeed.store.decode import decode_sample
+from graphfeed.store.document import reread
 from graphfeed.store.limits import MalformedError
-from graphfeed.store.manifest import MANIFEST, VERSION, read_manifest, reread
+from graphfeed.store.manifest import MANIFEST, VERSION, read_manifest
 from graphfeed.store.shard import SHARDS, Shard, read_index, read_record
 
 _INDEXES_KEPT = 1024
@@ -52,6 +53,10 @@ class SampleStore(EpochDataset):
         self.format = format
         self.num_epochs = len(self._manifest.epochs)
         self.holds_batches = self._manifest.holds_batches
+        self.added_reverses = tuple(
+            (tuple(reverse), tuple(forward))
+            for reverse, forward in self._manifest.source.get("added_reverses", ())
+        )
         self._starts = [
             [0, *itertools.accumulate(shard.samples for shard in epoch)]
             for epoch in self._manifest.epochs

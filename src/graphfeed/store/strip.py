@@ -1,58 +1,72 @@
 """Decides what of a sample is structure, to be stored, and what is features, to be left out."""
 
-from collections.abc import Collection
+import operator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from graphfeed.core.errors import GraphError
+from graphfeed.core.errors import GraphError, SampleError
 from graphfeed.core.marks import is_mark
 from graphfeed.core.names import NID, SAMPLER_FIELDS
 from graphfeed.interop.adapters import adapter_named, adapter_of
 from graphfeed.interop.base import Table
 from graphfeed.interop.roles import Role, map_roles
+from graphfeed.store import limits
+from graphfeed.store.encode import encode_sample
 
 
-class Stripper:
-    """Turns samples into our own graphs without features, and notes what kind they were."""
+class Notes(NamedTuple):
+    """What some samples were like. `|` gives the notes on both sets."""
 
-    def __init__(self, edge_ids: bool, keep: Collection[str]) -> None:
-        self.edge_ids = edge_ids
-        self.keep = keep
-        self.kept: set[str] = set()
-        self.has_blocks = False
-        #: Whether every sample so far held single graphs, which a loader still has to batch.
-        self.single_graphs = True
+    has_blocks: bool = False
+    #: Whether any was other than single graphs, which a loader still has to batch.
+    has_batches: bool = False
+    #: Those of the names to keep that occurred.
+    kept: frozenset[str] = frozenset()
 
-    def __call__(self, sample: Any) -> Any:
+    def __or__(self, other: "Notes") -> "Notes":
+        return Notes(*map(operator.or_, self, other))
+
+
+class Recorder(NamedTuple):
+    """Turns a sample into a record of its structure. It has no state, so threads may share it."""
+
+    edge_ids: bool
+    keep: frozenset[str]
+
+    def __call__(self, sample: Any) -> tuple[bytes, Notes]:
         graphs: list[tuple[Any, Role]] = []
+        kept: set[str] = set()
 
         def strip(value: Any, role: Role, key: Any) -> Any:
             adapter = adapter_of(value)
             if adapter is None:
                 return value
-            graph = adapter.to_native(value, partial(self._keeps, role))
-            self.kept.update(graph.attrs)
+            graph = adapter.to_native(value, partial(self._keeps, kept, role))
+            kept.update(graph.attrs)
             graphs.append((graph, role))
             return graph
 
-        stripped = map_roles(sample, strip)
-        self.has_blocks |= any(graph.is_block for graph, _ in graphs)
-        self.single_graphs &= bool(graphs) and not any(
+        try:
+            record = encode_sample(map_roles(sample, strip))
+        except RecursionError:
+            raise SampleError(f"a sample may be nested at most {limits.NESTING} deep") from None
+        has_batches = not graphs or any(
             graph.is_block
             or graph.batch_counts
             or adapter_named("native").is_sampled(graph)
             or role is Role.PAIRS
             for graph, role in graphs
         )
-        return stripped
+        has_blocks = any(graph.is_block for graph, _ in graphs)
+        return record, Notes(has_blocks, has_batches, self.keep & kept)
 
-    def _keeps(self, role: Role, table: Table, name: str) -> bool:
+    def _keeps(self, kept: set[str], role: Role, table: Table, name: str) -> bool:
         if name == NID:
             # The ids of seed pairs are few, and their labels are joined by them.
             return self.edge_ids or table.part != "edge" or role is Role.PAIRS
         column = table.columns[name]
         if name in self.keep:
-            self.kept.add(name)
+            kept.add(name)
             return True
         if is_mark(column):
             return column.id_ is not None

@@ -1,28 +1,29 @@
-"""Writing samples to a store."""
+"""Writing a store one sample at a time."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Any
 
-from torch.utils.data import DataLoader
-
 from graphfeed.core.arguments import name_list, whole_number
-from graphfeed.core.datasets import check_dataset, each_sample, epoch_of, has_epochs
-from graphfeed.core.errors import GraphfeedWarning, SampleError, StoreError
+from graphfeed.core.errors import GraphfeedWarning, StoreError
 from graphfeed.core.names import listing
-from graphfeed.interop.adapters import adapter_of
 from graphfeed.io.folder import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.store import limits
 from graphfeed.store.commit import check_writable, commit, finish_part, part_path
-from graphfeed.store.encode import encode_sample
 from graphfeed.store.manifest import Manifest
 from graphfeed.store.shard import Shard, ShardWriter
-from graphfeed.store.strip import Stripper
+from graphfeed.store.strip import Notes, Recorder
 
 SHARD_BYTES = 64 << 20
 MOST_SAMPLES_BY_DEFAULT = 4096
+
+
+def samples_that_fit(record: bytes) -> int:
+    """Samples per shard: a power of two, so that it rarely depends on one record's exact size."""
+    fitting = min(max(1, SHARD_BYTES // len(record)), MOST_SAMPLES_BY_DEFAULT)
+    return 1 << fitting.bit_length() - 1
 
 
 class SampleWriter:
@@ -55,7 +56,8 @@ class SampleWriter:
         if isinstance(keep, Mapping):
             raise TypeError("keep is a list of feature names, which applies to all types")
         self._samples_per_shard = samples_per_shard
-        self._strip = Stripper(bool(edge_ids), frozenset(name_list(keep, "keep")))
+        self._recorder = Recorder(bool(edge_ids), frozenset(name_list(keep, "keep")))
+        self._notes = Notes()
         self._overwrite = bool(overwrite)
         self._folder = open_folder(url, storage_options)
         self._epochs: list[list[Shard]] = [[]]
@@ -71,14 +73,10 @@ class SampleWriter:
     def write(self, sample: Any) -> None:
         """Add a sample to the current epoch. One that is refused leaves the writer usable."""
         self._check_open()
-        try:
-            record = encode_sample(self._strip(sample))
-        except RecursionError:
-            raise SampleError(f"a sample may be nested at most {limits.NESTING} deep") from None
+        record, notes = self._recorder(sample)
+        self._notes |= notes
         if self._samples_per_shard is None:
-            # A power of two, so that the cuts rarely depend on the first sample's exact size.
-            fitting = min(max(1, SHARD_BYTES // len(record)), MOST_SAMPLES_BY_DEFAULT)
-            self._samples_per_shard = 1 << fitting.bit_length() - 1
+            self._samples_per_shard = samples_that_fit(record)
         try:
             if self._shard is None:
                 self._shard = ShardWriter(self._folder)
@@ -101,13 +99,13 @@ class SampleWriter:
             return
         self._check_open()
         self._cut()
-        strip = self._strip
+        recorder, notes = self._recorder, self._notes
         manifest = Manifest(
             epochs=self._epochs,
-            edge_ids=strip.edge_ids,
-            keep=sorted(strip.keep),
-            has_blocks=strip.has_blocks,
-            holds_batches=self._holds_batches or not strip.single_graphs,
+            edge_ids=recorder.edge_ids,
+            keep=sorted(recorder.keep),
+            has_blocks=notes.has_blocks,
+            holds_batches=self._holds_batches or notes.has_batches,
             source=self._source,
         )
         self._state = "abandoned after an error"  # unless the next step succeeds
@@ -116,7 +114,7 @@ class SampleWriter:
         else:
             finish_part(self._folder, self._part, manifest, self._overwrite)
         self._state = "closed"
-        if manifest.shards and (unseen := sorted(set(strip.keep) - strip.kept)):
+        if manifest.shards and (unseen := sorted(recorder.keep - notes.kept)):
             message = f"keep names {listing(unseen)}, which no graph in the samples has"
             warnings.warn(message, GraphfeedWarning, stacklevel=2)
 
@@ -132,9 +130,7 @@ class SampleWriter:
     ) -> None:
         if error is not None:
             self.abort()
-        elif (
-            self._state != "aborted"
-        ):  # a writer that failed says so here; one told to stop does not
+        elif self._state != "aborted":  # one that failed says so here
             self.close()
 
     def _stop(self, state: str) -> None:
@@ -155,66 +151,3 @@ class SampleWriter:
                 self._stop("abandoned after an error")
                 raise
             self._shard = None
-
-
-def write_samples(
-    url: Url,
-    samples: Any,
-    *,
-    epochs: int = 1,
-    edge_ids: bool = True,
-    keep: Iterable[str] = (),
-    overwrite: bool = False,
-    samples_per_shard: int | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-) -> None:
-    """Store the structure of `samples`: `gf.sample(...)`, a DGL or PyG loader, or any dataset.
-
-    It is read once for each of `epochs`. Graphs lose their features, except those named in `keep`,
-    and with `edge_ids=False` the ids of their edges too, which about halves the store.
-
-        gf.write_samples("samples/train", batches, epochs=3)
-    """
-    epochs = whole_number(epochs, "epochs", 1)
-    if adapter_of(samples):
-        raise TypeError("write_samples needs a dataset of samples, but got one graph")
-    check_dataset(samples, "write_samples")
-    if epochs > 1 and isinstance(samples, Iterator):
-        raise ValueError(
-            f"epochs={epochs} needs samples that can be read again, but an iterator runs only once"
-        )
-    with SampleWriter(
-        url,
-        edge_ids=edge_ids,
-        keep=keep,
-        overwrite=overwrite,
-        samples_per_shard=samples_per_shard,
-        storage_options=storage_options,
-    ) as writer:
-        writer._source = _origin(samples)
-        writer._holds_batches = isinstance(samples, DataLoader) or bool(
-            getattr(samples, "holds_batches", False)
-        )
-        for epoch in range(epochs):
-            if epoch:
-                writer.next_epoch()
-            count = 0
-            for count, sample in enumerate(each_sample(epoch_of(samples, epoch)), 1):  # noqa: B007
-                writer.write(sample)
-            if epoch and not count and writer._epochs[0] and not has_epochs(samples):
-                raise StoreError(f"the samples were empty when read again for epoch {epoch}")
-
-
-def _origin(samples: Any) -> dict[str, Any]:
-    """What can be told about the graph and the sampler behind `samples`."""
-    if has_epochs(samples) and callable(getattr(samples, "metadata", None)):
-        known = samples.metadata()
-        return {key: known[key] for key in ("num_nodes", "sampling") if known.get(key)}
-    if isinstance(samples, DataLoader):
-        for graph in (getattr(samples, "graph", None), getattr(samples, "data", None)):
-            if adapter := adapter_of(graph):
-                tables = adapter.tables(graph)
-                # Samples of a PyG graph that has an n_id of its own carry those ids instead.
-                if graph is getattr(samples, "graph", None) or all(t.ids is None for t in tables):
-                    return {"num_nodes": {t.type: t.rows for t in tables if t.part == "node"}}
-    return {}

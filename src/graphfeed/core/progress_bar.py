@@ -1,0 +1,24 @@
+"""A progress bar on standard error."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def progress_bar(
+    label: str, total: int | None, show: bool | None
+) -> Iterator[Callable[[int], None]]:
+    """Yields the function that advances it. `show=None` means only in a terminal or notebook."""
+    if show is None:
+        show = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    if not show:
+        yield lambda steps: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)

@@ -1,0 +1,58 @@
+"""Users' masks, times, weights and labels, as checked arrays."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphfeed.core.errors import GraphError, IdError
+from graphfeed.core.ids import Array, as_id_vector, first_outside
+
+
+def ids_or_mask(given: Any, count: int, what: str, noun: str) -> Array:
+    """A fresh int64 vector of ids below `count`. `noun` is what they number."""
+    if isinstance(given, list | tuple):
+        given = np.asarray(given)
+    if getattr(given, "dtype", None) in (torch.bool, np.dtype(bool)):
+        mask = as_numbers(given, what)
+        if mask.shape != (count,):
+            raise IdError(
+                f"{what} are a mask of shape {mask.shape}, but there are {count:,} {noun}"
+            )
+        return np.flatnonzero(mask)
+    return ids_below(as_id_vector(given, what), count, what, noun)
+
+
+def ids_below(ids: Array, count: int, what: str, noun: str = "nodes") -> Array:
+    ids = ids.astype(np.int64, order="C")  # the copy is what is checked, so it cannot change later
+    if (bad := first_outside(ids, count)) is not None:
+        reason = "ids cannot be negative" if bad < 0 else f"there are only {count:,} {noun}"
+        raise IdError(f"{what} include {bad:,}, but {reason}")
+    return ids
+
+
+def as_numbers(given: Any, what: str) -> Array:
+    """An array of real numbers, without a copy where it is one. Dates become nanoseconds."""
+    if isinstance(given, torch.Tensor):
+        given = (given.float() if given.dtype == torch.bfloat16 else given).numpy(force=True)
+    values = np.asarray(given)
+    if values.dtype.kind == "M":
+        exact = values.astype("M8[ns]")
+        if (exact.astype(values.dtype) != values).any():  # NaT differs from itself
+            raise GraphError(f"{what} include NaT, or a date outside the years 1678 to 2262")
+        return exact.view(np.int64)
+    if values.dtype.kind not in "biuf" or values.itemsize > 8:
+        raise GraphError(f"{what} must be numbers, but have dtype {values.dtype}")
+    if values.dtype.kind == "u" and values.itemsize > 1:  # PyTorch can do little with these
+        if values.size and int(values.max()) >= 1 << 63:
+            raise GraphError(f"{what} must be below 2**63, but include {int(values.max()):,}")
+        return values.astype(np.int64)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def one_each(given: Any, count: int, what: str) -> Array:
+    """A vector of `count` numbers, from that or from a column."""
+    values = as_numbers(given, what)
+    if values.shape not in ((count,), (count, 1)):
+        raise GraphError(f"{what} must be {count:,} numbers, but have shape {values.shape}")
+    return values.reshape(count)

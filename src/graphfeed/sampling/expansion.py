@@ -1,0 +1,157 @@
+"""One sample as it grows outward from its roots. Every sampler is built on this."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfeed.core.ids import Array
+from graphfeed.core.names import EdgeType
+from graphfeed.core.pool import copy_array, empty_array
+from graphfeed.core.random import derive
+from graphfeed.sampling import picks
+from graphfeed.sampling.exclusion import Excluded, Targets, find_excluded
+from graphfeed.sampling.neighborhoods import Neighborhoods, neighborhoods
+from graphfeed.sampling.numbering import Numbering
+from graphfeed.sampling.relation import unsigned
+from graphfeed.sampling.topology import Topology
+
+NONE: Array = np.empty(0, np.int64)
+_NO_SKIPS: Array = np.empty((0, 2), np.int64)
+
+
+class Rules(NamedTuple):
+    replace: bool = False
+    weights: str | None = None
+    time: str | None = None
+    strategy: str = "uniform"
+    disjoint: bool = False
+
+
+class Roots(NamedTuple):
+    """Where a sample starts, by node type. The last two matter only if it is disjoint."""
+
+    nodes: dict[str, Array]
+    #: What the `batch` vector says of each root's tree.
+    groups: dict[str, Array]
+    times: dict[str, Array]
+
+
+class Drawn(NamedTuple):
+    """Edges of one type, by destination, in local numbers."""
+
+    pairs: Array
+    offsets: Array
+    ids: Array
+
+
+class Expansion:
+    """In a disjoint sample, a node's key is `tree * num_nodes + node`. Otherwise it is the node."""
+
+    def __init__(
+        self, graph: Topology, rules: Rules, roots: Roots, targets: dict[EdgeType, list[Targets]]
+    ) -> None:
+        self._graph, self._rules, self._targets = graph, rules, targets
+        self._around = neighborhoods(graph, rules.weights, rules.time)
+        self._excluded = {t: find_excluded(self._around[t].relation, targets[t]) for t in targets}
+        self._numberings = {}
+        keys, trees = dict(roots.nodes), 1
+        if rules.disjoint:
+            self._groups = np.concatenate([NONE, *roots.groups.values()])
+            self._times = [roots.times[ntype] for ntype in roots.nodes if rules.time]
+            trees = 0
+            for ntype, nodes in roots.nodes.items():
+                keys[ntype] = (trees + np.arange(len(nodes))) * graph.counts[ntype] + nodes
+                trees += len(nodes)
+            if trees * max(graph.counts.values()) >= 1 << 63:
+                raise ValueError(f"{trees:,} disjoint trees are too many for a graph of this size")
+        for ntype, count in graph.counts.items():
+            self._numberings[ntype] = Numbering(count * trees, keys.get(ntype, NONE).copy())
+
+    def counts(self) -> dict[str, int]:
+        return {ntype: len(numbering.keys) for ntype, numbering in self._numberings.items()}
+
+    def nodes(self, ntype: str, start: int = 0) -> Array:
+        keys = self._numberings[ntype].keys[start:]
+        return keys % max(1, self._graph.counts[ntype]) if self._rules.disjoint else keys
+
+    def batch_vector(self, ntype: str) -> Array:
+        return self._groups[self._trees(ntype, 0)]
+
+    def _trees(self, ntype: str, start: int) -> Array:
+        return self._numberings[ntype].keys[start:] // max(1, self._graph.counts[ntype])
+
+    def grow(
+        self, fanouts: dict[EdgeType, int], key: int, starts: dict[str, int] | None = None
+    ) -> dict[EdgeType, Drawn]:
+        """Draw in-edges for each type's nodes from `starts` on, and number their sources."""
+        drawn = {
+            etype: self._draw(
+                etype, starts[etype[2]] if starts else 0, fanouts[etype], derive(key, n)
+            )
+            for n, etype in enumerate(self._around)
+        }
+        for ntype, numbering in self._numberings.items():
+            numbering.add([each.pairs[0] for etype, each in drawn.items() if etype[0] == ntype])
+        return drawn
+
+    def induce(self) -> dict[EdgeType, Drawn]:
+        """Every edge among the nodes so far, whatever its weight."""
+        drawn = {}
+        for etype, relation in self._graph.relations.items():
+            nodes = self.nodes(etype[2])
+            found = self._numberings[etype[0]].edges_into(relation, nodes)
+            if etype in self._targets:
+                excluded = find_excluded(relation, self._targets[etype]).entries
+                found = found[:, ~np.isin(found[2], excluded)]
+            offsets = np.searchsorted(found[1], np.arange(len(nodes) + 1))
+            ids = unsigned(relation.signed_ids[found[2]]).astype(np.int64)
+            drawn[etype] = Drawn(copy_array(found[:2]), offsets, ids)
+        return drawn
+
+    def _draw(self, etype: EdgeType, start: int, fanout: int, key: int) -> Drawn:
+        around, rules, nodes = self._around[etype], self._rules, self.nodes(etype[2], start)
+        spans = empty_array((len(nodes), 2), np.int64)
+        picks.find_spans(around.relation.starts, nodes, spans)
+        trees = self._trees(etype[2], start) if rules.disjoint else NONE
+        if rules.time and around.times is not None:
+            cutoffs = np.concatenate([around.cutoffs(each, rules.time) for each in self._times])
+            picks.keep_earlier(around.times, cutoffs[trees], spans)
+        offsets, chosen = choose(
+            around, rules, nodes, spans, self._excluded.get(etype), fanout, key
+        )
+        pairs = empty_array((2, len(chosen)), np.int64)
+        picks.name_owners(offsets, start, pairs[1])
+        picks.look_up(around.relation.sources, around.relation.signed_ids, chosen, pairs[0])
+        if rules.disjoint:
+            pairs[0] += np.repeat(trees * self._graph.counts[etype[0]], np.diff(offsets))
+        return Drawn(pairs, offsets, chosen)
+
+
+def choose(
+    around: Neighborhoods,
+    rules: Rules,
+    nodes: Array,
+    spans: Array,
+    excluded: Excluded | None,
+    fanout: int,
+    key: int,
+) -> tuple[Array, Array]:
+    """Where each node's choices start, and the chosen entries."""
+    replace, stream = rules.replace and fanout >= 0, np.uint64(key)
+    entries, skips = NONE, _NO_SKIPS
+    if excluded is not None:
+        entries, skips = excluded.entries, empty_array(spans.shape, np.int64)
+        picks.set_aside(entries, nodes, excluded.touched, spans, skips)
+    offsets = empty_array((len(nodes) + 1,), np.int64)
+    picks.count_picks(spans, fanout, replace, offsets)
+    chosen = empty_array((int(offsets[-1]),), np.int64)
+    if around.weights is not None and around.sums is not None:
+        weights, sums = around.weights, around.sums
+        picks.pick_weighted(spans, offsets, weights, sums, entries, skips, replace, stream, chosen)
+    elif rules.strategy == "last" and around.times is not None:
+        picks.pick_last(spans, offsets, chosen)
+    else:
+        picks.pick_uniform(spans, offsets, replace, stream, chosen)
+    if excluded is not None:
+        picks.step_over(entries, skips, offsets, chosen)
+    return offsets, chosen

@@ -1,0 +1,95 @@
+"""Hop-wise neighbour sampling into one graph, as in PyG."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphfeed.core.graph import Graph
+from graphfeed.core.names import EdgeType
+from graphfeed.core.pool import empty_array
+from graphfeed.core.random import derive
+from graphfeed.sampling.base import (
+    Fanouts,
+    LayeredSampler,
+    as_attr,
+    graph_of,
+    node_frames,
+    roots_of,
+    seed_fields,
+)
+from graphfeed.sampling.exclusion import Targets
+from graphfeed.sampling.expansion import Drawn, Expansion, Roots, Rules
+from graphfeed.sampling.seeds import Columns, count_of
+from graphfeed.sampling.topology import Topology
+
+
+class HopSampler(LayeredSampler):
+    """Draws in-neighbours once for each node, when it is first reached, as PyG's loaders do.
+
+    `num_neighbors` has one entry per hop, and the first is the seeds'; it may also be a dict of
+    such lists by edge type. The other arguments are `NeighborSampler`'s.
+
+    A sample is one graph whose nodes and edges are in hop order, the seeds first. Its `attrs`, or
+    with `format="pyg"` its attributes, are `num_sampled_nodes` and `num_sampled_edges` (lists, by
+    hop), `batch_size` (the number of seeds) and `input_id` (their positions among all the seeds).
+
+        gf.sample(graph, train_ids, gf.HopSampler([10, 5]), batch_size=512, format="pyg")
+    """
+
+    _fanouts_name = "num_neighbors"
+
+    def __init__(
+        self,
+        num_neighbors: Fanouts | Mapping[Any, Sequence[int]],
+        *,
+        replace: bool = False,
+        weights: str | None = None,
+        time: str | None = None,
+        strategy: str = "uniform",
+        disjoint: bool = False,
+    ) -> None:
+        if isinstance(num_neighbors, Mapping):
+            try:
+                hops = list(zip(*num_neighbors.values(), strict=True))
+            except (TypeError, ValueError):
+                raise ValueError("num_neighbors needs an equally long list for each type") from None
+            num_neighbors = [dict(zip(num_neighbors, hop, strict=True)) for hop in hops]
+        super().__init__(num_neighbors, Rules(replace, weights, time, strategy, disjoint))
+
+    def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
+        sample = self.around(graph, roots_of(seeds), {}, key)
+        fields = seed_fields(seeds)
+        fields["batch_size"] = {ntype: count_of(columns) for ntype, columns in seeds.items()}
+        sample.attrs.update({name: as_attr(by_type) for name, by_type in fields.items()})
+        return sample
+
+    def around(
+        self, graph: Topology, roots: Roots, targets: dict[EdgeType, list[Targets]], key: int
+    ) -> Graph:
+        expansion = Expansion(graph, self.rules, roots, targets)
+        hops, totals = [], [dict.fromkeys(graph.counts, 0), expansion.counts()]
+        for depth, fanouts in enumerate(self.layers(graph)):
+            hops.append(expansion.grow(fanouts, derive(key, depth), totals[-2]))
+            totals.append(expansion.counts())
+        drawn = {t: _chain([hop[t] for hop in hops], totals[-1][t[2]]) for t in graph.relations}
+        sample = graph_of(node_frames(expansion, self.disjoint), drawn)
+        nodes = {t: np.diff([total[t] for total in totals]).tolist() for t in graph.counts}
+        edges = {etype: [len(hop[etype].ids) for hop in hops] for etype in graph.relations}
+        sample.attrs = {"num_sampled_nodes": as_attr(nodes), "num_sampled_edges": as_attr(edges)}
+        return sample
+
+
+def _chain(hops: list[Drawn], num_dst: int) -> Drawn:
+    """Each hop's destinations follow those of the hop before, so the whole stays sorted."""
+    total = sum(len(hop.ids) for hop in hops)
+    whole = Drawn(
+        *(empty_array(shape, np.int64) for shape in ((2, total), (num_dst + 1,), (total,)))
+    )
+    edge = node = 0
+    for pairs, offsets, ids in hops:
+        whole.pairs[:, edge : edge + len(ids)], whole.ids[edge : edge + len(ids)] = pairs, ids
+        np.add(offsets, edge, out=whole.offsets[node : node + len(offsets)])
+        edge, node = edge + len(ids), node + len(offsets) - 1
+    whole.offsets[node:] = total
+    return whole

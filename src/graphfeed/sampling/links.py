@@ -1,0 +1,217 @@
+"""Sampling around edges and pairs of nodes, for link prediction and edge classification."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphfeed.core.arguments import one_of
+from graphfeed.core.edges import Edges
+from graphfeed.core.frames import Frame
+from graphfeed.core.graph import Graph
+from graphfeed.core.ids import Array
+from graphfeed.core.names import EID, NID, EdgeType
+from graphfeed.core.random import derive
+from graphfeed.sampling.base import LayeredSampler, Sampler, as_attr, as_nodes, frame_of, ids_of
+from graphfeed.sampling.exclusion import Targets, reverse_types
+from graphfeed.sampling.expansion import NONE, Roots
+from graphfeed.sampling.hops import HopSampler
+from graphfeed.sampling.negatives import Negatives
+from graphfeed.sampling.seeds import Columns, SeedTable, count_of, link_seeds
+from graphfeed.sampling.topology import Topology
+
+_NEGATIVES, _NEIGHBORS = 0, 1  # the two streams that a batch draws from
+_ENDS = {"src": 0, "neg_src": 0, "dst": 2, "neg_dst": 2}  # each column's place in an edge type
+
+
+class LinkSampler(Sampler):
+    """Runs `sampler` from both ends of each seed edge or pair, and of its negatives.
+
+    `negatives` is a count or a `Negatives`; those given in `Seeds` take their place. With
+    `exclude="self"` no layer holds the batch's seed edges, and with `"reverse"` not their reverses
+    either. `reverse_etypes` says which edge type reverses which.
+
+    Over a `NeighborSampler`, a sample is `(input_nodes, pair_graph, [neg_pair_graph,] blocks)`, and
+    the nodes of both pair graphs are the last block's destinations. Over a `HopSampler`, it is one
+    graph with the fields of PyG's `LinkNeighborLoader`.
+
+        sampler = gf.LinkSampler(gf.NeighborSampler([10, 10]), negatives=5, exclude="reverse")
+        batches = gf.sample(graph, gf.Seeds(edges=train_edge_ids), sampler, batch_size=512)
+    """
+
+    def __init__(
+        self,
+        sampler: LayeredSampler,
+        negatives: int | Negatives = 0,
+        exclude: str | None = None,
+        reverse_etypes: Mapping[Any, Any] | None = None,
+    ) -> None:
+        if not isinstance(sampler, LayeredSampler):
+            raise TypeError(
+                "LinkSampler needs graphfeed's NeighborSampler, HopSampler or ShaDowKHopSampler, "
+                f"but got {type(sampler).__qualname__} from {type(sampler).__module__}"
+            )
+        one_of(exclude, "exclude", (None, "self", "reverse"))
+        if reverse_etypes and exclude != "reverse":
+            raise ValueError("reverse_etypes has no effect without exclude='reverse'")
+        self.sampler = sampler
+        self.negatives = negatives if isinstance(negatives, Negatives) else Negatives(negatives)
+        self.exclude = exclude
+        self.reverse_etypes = dict(reverse_etypes or {})
+        self.gives_blocks = sampler.gives_blocks
+
+    def __repr__(self) -> str:
+        reverses = f", reverse_etypes={self.reverse_etypes}" if self.reverse_etypes else ""
+        return f"LinkSampler({self.sampler}, {self.negatives}, exclude={self.exclude!r}{reverses})"
+
+    @property
+    def _triplets(self) -> bool:
+        return self.negatives.layout == "triplet" and isinstance(self.sampler, HopSampler)
+
+    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
+        self.sampler.check(graph)
+        table = link_seeds(graph, seeds, self.sampler.rules.time)
+        self._targets(graph, table.take(NONE))
+        for columns in table.columns.values() if self._triplets else ():
+            if len(table.columns) > 1 or "neg_src" in columns:
+                raise ValueError(
+                    "triplets need seeds of one type, whose negatives are destinations"
+                )
+            if not self.negatives.k and "neg_dst" not in columns:
+                raise ValueError("triplets need negatives, drawn or given")
+        return table
+
+    def sample(self, graph: Topology, seeds: Columns, key: int) -> Any:
+        seeds = {etype: dict(columns) for etype, columns in seeds.items()}
+        for number, (etype, columns) in enumerate(seeds.items()):
+            if "neg_dst" not in columns:
+                counts = graph.counts[etype[0]], graph.counts[etype[2]]
+                stream = derive(key, _NEGATIVES, number)
+                columns |= self.negatives.draw(count_of(columns), *counts, stream)
+        roots, local = _roots(seeds, self.sampler.disjoint)
+        sample = self.sampler.around(
+            graph, roots, self._targets(graph, seeds), derive(key, _NEIGHBORS)
+        )
+        if isinstance(self.sampler, HopSampler):
+            for name, by_type in (_triplet if self._triplets else _binary)(seeds, local).items():
+                sample.attrs[name] = as_attr({t: torch.from_numpy(v) for t, v in by_type.items()})
+            return sample
+        inputs = sample[0].frames["src"] if self.gives_blocks else sample.frames["node"]
+        return as_nodes(graph, ids_of(inputs)), *_pair_graphs(graph, seeds, roots, local), sample
+
+    def _targets(self, graph: Topology, seeds: Columns) -> dict[EdgeType, list[Targets]]:
+        targets: dict[EdgeType, list[Targets]] = {}
+        for etype, columns in seeds.items() if self.exclude else ():
+            # Reverses are found by their ends, since their ids may be in any order.
+            by_id = self.exclude == "self" and "id" in columns
+            own = Targets(columns["dst"], columns["id" if by_id else "src"], by_id)
+            targets.setdefault(etype, []).append(own)
+            if self.exclude == "reverse":
+                for other in reverse_types(graph, etype, self.reverse_etypes):
+                    targets.setdefault(other, []).append(
+                        Targets(columns["src"], columns["dst"], False)
+                    )
+        return targets
+
+
+def _roots(seeds: Columns, disjoint: bool) -> tuple[Roots, Columns]:
+    """The nodes to start from, and each end's number among them, in the shape of its column."""
+    pieces: dict[str, list[tuple[Any, str, Array, Array]]] = {}
+    first = 0
+    for etype, columns in seeds.items():
+        for name in (name for name in _ENDS if name in columns):
+            width = columns[name].shape[1] if columns[name].ndim == 2 else 1
+            rows = np.repeat(np.arange(count_of(columns)), width)
+            pieces.setdefault(etype[_ENDS[name]], []).append((etype, name, rows, first + rows))
+        first += count_of(columns)
+    roots, local = Roots({}, {}, {}), {etype: dict[str, Array]() for etype in seeds}
+    for ntype, each in pieces.items():
+        nodes = np.concatenate([seeds[etype][name].reshape(-1) for etype, name, _, _ in each])
+        if disjoint:
+            roots.nodes[ntype], numbers = nodes, np.arange(len(nodes))
+            roots.groups[ntype] = np.concatenate([groups for *_, groups in each])
+            if times := [seeds[t]["time"][rows] for t, _, rows, _ in each if "time" in seeds[t]]:
+                roots.times[ntype] = np.concatenate(times)
+        else:
+            roots.nodes[ntype], numbers = np.unique(nodes, return_inverse=True)
+        for etype, name, rows, _ in each:
+            local[etype][name] = numbers[: len(rows)].reshape(seeds[etype][name].shape)
+            numbers = numbers[len(rows) :]
+    return roots, local
+
+
+def _negative_pairs(local: dict[str, Array]) -> Array:
+    """2 x (N * k): the first positive's negatives, then the second's, and so on."""
+    dst = local["neg_dst"]
+    src = local["neg_src"] if "neg_src" in local else np.repeat(local["src"], dst.shape[1])
+    return np.stack([src.reshape(-1), dst.reshape(-1)])
+
+
+def _pair_graphs(graph: Topology, seeds: Columns, roots: Roots, local: Columns) -> list[Graph]:
+    def assemble(pairs: dict[EdgeType, tuple[Array, dict[str, Array]]]) -> Graph:
+        none = (
+            np.empty((2, 0), np.int64),
+            {k: v[:0] for k, v in next(iter(pairs.values()))[1].items()},
+        )
+        nodes = {t: frame_of(**{NID: roots.nodes.get(t, NONE)}) for t in graph.counts}
+        whole = Graph.unchecked({}, {"node": nodes, "edge": {}})
+        for etype in graph.relations:
+            index, columns = pairs.get(etype, none)
+            whole.adjacency[etype] = Edges(torch.from_numpy(index))
+            tensors = {name: torch.from_numpy(values) for name, values in columns.items()}
+            whole.frames["edge"][etype] = Frame(index.shape[1], tensors)
+        return whole
+
+    positive, negative = {}, {}
+    for etype, columns in seeds.items():
+        fields = {EID: columns.get("id", columns["position"]), "input_id": columns["position"]}
+        names = {"label": "edge_label", "time": "edge_label_time"}
+        fields |= {field: columns[name] for name, field in names.items() if name in columns}
+        positive[etype] = np.stack([local[etype]["src"], local[etype]["dst"]]), fields
+        if "neg_dst" in columns:
+            k = columns["neg_dst"].shape[1]
+            times = {"edge_label_time": columns["time"].repeat(k)} if "time" in columns else {}
+            negative[etype] = _negative_pairs(local[etype]), times
+    return [assemble(pairs) for pairs in (positive, negative) if pairs]
+
+
+def _common_fields(seeds: Columns) -> dict[str, dict[Any, Array]]:
+    names = {"position": "input_id", "id": "edge_label_id", "label": "edge_label"}
+    return {
+        field: {etype: columns[name] for etype, columns in seeds.items()}
+        for name, field in names.items()
+        if all(name in columns for columns in seeds.values())
+    }
+
+
+def _binary(seeds: Columns, local: Columns) -> dict[str, dict[Any, Array]]:
+    fields = _common_fields(seeds)
+    for etype, columns in seeds.items():
+        index, k = np.stack([local[etype]["src"], local[etype]["dst"]]), 0
+        if "neg_dst" in columns:
+            index, k = (
+                np.hstack([index, _negative_pairs(local[etype])]),
+                columns["neg_dst"].shape[1],
+            )
+            labels = columns.get("label", np.ones(count_of(columns), np.float32))
+            zeros = np.zeros((len(labels) * k, *labels.shape[1:]), labels.dtype)
+            fields.setdefault("edge_label", {})[etype] = np.concatenate([labels, zeros])
+        fields.setdefault("edge_label_index", {})[etype] = index
+        if "time" in columns:
+            times = np.concatenate([columns["time"], columns["time"].repeat(k)])
+            fields.setdefault("edge_label_time", {})[etype] = times
+    return fields
+
+
+def _triplet(seeds: Columns, local: Columns) -> dict[str, dict[Any, Array]]:
+    [(etype, columns)], ends = seeds.items(), next(iter(local.values()))
+    negatives = ends["neg_dst"]
+    fields = _common_fields(seeds) | {
+        "src_index": {etype[0]: ends["src"]},
+        "dst_pos_index": {etype[2]: ends["dst"]},
+        "dst_neg_index": {etype[2]: negatives[:, 0] if negatives.shape[1] == 1 else negatives},
+    }
+    if "time" in columns:
+        fields["seed_time"] = dict.fromkeys(etype[::2], columns["time"])
+    return fields

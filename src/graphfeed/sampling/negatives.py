@@ -1,0 +1,40 @@
+"""Negative pairs for link prediction."""
+
+from dataclasses import dataclass
+
+from graphfeed.core.arguments import one_of, whole_number
+from graphfeed.core.ids import Array
+from graphfeed.core.random import derive, integers
+
+MOST_NEGATIVES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Negatives:
+    """`k` negative pairs for each positive, whose ends are drawn uniformly from all the nodes.
+
+    `corrupt="dst"` keeps the positive's source, and `"both"` draws that too. `layout` picks the
+    fields of a `HopSampler`'s batch: `"binary"` has `edge_label_index` and `edge_label`, and
+    `"triplet"` has `src_index`, `dst_pos_index` and `dst_neg_index`.
+    """
+
+    k: int
+    corrupt: str = "dst"
+    layout: str = "binary"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "k", whole_number(self.k, "the number of negatives"))
+        if self.k > MOST_NEGATIVES:
+            raise ValueError(f"a positive may have at most {MOST_NEGATIVES:,} negatives")
+        one_of(self.corrupt, "corrupt", ("dst", "both"))
+        one_of(self.layout, "layout", ("binary", "triplet"))
+        if self.layout == "triplet" and self.corrupt == "both":
+            raise ValueError("a triplet has one source, so layout='triplet' needs corrupt='dst'")
+
+    def draw(self, positives: int, num_src: int, num_dst: int, key: int) -> dict[str, Array]:
+        """Columns with a row per positive. No edge affects them, so no split can leak in."""
+        ends = {"neg_dst": num_dst} | ({"neg_src": num_src} if self.corrupt == "both" else {})
+        return {
+            name: integers(positives * self.k, max(1, count), derive(key, n)).reshape(-1, self.k)
+            for n, (name, count) in enumerate(ends.items() if self.k else ())
+        }

@@ -1,0 +1,104 @@
+"""A relation arranged for drawing by weight or by time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfeed.core.errors import GraphError
+from graphfeed.core.ids import Array
+from graphfeed.core.kernel import kernel
+from graphfeed.core.names import EdgeType, listing, of_type
+from graphfeed.sampling.relation import Relation, unsigned
+from graphfeed.sampling.topology import Topology
+
+HEAVIEST = 1e200  # so that no sum of weights overflows
+
+
+class Neighborhoods(NamedTuple):
+    """With `times`, each node's edges are oldest first. With `weights`, none of them weighs 0."""
+
+    relation: Relation
+    times: Array | None
+    weights: Array | None
+    #: Running sums of `weights`, starting again at each node.
+    sums: Array | None
+
+    def cutoffs(self, times: Array, name: str) -> Array:
+        """Seeds' times in the type of the edges', such that `edge < seed` keeps its meaning."""
+        dtype = self.relation.edata[name].dtype
+        if dtype.kind == "f":
+            # Rounded as the edges' times were, or an edge could seem earlier than itself.
+            with np.errstate(over="ignore"):
+                return times.astype(dtype).astype(np.float64)
+        if times.dtype.kind == "f":
+            times = np.clip(np.ceil(times.astype(np.float64)), -(2.0**63), 2.0**63 - 1024)
+        return times.astype(np.int64)
+
+
+def neighborhoods(
+    graph: Topology, weights: str | None, time: str | None
+) -> dict[EdgeType, Neighborhoods]:
+    """An edge type without the named edata is drawn from uniformly, or at any time."""
+
+    def make() -> dict[EdgeType, Neighborhoods]:
+        names = sorted({name for relation in graph.relations.values() for name in relation.edata})
+        for argument, name in (("weights", weights), ("time", time)):
+            if name is not None and name not in names:
+                raise GraphError(
+                    f"{argument}={name!r} is not among the topology's edata, which are "
+                    f"{listing(names)}. Pass it as edata= when you build the topology."
+                )
+        return {t: _arrange(t, relation, weights, time) for t, relation in graph.relations.items()}
+
+    return graph.derived(("neighborhoods", weights, time), make)
+
+
+def _arrange(
+    etype: EdgeType, whole: Relation, weight: str | None, time: str | None
+) -> Neighborhoods:
+    relation = whole._replace(edata={k: v for k, v in whole.edata.items() if k in (weight, time)})
+
+    def refuse(name: str, good: Array, rule: str) -> None:
+        if not good.all():
+            at = int(good.argmin())
+            raise GraphError(
+                f"edge {int(unsigned(relation.signed_ids[at]))}{of_type(etype)} has "
+                f"{relation.edata[name][at]} as its {name!r}, but {rule}"
+            )
+
+    if time in relation.edata:
+        refuse(time, ~np.isnan(relation.edata[time]), "a time must be a number")
+        if not _is_ascending(relation.indptr, relation.edata[time]):
+            order = np.lexsort((relation.edata[time], relation.destinations()))
+            edata = {name: values[order] for name, values in relation.edata.items()}
+            relation = relation._replace(entries=relation.entries[order], edata=edata)
+    weights = sums = times = None
+    if weight in relation.edata:
+        weights = relation.edata[weight].astype(np.float64)
+        refuse(weight, (weights >= 0) & (weights <= HEAVIEST), f"weights are from 0 to {HEAVIEST}")
+        if not weights.all():
+            relation, weights = relation.select(weights > 0), weights[weights > 0]
+        sums = np.empty_like(weights)
+        _running_sums(relation.starts, weights, sums)
+    if time in relation.edata:
+        given = relation.edata[time]
+        times = np.require(given, np.float64 if given.dtype.kind == "f" else np.int64).view()
+        times.flags.writeable = False
+    return Neighborhoods(relation, times, weights, sums)
+
+
+def _is_ascending(indptr: Array, times: Array) -> bool:
+    """Whether time goes back only where one node's edges end and another's start."""
+    falls = np.zeros(len(times) + 1, np.bool_)
+    np.less(times[1:], times[:-1], out=falls[1:-1])
+    falls[indptr] = False
+    return not falls.any()
+
+
+@kernel
+def _running_sums(starts: Array, weights: Array, sums: Array) -> None:
+    for node in range(len(starts) - 1):
+        total = 0.0
+        for at in range(starts[node], starts[node + 1]):
+            total += weights[at]
+            sums[at] = total

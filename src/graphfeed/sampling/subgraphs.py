@@ -1,0 +1,164 @@
+"""Samplers that choose a set of nodes, and give every edge among them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+
+from graphfeed.core.arguments import whole_number
+from graphfeed.core.graph import Graph
+from graphfeed.core.ids import Array
+from graphfeed.core.names import EdgeType
+from graphfeed.core.random import derive
+from graphfeed.sampling import flat, picks
+from graphfeed.sampling.base import (
+    Fanouts,
+    LayeredSampler,
+    Sampler,
+    as_attr,
+    as_nodes,
+    graph_of,
+    ids_of,
+    node_frames,
+    roots_of,
+    seed_fields,
+)
+from graphfeed.sampling.columns import ids_or_mask
+from graphfeed.sampling.exclusion import Targets
+from graphfeed.sampling.expansion import NONE, Expansion, Roots, Rules, choose
+from graphfeed.sampling.neighborhoods import Neighborhoods
+from graphfeed.sampling.seeds import Columns, Seeds, SeedTable, count_of, node_seeds
+from graphfeed.sampling.topology import Topology
+
+LONGEST_WALK = 1 << 20
+_PARTS = None  # where a batch of parts keeps its seeds, beside its node types
+
+
+class ShaDowKHopSampler(LayeredSampler):
+    """The subgraph on the nodes that a `NeighborSampler` of these arguments would reach.
+
+    A sample is `(input_nodes, output_nodes, subgraph)`. The seeds are the subgraph's first nodes,
+    and its `attrs` hold their `input_id` and their number, `batch_size`.
+    """
+
+    def __init__(
+        self, fanouts: Fanouts, *, replace: bool = False, weights: str | None = None
+    ) -> None:
+        super().__init__(fanouts, Rules(replace, weights))
+
+    def sample(self, graph: Topology, seeds: Columns, key: int) -> tuple[Any, Any, Graph]:
+        subgraph = self.around(graph, roots_of(seeds), {}, key)
+        fields = seed_fields(seeds)
+        fields["batch_size"] = {ntype: count_of(columns) for ntype, columns in seeds.items()}
+        subgraph.attrs = {name: as_attr(by_type) for name, by_type in fields.items()}
+        outputs = {ntype: torch.from_numpy(columns["id"]) for ntype, columns in seeds.items()}
+        return as_nodes(graph, ids_of(subgraph.frames["node"])), as_nodes(graph, outputs), subgraph
+
+    def around(
+        self, graph: Topology, roots: Roots, targets: dict[EdgeType, list[Targets]], key: int
+    ) -> Graph:
+        expansion = Expansion(graph, self.rules, roots, targets)
+        for depth, fanouts in enumerate(reversed(self.layers(graph))):
+            expansion.grow(fanouts, derive(key, depth))
+        return graph_of(node_frames(expansion, False), expansion.induce())
+
+
+class SAINTSampler(Sampler):
+    """GraphSAINT's sampler: the subgraph on the nodes of a random walk from each seed.
+
+    A step follows one of a node's outgoing edges, of any type; a walk ends early where there is
+    none. The distinct seeds come first in the subgraph, and its `attrs` hold their `input_id`.
+    """
+
+    def __init__(self, walk_length: int) -> None:
+        self.walk_length = whole_number(walk_length, "walk_length")
+        if self.walk_length > LONGEST_WALK:
+            raise ValueError(f"walk_length may be at most {LONGEST_WALK:,}")
+
+    def __repr__(self) -> str:
+        return f"SAINTSampler({self.walk_length})"
+
+    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
+        return node_seeds(graph, seeds, timed=False)
+
+    def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
+        around, first = (
+            Neighborhoods(flat.outgoing(graph), None, None, None),
+            flat.first_nodes(graph),
+        )
+        steps = [np.concatenate([first[ntype] + columns["id"] for ntype, columns in seeds.items()])]
+        for step in range(self.walk_length):
+            spans = np.empty((len(steps[-1]), 2), np.int64)
+            picks.find_spans(around.relation.starts, steps[-1], spans)
+            _, chosen = choose(around, Rules(True), steps[-1], spans, None, 1, derive(key, step))
+            steps.append(around.relation.sources[chosen].astype(np.int64))
+        visits = np.concatenate(steps)
+        nodes = visits[np.sort(np.unique(visits, return_index=True)[1])]
+        subgraph = _subgraph(graph, flat.by_type(graph, nodes))
+        subgraph.attrs = {name: as_attr(by_type) for name, by_type in seed_fields(seeds).items()}
+        return subgraph
+
+
+class ClusterGCNSampler(Sampler):
+    """Splits the graph into `num_parts` with METIS.
+
+    The seeds are part numbers, and a sample is the subgraph on the nodes of a batch of parts.
+
+        gf.sample(graph, range(100), gf.ClusterGCNSampler(100), batch_size=5, shuffle=True)
+    """
+
+    def __init__(self, num_parts: int) -> None:
+        self.num_parts = whole_number(num_parts, "num_parts", 1)
+
+    def __repr__(self) -> str:
+        return f"ClusterGCNSampler({self.num_parts})"
+
+    def partition(self, graph: Topology) -> Any:
+        """Each node's part: a tensor, or with several node types a dict of them."""
+        parts = flat.partition(graph, self.num_parts)
+        starts = flat.first_nodes(graph)
+        each = {t: torch.tensor(parts[starts[t] :][:count]) for t, count in graph.counts.items()}
+        return as_nodes(graph, each)
+
+    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
+        if isinstance(seeds, Seeds | dict):
+            raise TypeError(
+                "a ClusterGCNSampler's seeds are part numbers, such as range(num_parts)"
+            )
+        chosen = ids_or_mask(seeds, self.num_parts, "the seeds", "parts")
+        return _Parts(graph, chosen, flat.partition(graph, self.num_parts))
+
+    def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
+        subgraph = _subgraph(graph, {ntype: seeds[ntype]["id"] for ntype in graph.counts})
+        subgraph.attrs = {"input_id": torch.from_numpy(seeds[_PARTS]["position"])}
+        return subgraph
+
+
+class _Parts(SeedTable):
+    """A batch takes its parts' nodes along, so that a worker needs no partition of its own."""
+
+    def __init__(self, graph: Topology, chosen: Array, parts: Array) -> None:
+        super().__init__({_PARTS: {"id": chosen}})
+        self._graph = graph
+        self._nodes = np.argsort(parts, kind="stable")
+        self._parts = parts[self._nodes]
+
+    def take(self, numbers: Array) -> Columns:
+        batch = super().take(numbers)
+        parts = np.unique(batch[_PARTS]["id"])
+        runs = zip(*np.searchsorted(self._parts, [parts, parts + 1]), strict=True)
+        nodes = np.concatenate([NONE, *(self._nodes[start:end] for start, end in runs)])
+        return batch | {t: {"id": ids} for t, ids in flat.by_type(self._graph, nodes).items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """It covers the partition, which may differ between builds of METIS."""
+        arrays = (self.columns[_PARTS]["id"], self._nodes, self._parts)
+        return xxhash.xxh3_64_hexdigest(b"".join(array.tobytes() for array in arrays))
+
+
+def _subgraph(graph: Topology, nodes: dict[str, Array]) -> Graph:
+    expansion = Expansion(graph, Rules(), Roots(nodes, {}, {}), {})
+    return graph_of(node_frames(expansion, False), expansion.induce())
