@@ -22,6 +22,12 @@ PYTHONS = {
     "pyg": ROOT / ".peers/pyg/bin/python",
 }
 ONLINE = {"dgl-online": "dgl", "graphbolt": "dgl", "pyg": "pyg"}
+SAMPLING_PEERS = {
+    "neighbors": ["dgl-sample", "graphbolt-sample"],
+    "hops": ["pyg-sample"],
+    "links": ["dgl-link", "graphbolt-link"],
+    "hop-links": ["pyg-link"],
+}
 missed = []
 
 
@@ -121,7 +127,48 @@ def batching(folder, sizes):
             target(f"against {label}", theirs / times[kind], least=least)
 
 
-SECTIONS = {f.__name__: f for f in (replay, size, memory, overlap, small, batching)}
+def sampling(folder, sizes):
+    """Sampling: structure with edge ids, fan-out 10,10,10, per batch"""
+    for kind, peers in SAMPLING_PEERS.items():
+        fastest = min(peer(name, "pyg" if "pyg" in name else "dgl", folder) for name in peers)
+        ours = run("ours", "sampling.py", "time", folder, "--kind", kind)
+        show(f"graphfeed, {kind}", f"{ours['all_ms']:.2f} ms ({ours['rows']:,} input nodes)")
+        target(f"against {' and '.join(peers)}", fastest / ours["all_ms"], least=2)
+        target("all cores over one", ours["one_ms"] / ours["all_ms"], least=1.7)
+        if kind == "neighbors":
+            little = run("ours", "sampling.py", "time", prepared("small"), "--kind", kind)
+            per_edge = [each["one_ms"] / each["edges"] * 1e6 for each in (little, ours)]
+            show(
+                "  per sampled edge, on one core",
+                "{:.1f} ns on small, {:.1f} here".format(*per_edge),
+            )
+            target("growth from small", per_edge[1] / per_edge[0], most=2)
+    written = run("ours", "sampling.py", "write", folder)
+    show("graphfeed, neighbors, written to a store", f"{written['all_ms']:.2f} ms")
+    target("all cores over one", written["one_ms"] / written["all_ms"], least=1.7)
+
+
+def topology(folder, sizes):
+    """Building the topology of the papers workload"""
+    found = run("ours", "sampling.py", "build", prepared("papers", features=False))
+    show(
+        "from 240 million mapped edges",
+        f"{found['seconds']:.1f} s, {found['saved'] / 1e9:.2f} GB saved",
+    )
+    target("peak memory over the saved size", found["peak"] / found["saved"], most=1.5)
+
+
+SECTIONS = {
+    f.__name__: f for f in (replay, size, memory, overlap, small, batching, sampling, topology)
+}
+
+
+def prepared(workload, features=True):
+    folder = ROOT / ".bench" / workload
+    if not (folder / ("train.npy" if features else "label.npy")).exists():  # the last one written
+        print(f"Preparing the {workload} workload in {folder}", file=sys.stderr)
+        write(SIZES[workload], folder, features)
+    return folder
 
 
 def main():
@@ -129,12 +176,8 @@ def main():
     parser.add_argument("workload", nargs="?", choices=SIZES, default="products")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     args = parser.parse_args()
-    folder = ROOT / ".bench" / args.workload
-    sizes = None
-    if args.only != ["batching"]:
-        print(f"Preparing the {args.workload} workload in {folder}", file=sys.stderr)
-        if not (folder / "train.npy").exists():  # the last file that is written
-            write(SIZES[args.workload], folder)
+    folder, sizes = prepared(args.workload), None
+    if set(args.only) - {"batching", "sampling", "topology"}:
         sizes = run("ours", "ours.py", "write", folder)
     for name in args.only:
         print(f"\n{SECTIONS[name].__doc__}", flush=True)

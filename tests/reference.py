@@ -16,6 +16,8 @@ UNTYPED = ("_N", "_E", "_N")
 def fits(counts, chances):
     """Pearson's test against `chances`, with its bound four standard deviations out."""
     total, freedom = sum(counts.values()), len(chances) - 1
+    if not freedom:
+        return set(counts) == set(chances)
     statistic = sum((counts[k] - total * p) ** 2 / (total * p) for k, p in chances.items())
     return set(counts) <= set(chances) and statistic <= freedom + 4 * math.sqrt(2 * freedom)
 

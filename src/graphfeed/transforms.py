@@ -12,6 +12,7 @@ from graphfeed.core.datasets import (
     check_dataset,
     each_sample,
     has_epochs,
+    holds_batches,
     is_map_style,
     portion,
 )
@@ -61,7 +62,9 @@ class Transform:
     def __getattr__(self, name: str) -> Any:
         if name == "epoch" and has_epochs(self.dataset):
             return self._epoch
-        if name in ("num_epochs", "holds_batches", "added_reverses", "metadata"):
+        if name == "holds_batches":
+            return holds_batches(self.dataset)
+        if name in ("num_epochs", "added_reverses", "metadata"):
             return getattr(self.dataset, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -198,7 +201,8 @@ def _element(owner: Transform, sample: Any, at: int, fits: Callable[[Any], bool]
     if isinstance(sample, tuple | list) and len(sample) > max(at, 0) and fits(sample[at]):
         return sample[at]
     raise SampleError(
-        f"{type(owner).__name__} needs a sample whose {need}, but got {describe(sample)}"
+        f"{type(owner).__name__} needs a sample whose {need}, but got {describe(sample)}. "
+        "For another layout, use Map with gf.mark."
     )
 
 

@@ -147,3 +147,23 @@ def test_an_edge_index_out_of_range_is_not_stored(tmp_path, pyg):
     data.edge_index[1, 0] = 7
     with pytest.raises(gf.IdError, match="include 7"):
         gf.write_samples(tmp_path, [data])
+
+
+def molecule(pyg, nodes, y):
+    edges = torch.zeros(2, 0, dtype=torch.int64)
+    return pyg.data.Data(edge_index=edges, x=torch.ones(nodes, 2), n_id=torch.arange(nodes), y=y)
+
+
+@pytest.mark.parametrize("format", ["pyg", "native"])
+def test_a_graph_of_one_node_keeps_its_label(tmp_path, pyg, format):
+    gf.write_samples(tmp_path, [molecule(pyg, n, torch.tensor([n])) for n in (1, 3)])
+    [batch] = gf.GraphDataLoader(gf.SampleStore(tmp_path, format), batch_size=2)
+    assert (batch.y if format == "pyg" else batch.attrs["y"]).view(-1).tolist() == [1, 3]
+
+
+def test_an_attribute_that_only_sometimes_looks_like_a_feature_is_never_lost(tmp_path, pyg):
+    graphs = [molecule(pyg, n, torch.arange(4)) for n in (4, 3)]
+    with pytest.raises(gf.SampleError, match=r"keep=\['y'\]"):
+        gf.write_samples(tmp_path, graphs)
+    gf.write_samples(tmp_path, graphs, keep=["y"])
+    assert [graph.y.tolist() for graph in gf.SampleStore(tmp_path, "pyg")] == [[0, 1, 2, 3]] * 2

@@ -23,7 +23,16 @@ SAMPLERS = {
 }
 
 # These must never change: users reproduce stored samples from their seeds.
-GOLDEN = {}
+GOLDEN = {
+    "neighbor": "0ae78e34b097",
+    "weights": "e45f63ad766b",
+    "replace": "d92ce5f0b36e",
+    "hops": "48194775c5d6",
+    "links": "6fdbf5ac7949",
+    "timed links": "82cba6e8bf1f",
+    "shadow": "3b3681bf0324",
+    "saint": "9a359150ae2e",
+}
 
 
 def batches_of(name, world):

@@ -70,7 +70,8 @@ def test_pair_graphs_are_over_the_last_blocks_destinations(world, as_pairs, disj
 def test_neighbourhoods_are_those_of_dgl(dgl, world, exclude, kind):
     inner = getattr(dgl.dataloading, kind)([-1, -1])
     sampler = dgl.dataloading.as_edge_prediction_sampler(inner, exclude=exclude)
-    seeds = {world.etype: IDS} if world.typed else IDS
+    ids = IDS.sort().values  # or DGL sorts them in place, and mislabels its pair graph
+    seeds = {world.etype: ids} if world.typed else ids
     theirs = sampler.sample(world.to_dgl(dgl), seeds)
     ours = first_batch(world.graph, seeds, getattr(gf, kind)([-1, -1]), "dgl", exclude=exclude)
 
@@ -100,9 +101,9 @@ def test_fields_are_those_of_link_neighbor_loader(pyg, world, layout, timed):
     for store in theirs.stores:
         own = ours.stores[0] if store._key is None else ours[store._key]
         assert set(own.keys()) - {"num_nodes"} == set(store.keys()) - {"num_nodes", "t"}
-        for name in store.keys() & {"input_id", "edge_label", "edge_label_time", "seed_time"}:
+        for name in set(store.keys()) & {"input_id", "edge_label", "edge_label_time", "seed_time"}:
             assert_same(own[name], store[name])
-        for name in store.keys() & {"edge_label_index", "src_index", "dst_neg_index"}:
+        for name in set(store.keys()) & {"edge_label_index", "src_index", "dst_neg_index"}:
             assert own[name].shape == store[name].shape
         if not layout and "e_id" in store:
             assert sorted(own.e_id.tolist()) == sorted(store.e_id.tolist())

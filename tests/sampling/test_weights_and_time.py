@@ -11,7 +11,7 @@ import graphfeed as gf
 
 
 def star(**edata):
-    """Node 1's edges come from nodes 2 and up; node 0 has one too, so that they do not start at 0."""
+    """Node 1's edges come from nodes 2 and up; node 0 has one, so they do not start at 0."""
     count = len(next(iter(edata.values())))
     edata = {name: np.concatenate([values, values[:1]]) for name, values in edata.items()}
     return gf.Topology.from_edges([*range(2, count + 2), 0], [1] * count + [0], edata=edata)
@@ -29,7 +29,7 @@ def draws(graph, sampler, repeats=8000, **fields):
 
 @pytest.mark.parametrize("replace", [False, True])
 @pytest.mark.parametrize(
-    "weights", [[1, 2, 0, 3, 4], [1e6, 1, 2, 3], [1e150, 1e100, 1e-9, 3e-9, 2e-9]]
+    "weights", [[1, 2, 0, 3, 4], [1e12, 1, 2, 3], [1e150, 1e100, 1e-9, 3e-9, 2e-9]]
 )
 def test_each_draw_is_in_proportion_to_the_weights_left(weights, replace):
     counts = draws(star(w=weights), gf.NeighborSampler([3], weights="w", replace=replace))

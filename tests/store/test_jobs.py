@@ -25,7 +25,7 @@ def files(folder):
 
 
 class Watched(gf.NeighborSampler):
-    """Notes each batch in a file, by process. It fails, or stalls once, at the seed that it is told."""
+    """Notes each batch in a file, by process. It fails, or stalls once, at a given seed."""
 
     def __init__(self, log, fail=None, stall=None):
         super().__init__([3, 4])
@@ -160,9 +160,10 @@ def test_a_job_that_failed_does_only_the_rest(tmp_path, executor):
 
 def test_a_job_killed_over_an_old_store_resumes(tmp_path):
     script = """
-        import os, pathlib, numpy as np, graphfeed as gf
+        import pathlib, graphfeed as gf
         from store.test_jobs import watched
-        gf.write_samples("store", watched(pathlib.Path(), stall=9), samples_per_shard=4, overwrite=True)
+        batches = watched(pathlib.Path(), stall=9)
+        gf.write_samples("store", batches, samples_per_shard=4, overwrite=True)
     """
     gf.write_samples(tmp_path / "store", ["old"])
     process = start_script(tmp_path, script)

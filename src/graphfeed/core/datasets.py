@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch.utils.data import Dataset, IterableDataset, Subset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from graphfeed.core.arguments import whole_number
 from graphfeed.core.names import EdgeType
@@ -31,6 +31,11 @@ def check_dataset(dataset: object, what: str) -> None:
 
 def has_epochs(dataset: object) -> bool:
     return hasattr(dataset, "num_epochs") and callable(getattr(dataset, "epoch", None))
+
+
+def holds_batches(dataset: object) -> bool:
+    """Whether each sample is known to be a whole minibatch."""
+    return isinstance(dataset, DataLoader) or bool(getattr(dataset, "holds_batches", False))
 
 
 def epoch_of(dataset: Any, epoch: int) -> Any:

@@ -22,6 +22,7 @@ ETYPE: EdgeType = (NTYPE, "_E", NTYPE)
 SAMPLER_FIELDS = frozenset(
     {
         NID,
+        "_TYPE",
         "_orig_edge_index",
         "batch",
         "batch_size",

@@ -222,6 +222,8 @@ def _owner(tables: list[Table], store: Any, name: str, value: Any) -> Table | No
     for table in tables:
         if is_mark(value):
             mine = any(name == marked for marked, _ in table.marks())
+        elif name == "y" and _labels_the_graph(store, value):
+            mine = False
         elif name in SAMPLER_FIELDS:
             mine = name == "batch" and table.part == "node"
         else:
@@ -229,6 +231,12 @@ def _owner(tables: list[Table], store: Any, name: str, value: Any) -> Table | No
         if mine:
             return table
     return None
+
+
+def _labels_the_graph(store: Any, y: Any) -> bool:
+    """PyG goes by shape alone, so it takes the label of a graph of one node for that node's."""
+    whole = store._key is None and HOP_FIELDS.isdisjoint(store.keys())
+    return whole and getattr(y, "shape", ())[:1] == (1,)
 
 
 def _is_column(value: Any, table: Table) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from graphfeed.core.arguments import whole_number
 from graphfeed.core.errors import GraphfeedWarning
 from graphfeed.core.names import AnyType
 from graphfeed.core.pool import POOL
-from graphfeed.loader import order, state
+from graphfeed.loader import misuse, order, state
 from graphfeed.loader.attachments import Attachments
 from graphfeed.loader.device import make_transfer
 from graphfeed.loader.fetch import Fetcher
@@ -22,8 +22,6 @@ from graphfeed.loader.iterator import LoaderIterator, Running
 from graphfeed.loader.options import DEFAULT, Options
 from graphfeed.loader.prefetch import Prefetcher
 from graphfeed.loader.progress import Progress
-from graphfeed.loader.ranks import rank_and_world
-from graphfeed.loader.reading import untransformed
 from graphfeed.loader.source import open_samples
 from graphfeed.loader.stats import LoaderStats
 from graphfeed.loader.workers import Workers
@@ -101,7 +99,9 @@ class GraphDataLoader:
         if timeout and not prefetch_depth:
             raise ValueError("timeout needs a prefetch_depth of 1 or more, so that a thread waits")
         self.timeout = timeout
-        self.pin_memory = bool(pin_memory)
+        self.pin_memory, self.generator = bool(pin_memory), generator
+        self.worker_init_fn, self.multiprocessing_context = worker_init_fn, multiprocessing_context
+        self.prefetch_factor, self.persistent_workers = prefetch_factor, persistent_workers
         if pin_memory and not torch.cuda.is_available():
             _warn("pin_memory has no effect without a GPU")
         for_workers = {
@@ -174,6 +174,11 @@ class GraphDataLoader:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved state, with the batches that remained."""
         state.load(state_dict, self._options, self._progress)
+        if self._progress.position and misuse.draws_its_order(self._options):
+            _warn(
+                "the sampler draws a new order each time, so the rest of this epoch will repeat "
+                "some samples and miss others. Use shuffle=True in its place."
+            )
 
     def close(self) -> None:
         """End running passes and workers, and free idle memory. The loader can be used again."""
@@ -208,8 +213,10 @@ class GraphDataLoader:
 
     def _start(self) -> Running:
         options, depth = self._options, self.prefetch_depth
-        self._warn_of_misuse()
         cursor = self._progress.begin()
+        for message in misuse.at_pass(options, self._started, self._progress.restarts):
+            _warn(message, stacklevel=4)
+        self._started = True
         cursor.stride = order.stride(options)
         with contextlib.suppress(TypeError):
             cursor.length = order.num_steps(options, cursor.epoch, cursor.start)
@@ -218,23 +225,6 @@ class GraphDataLoader:
         samples = open_samples(options, self._workers, cursor.epoch, cursor.start)
         prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
         return Running(prefetcher, fetcher, transfer, self._attachments, cursor)
-
-    def _warn_of_misuse(self) -> None:
-        options, world = self._options, rank_and_world()[1]
-        own_order = options.sampler is not None or options.batch_sampler is not None
-        if world > 1 and not (options.use_ddp or own_order or options.shard is False):
-            _warn(
-                f"each of the {world} ranks will read every sample. Pass use_ddp=True to split "
-                "them, or shard=False if this is what you want.",
-                stacklevel=5,
-            )
-        if self._started and isinstance(untransformed(options.dataset)[0], Iterator):
-            _warn(
-                "the dataset is an iterator, so this pass gets only what earlier ones did not read "
-                "or read ahead. Pass something that can be iterated again.",
-                stacklevel=5,
-            )
-        self._started = True
 
 
 def _warn(message: str, stacklevel: int = 3) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from torch.utils.data import IterableDataset
 
 from graphfeed.core.arguments import one_of, whole_number
-from graphfeed.core.datasets import check_dataset, is_map_style
+from graphfeed.core.datasets import check_dataset, holds_batches, is_map_style
 from graphfeed.loader.packed import PackedDataset
 from graphfeed.loader.ranks import TAILS, Split, rank_and_world
 from graphfeed.transforms import Transform
@@ -53,7 +53,7 @@ class Options:
                 raise ValueError("batch_sampler makes the batches: leave out batch_size, drop_last")
             self.batch_size = None
         elif self.batch_size is DEFAULT:
-            self.batch_size = None if getattr(self.dataset, "holds_batches", False) else 1
+            self.batch_size = None if holds_batches(self.dataset) else 1
         elif self.batch_size is not None:
             self.batch_size = whole_number(self.batch_size, "batch_size", 1)
         if self.drop_last and self.batch_size is None:

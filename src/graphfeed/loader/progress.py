@@ -21,6 +21,8 @@ class Cursor:
 class Progress:
     def __init__(self, announce: Callable[[int], None]) -> None:
         self.epoch = 0
+        #: How often this epoch has begun again after a pass, more than a peek, that stopped early.
+        self.restarts = 0
         self._announce = announce
         self._loaded = (0, 0)
         self._current: Cursor | None = None
@@ -33,7 +35,7 @@ class Progress:
         return self._start()
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch, self._current = epoch, None
+        self.epoch, self._current, self.restarts = epoch, None, 0
         self._turn += 1
         self._announce(epoch)
 
@@ -45,6 +47,8 @@ class Progress:
         # A consumer that counts its steps takes the last batch, but never sees the end.
         if (last := self._current) and last.steps == last.length and last.steps > 1:
             self.end(last)
+        elif last and last.steps > 1:
+            self.restarts += 1
         return Cursor(self.epoch, self._start(), self._turn, self._current)
 
     def step(self, cursor: Cursor) -> None:

@@ -62,12 +62,16 @@ def unpack(address: int, base: int, width: int, out: Array) -> int:
 
 
 @kernel
-def find_counted(values: Array, largest: int, counted: Array) -> int:
-    """Flag the longest subsequence that counts up by one to `largest`; return its length."""
+def find_counted(values: Array, largest: int, counted: Array, others: Array) -> int:
+    """Flag the longest subsequence that counts up by one to `largest`; return its length.
+
+    The other values go to the end of `others`, which is as long as `values`.
+    """
     wanted = largest
     for i in range(len(values) - 1, -1, -1):
         found = values[i] == wanted
         counted[i] = found
+        others[np.uint64(i + largest - wanted)] = values[i]
         wanted -= found
     return largest - wanted
 

@@ -57,10 +57,10 @@ def encode(values: Array) -> Coded | None:
     if width > bits.WIDEST:
         return None
     if len(values) >= _WORTH_COUNTING and low > INT64_MIN and high < INT64_MAX:
-        counted = np.empty(len(values), np.bool_)
-        length = bits.find_counted(values, high, counted)
+        counted, others = empty_array(values.shape, np.bool_), empty_array(values.shape, np.int64)
+        length = bits.find_counted(values, high, counted, others)
         if length * width > len(values):
-            others = values[~counted]
+            others = others[length:]
             coding = ["counted", high - length + 1, len(others), low, width]
             flags = np.packbits(counted, bitorder="little")
             return Coded(coding, [flags, _pack(others, low, width)])
@@ -114,6 +114,6 @@ def _width(span: int) -> int:
 
 def _pack(values: Array, base: int, width: int) -> Array:
     size = (len(values) * width + 7) // 8
-    packed = np.empty(size + bits.SLACK, np.uint8)
+    packed = empty_array((size + bits.SLACK,), np.uint8)
     bits.pack(values, base, width, packed.ctypes.data)
     return packed[:size]

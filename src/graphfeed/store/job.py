@@ -16,6 +16,7 @@ from graphfeed.core.datasets import (
     each_sample,
     epoch_of,
     has_epochs,
+    holds_batches,
     is_map_style,
     portion,
 )
@@ -68,9 +69,7 @@ def write_samples(
     )
     with writer, progress_bar("Writing samples", _total(samples, epochs), progress) as advance:
         writer._source = _origin(samples)
-        writer._holds_batches = isinstance(samples, DataLoader) or bool(
-            getattr(samples, "holds_batches", False)
-        )
+        writer._holds_batches = holds_batches(samples)
         if executor is None and not _is_pure(samples):
             _write_in_turn(writer, samples, epochs, advance)
         else:

@@ -1,7 +1,6 @@
 """Decides what of a sample is structure, to be stored, and what is features, to be left out."""
 
 import operator
-from functools import partial
 from typing import Any, NamedTuple
 
 from graphfeed.core.errors import GraphError, SampleError
@@ -22,8 +21,17 @@ class Notes(NamedTuple):
     has_batches: bool = False
     #: Those of the names to keep that occurred.
     kept: frozenset[str] = frozenset()
+    #: PyG's attributes that were left out as features, and those stored as the whole graph's.
+    dropped: frozenset[str] = frozenset()
+    whole: frozenset[str] = frozenset()
 
     def __or__(self, other: "Notes") -> "Notes":
+        if unsure := sorted(self.dropped & other.whole | self.whole & other.dropped):
+            raise SampleError(
+                f"{unsure[0]!r} has a row per node or edge in one sample but not in another, so "
+                f"it is unclear whether it is a feature. Store it with keep=[{unsure[0]!r}]. "
+                "An attribute of the whole graph should have a first dimension of 1."
+            )
         return Notes(*map(operator.or_, self, other))
 
 
@@ -36,12 +44,23 @@ class Recorder(NamedTuple):
     def __call__(self, sample: Any) -> tuple[bytes, Notes]:
         graphs: list[tuple[Any, Role]] = []
         kept: set[str] = set()
+        dropped: set[str] = set()
+        whole: set[str] = set()
 
         def strip(value: Any, role: Role, key: Any) -> Any:
             adapter = adapter_of(value)
             if adapter is None:
                 return value
-            graph = adapter.to_native(value, partial(self._keeps, kept, role))
+            verdicts: dict[str, bool] = {}
+
+            def keeps(table: Table, name: str) -> bool:
+                verdicts[name] = self._keeps(kept, role, table, name)
+                return verdicts[name]
+
+            graph = adapter.to_native(value, keeps)
+            if adapter.format == "pyg":  # it tells features by their shape, one sample at a time
+                dropped.update(name for name, verdict in verdicts.items() if not verdict)
+                whole.update(graph.attrs)
             kept.update(graph.attrs)
             graphs.append((graph, role))
             return graph
@@ -58,7 +77,13 @@ class Recorder(NamedTuple):
             for graph, role in graphs
         )
         has_blocks = any(graph.is_block for graph, _ in graphs)
-        return record, Notes(has_blocks, has_batches, self.keep & kept)
+        return record, Notes(
+            has_blocks,
+            has_batches,
+            self.keep & kept,
+            frozenset(dropped - whole),
+            frozenset(whole - dropped),
+        )
 
     def _keeps(self, kept: set[str], role: Role, table: Table, name: str) -> bool:
         if name == NID:

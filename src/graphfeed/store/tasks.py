@@ -46,7 +46,7 @@ class Task:
         finally:
             writer.discard()
         if self.receipt_name:
-            fields = {"shard": shard, "notes": [*notes[:2], sorted(notes.kept)]}
+            fields = {"shard": shard, "notes": [*notes[:2], *map(sorted, notes[2:])]}
             self.folder.write(f"{JOB}/{self.receipt_name}", _RECEIPT.seal(fields))
         return Receipt(shard, notes)
 
@@ -55,8 +55,8 @@ def earlier_receipt(folder: Folder, name: str) -> Receipt | None:
     """The receipt of this name, if both it and its shard are still there and sound."""
 
     def parse(fields: dict[str, Any]) -> Receipt:
-        has_blocks, has_batches, kept = fields["notes"]
-        notes = Notes(has_blocks, has_batches, frozenset(kept))
+        has_blocks, has_batches, *names = fields["notes"]
+        notes = Notes(has_blocks, has_batches, *map(frozenset, names))
         return Receipt(checked_shard(*fields["shard"]), notes)
 
     try:
