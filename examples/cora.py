@@ -1,4 +1,4 @@
-"""What the two Cora examples share: the data, the stored samples, and the training loop."""
+"""What the two Cora examples share: the data, the stored samples, training, and inference."""
 
 import argparse
 import tempfile
@@ -21,13 +21,6 @@ class Cora:
         self.train, self.test = np.load(folder / "train.npy"), np.load(folder / "test.npy")
         self.graph = gf.Topology.from_edges(src, dst, num_nodes=len(self.label))
 
-    def loader(self, dataset, **options):
-        dataset = SetBlockListLazyFeatures(dataset, ["feat"], prefetch_labels=["label"])
-        loader = gf.GraphDataLoader(dataset, batch_size=None, **options)
-        loader.attach_ndata("feat", self.feat)
-        loader.attach_ndata("label", self.label)
-        return loader
-
 
 def train_and_test(cora, make_model, format, seed, store):
     # Ahead of training, perhaps on another machine: sample, and store the structure alone.
@@ -40,22 +33,40 @@ def train_and_test(cora, make_model, format, seed, store):
     torch.manual_seed(seed)
     model = make_model(cora.feat.shape[1], HIDDEN, int(cora.label.max()) + 1)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-    loader = cora.loader(gf.SampleStore(store, format=format), shuffle=True)
+    dataset = SetBlockListLazyFeatures(gf.SampleStore(store, format=format), ["feat"], ["label"])
+    loader = gf.GraphDataLoader(dataset, batch_size=None, shuffle=True)
+    loader.attach_ndata("feat", cora.feat)
+    loader.attach_ndata("label", cora.label)
     for _ in range(EPOCHS):
         for _input_nodes, _output_nodes, blocks in loader:
-            scores = model(blocks, blocks[0].srcdata["feat"])
-            loss = torch.nn.functional.cross_entropy(scores, blocks[-1].dstdata["label"])
+            h = blocks[0].srcdata["feat"]
+            for depth, block in enumerate(blocks):
+                h = model.layer(depth, block, h)
+            loss = torch.nn.functional.cross_entropy(h, blocks[-1].dstdata["label"])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
 
-    # With every neighbour taken, the test nodes get what the full graph would give them.
-    everything = gf.NeighborSampler([-1] * len(FANOUTS))
-    test = gf.sample(cora.graph, cora.test, everything, batch_size=len(cora.test), format=format)
-    [(_, _, blocks)] = cora.loader(test)
-    with torch.no_grad():
-        guesses = model.eval()(blocks, blocks[0].srcdata["feat"]).argmax(1)
-    return (guesses == blocks[-1].dstdata["label"]).float().mean().item()
+    guesses = infer(cora, model.eval(), format).argmax(1).numpy()
+    return (guesses == cora.label)[cora.test].mean()
+
+
+@torch.no_grad()
+def infer(cora, model, format):
+    """Scores for every node from all its neighbours, one layer at a time.
+
+    Whole neighbourhoods grow exponentially with depth, but a single layer's never pass the graph's
+    size. Each layer's output is the next one's attached feature.
+    """
+    nodes, everything = range(cora.graph.num_nodes()), gf.NeighborSampler([-1])
+    loader = gf.GraphDataLoader(
+        gf.sample(cora.graph, nodes, everything, batch_size=512, format=format)
+    )
+    h = cora.feat
+    for depth in range(len(FANOUTS)):
+        loader.attach_ndata("h", h, on="inputs")
+        h = torch.cat([model.layer(depth, block, block.srcdata["h"]) for _, _, [block] in loader])
+    return h
 
 
 def main(description, make_model, format):

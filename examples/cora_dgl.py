@@ -12,8 +12,8 @@ class Sage(torch.nn.Module):
         self.second = SAGEConv(hidden, classes, "mean")
         self.dropout = torch.nn.Dropout(0.5)
 
-    def forward(self, blocks, x):
-        return self.second(blocks[1], self.dropout(self.first(blocks[0], x).relu()))
+    def layer(self, depth, block, x):
+        return self.second(block, x) if depth else self.dropout(self.first(block, x).relu())
 
 
 if __name__ == "__main__":

@@ -11,13 +11,10 @@ class Sage(torch.nn.Module):
         self.layers = torch.nn.ModuleList([SAGEConv(inputs, hidden), SAGEConv(hidden, classes)])
         self.dropout = torch.nn.Dropout(0.5)
 
-    def forward(self, blocks, x):
-        for layer, block in zip(self.layers, blocks, strict=True):
-            # A block is bipartite, and its destinations are the first of its sources.
-            x = layer((x, x[: block.num_dst_nodes()]), block.edge_index)
-            if block is not blocks[-1]:
-                x = self.dropout(x.relu())
-        return x
+    def layer(self, depth, block, x):
+        # A block is bipartite, and its destinations are the first of its sources.
+        x = self.layers[depth]((x, x[: block.num_dst_nodes()]), block.edge_index)
+        return x if depth else self.dropout(x.relu())
 
 
 if __name__ == "__main__":

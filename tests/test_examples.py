@@ -1,4 +1,6 @@
+import math
 import re
+import statistics
 import subprocess
 import sys
 
@@ -6,17 +8,34 @@ import pytest
 from support import ROOT, data_folder, need
 
 
-def accuracy(script, data):
-    command = [sys.executable, ROOT / "examples" / script, data_folder(data)]
+def scores(script, data, *options):
+    """Each seed's or fold's score, and the overall one."""
+    command = [sys.executable, ROOT / "examples" / script, data_folder(data), *options]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return float(re.search(r"mean test accuracy: ([\d.]+)%", printed)[1])
+    *each, overall = map(float, re.findall(r": ([\d.]+)%", printed))
+    return each, overall
 
 
 @pytest.mark.parametrize("framework", ["dgl", "pyg"])
 def test_graphsage_on_cora_matches_the_sampler_of_dgl(framework):
     need(framework)
-    assert abs(accuracy(f"cora_{framework}.py", "cora") - 79.4) <= 1.5
+    assert abs(scores(f"cora_{framework}.py", "cora")[1] - 79.4) <= 1.5
 
 
 def test_gin_on_mutag_beats_the_larger_class():
-    assert accuracy("mutag_gin.py", "MUTAG") > 100 * 125 / 188 + 8
+    assert scores("mutag_gin.py", "MUTAG")[1] > 100 * 125 / 188 + 8
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize(
+    ("script", "data", "floor"),
+    [("acm_hetero.py", "acm", 80), ("bitcoin_links.py", "bitcoin_otc", 50)],
+)
+def test_a_model_scores_as_it_does_with_the_loader_of_pyg(script, data, floor):
+    need("pyg-samplers")
+    ours, theirs = (
+        scores(script, data, "--runs=3", f"--loader={who}") for who in ("graphfeed", "pyg")
+    )
+    error = math.sqrt((statistics.variance(ours[0]) + statistics.variance(theirs[0])) / 3)
+    assert ours[1] > floor
+    assert abs(ours[1] - theirs[1]) <= max(3 * error, 1)

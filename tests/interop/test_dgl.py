@@ -173,3 +173,22 @@ def test_a_full_fanout_gives_the_neighbourhood_that_dgl_does(dgl):
     for mine, other in zip(ours, theirs, strict=True):
         assert_same(mine.edata[gf.EID].sort()[0], other.edata[gf.EID].sort()[0])
         assert_same(mine.srcdata[gf.NID].sort()[0], other.srcdata[gf.NID].sort()[0])
+
+
+def test_the_pair_ids_that_dgl_gets_wrong_are_warned_of(tmp_path, dgl):
+    src, dst = random_edges()
+
+    def pairs_are_right(exclude):
+        inner = dgl.dataloading.NeighborSampler([-1])
+        sampler = dgl.dataloading.as_edge_prediction_sampler(inner, exclude=exclude)
+        loader = dgl.dataloading.DataLoader(
+            dgl.graph((src, dst)), torch.tensor([9, 2, 5]), sampler, batch_size=3
+        )
+        gf.write_samples(tmp_path, loader, overwrite=True)
+        _, pairs, [block] = gf.SampleStore(tmp_path)[0]
+        assert not {9, 2, 5} & set(block.edata[gf.EID].tolist())
+        return torch.equal(pairs.ndata[gf.NID][pairs.edges()[0]], src[pairs.edata[gf.EID]])
+
+    assert pairs_are_right(torch.clone)
+    with pytest.warns(gf.GraphfeedWarning, match="exclude=torch.clone"):
+        assert not pairs_are_right("self")

@@ -12,6 +12,7 @@ from support import (
     FOLLOWS,
     LIKES_POST,
     NODES,
+    ROOT,
     assert_same,
     random_edges,
     topology,
@@ -221,3 +222,12 @@ def test_bad_input_is_refused():
         gf.Topology.from_edges(typed_edges(), edata={"w": np.ones(120)})
     with pytest.raises(gf.GraphError, match="without gaps"):
         gf.Topology.from_edges([0], [2**53])
+
+
+def test_a_topology_of_version_1_opens_whole():
+    graph = gf.Topology.open(ROOT / "tests/fixtures/topology-v1")
+    assert graph.counts == {"user": 3, "post": 2}
+    assert [ends.tolist() for ends in graph.edges(FOLLOWS)] == [[0, 2, 1, 0], [1, 0, 0, 2]]
+    assert [ends.tolist() for ends in graph.edges(REV_BY)] == [[2, 2], [0, 1]]
+    assert (graph.edge_ids(BY).tolist(), graph.added_reverses) == ([0, 2], {REV_BY: BY})
+    assert graph.relations[BY].edata["t"].tolist() == [0.5, 2.5]

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -20,7 +21,7 @@ from graphfeed.core.datasets import (
     is_map_style,
     portion,
 )
-from graphfeed.core.errors import StoreError
+from graphfeed.core.errors import GraphfeedWarning, StoreError
 from graphfeed.core.progress_bar import progress_bar
 from graphfeed.interop.adapters import adapter_of
 from graphfeed.io.urls import Url
@@ -83,6 +84,14 @@ def _check_samples(samples: Any, epochs: int, executor: Any) -> None:
     if epochs > 1 and isinstance(samples, Iterator):
         raise ValueError(
             f"epochs={epochs} needs samples that can be read again, but an iterator runs only once"
+        )
+    excludes_self = getattr(getattr(samples, "graph_sampler", None), "exclude", None) == "self"
+    if excludes_self and len(samples.graph.canonical_etypes) == 1:
+        warnings.warn(
+            "with exclude='self', DGL sorts the pair graph's edge ids but not its edges, so what "
+            "is joined to the pairs would be wrong. Give it exclude=torch.clone in its place.",
+            GraphfeedWarning,
+            stacklevel=3,
         )
     if executor is not None and not is_map_style(samples):
         raise TypeError(
