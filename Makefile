@@ -3,7 +3,7 @@ BIN := .venv/bin
 WORKLOAD ?= products
 export DGLBACKEND := pytorch
 
-.PHONY: demo test lint test-peers bench clean
+.PHONY: demo test lint test-peers test-services bench bench-remote clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
@@ -20,6 +20,12 @@ test-peers: .peers/.installed
 	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest -m interop -rfE
 	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest -m interop -rfE
 
+test-services: .venv/.test-installed
+	tests/services/with-services.sh $(BIN)/pytest -m services
+
+bench-remote: .venv/.test-installed .peers/.installed
+	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote
+
 bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)
 
@@ -33,7 +39,7 @@ clean:
 	touch $@
 
 .venv/.test-installed: .venv/.installed requirements-dev.txt
-	$(BIN)/pip install -q -e '.[cluster,dask,test]' -r requirements-dev.txt
+	$(BIN)/pip install -q -e '.[cluster,dask,hdfs,redis,s3,test]' -r requirements-dev.txt
 	touch $@
 
 .peers/.installed: pyproject.toml bench/peer-envs.sh

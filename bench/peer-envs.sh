@@ -31,5 +31,5 @@ create dgl dgl=2.3.0 'pytorch=*=cpu*' 'numpy<2'
 create pyg pyg-lib=0.4.0 'pytorch=2.7.1=cpu*' pytorch_geometric
 # DGL 2.3 imports torchdata.datapipes, which later torchdata releases removed.
 install dgl --no-deps torchdata==0.7.1
-install dgl -e "${root}[test]" 'numpy<2'
+install dgl -e "${root}[test]" 'pyarrow<21' 'numpy<2'
 install pyg -e "${root}[test]"

@@ -60,3 +60,25 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["untyped", "typed"])
 def world(request):
     return World(request.param == "typed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("services"):
+        report.outcome, report.longrepr = "failed", f"it may not skip: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = need("dask")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from graphfeed.core.errors import (
+    AccessError,
     CorruptStoreError,
     FeatureError,
     GraphError,
@@ -14,7 +15,9 @@ from graphfeed.core.errors import (
     GraphfeedWarning,
     IdError,
     LoaderTimeoutError,
+    MissingRowError,
     MissingStorageError,
+    RemoteError,
     SampleError,
     StateError,
     StoreError,
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
     from graphfeed.core.graph import Graph
     from graphfeed.core.marks import LazyFeature
     from graphfeed.features.base import FeatureStorage
-    from graphfeed.features.open import as_storage, open_features
+    from graphfeed.features.open import as_storage, open_features, write_redis
     from graphfeed.interop.marking import mark
     from graphfeed.loader.collate import collate
     from graphfeed.loader.loader import GraphDataLoader
@@ -53,6 +56,7 @@ __version__ = "0.1.0"
 __all__ = [
     "EID",
     "NID",
+    "AccessError",
     "Block",
     "ClusterGCNSampler",
     "CorruptStoreError",
@@ -68,9 +72,11 @@ __all__ = [
     "LazyFeature",
     "LinkSampler",
     "LoaderTimeoutError",
+    "MissingRowError",
     "MissingStorageError",
     "Negatives",
     "NeighborSampler",
+    "RemoteError",
     "SAINTSampler",
     "SampleError",
     "SampleStore",
@@ -90,6 +96,7 @@ __all__ = [
     "open_features",
     "sample",
     "transforms",
+    "write_redis",
     "write_samples",
 ]
 
@@ -116,6 +123,7 @@ _HOMES = {
     "mark": "interop.marking",
     "open_features": "features.open",
     "sample": "sampling.batches",
+    "write_redis": "features.open",
     "write_samples": "store.job",
 }
 

@@ -1,7 +1,8 @@
 """Dataset wrappers that change each sample as it is read, mostly to mark its features."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from graphfeed.core.datasets import (
     holds_batches,
     is_map_style,
     portion,
+    reading_ahead,
 )
 from graphfeed.core.errors import SampleError
 from graphfeed.interop.adapters import is_block_list, is_plain_graph
@@ -64,7 +66,7 @@ class Transform:
             return self._epoch
         if name == "holds_batches":
             return holds_batches(self.dataset)
-        if name in ("num_epochs", "added_reverses", "metadata"):
+        if name in ("num_epochs", "metadata"):
             return getattr(self.dataset, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -79,6 +81,13 @@ class Transform:
         view = copy.copy(self)
         view.dataset = portion(self.dataset, indices, share)
         return view
+
+    def _ahead(self, indices: Iterable[int], stack: ExitStack) -> Any:
+        if type(self).__getitem__ is not _MapStyle.__getitem__:
+            return None
+        view = copy.copy(self)
+        view.dataset = reading_ahead(self.dataset, indices, stack)
+        return None if view.dataset is None else view
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         state = super().__reduce_ex__(2)[2:3]

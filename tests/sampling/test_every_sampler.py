@@ -31,7 +31,7 @@ GOLDEN = {
     "links": "6fdbf5ac7949",
     "timed links": "82cba6e8bf1f",
     "shadow": "3b3681bf0324",
-    "saint": "9a359150ae2e",
+    "saint": "92df2928ba3f",
 }
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import chances_of_draws, fits, is_uniform
+from reference import UNTYPED, chances_of_draws, fits, is_uniform
 from support import (
     BY,
     FOLLOWS,
@@ -138,6 +138,23 @@ def test_given_negatives_follow_their_positives_and_labels_are_not_shifted(pyg, 
     assert_same(targets.n_id[targets.dst_neg_index], negatives)
 
 
+def test_held_out_pairs_are_joined_by_their_ids_or_with_a_warning():
+    edges, sampler = random_edges(), gf.LinkSampler(gf.NeighborSampler([2]))
+    graph = gf.Topology.from_edges(*edges).edge_subset(range(100, 1500))
+
+    def ratings(seeds, **options):
+        loader = gf.GraphDataLoader(
+            gf.sample(graph, seeds, sampler, batch_size=6), prefetch_depth=0
+        )
+        loader.attach_edata("rating", 10 * torch.arange(1500), **options)
+        return next(iter(loader))[1].edata["rating"]
+
+    assert_same(ratings(gf.Seeds(pairs=edges[:, IDS], ids=IDS)), 10 * IDS)
+    assert_same(ratings((UNTYPED, edges[:, IDS]), on="pairs"), 10 * torch.arange(6))
+    with pytest.warns(gf.GraphfeedWarning, match="by their position"):
+        ratings(edges[:, IDS])
+
+
 def test_both_ends_of_negatives_may_be_given(world):
     negatives = torch.arange(24).view(2, 6, 2)
     seeds = gf.Seeds(edges=IDS, type=world.etype, negatives=negatives)
@@ -237,10 +254,9 @@ def test_seeds_from_a_relation_and_its_reverse_are_both_excluded(how):
 
 @pytest.mark.interop
 @pytest.mark.parametrize("inner", ["NeighborSampler", "HopSampler", "ShaDowKHopSampler"])
-@pytest.mark.parametrize("format", ["native", "peer"])
+@pytest.mark.parametrize("format", ["native", "dgl", "pyg"])
 def test_stored_link_batches_get_their_pairs_features(tmp_path, world, inner, format):
-    if format == "peer":
-        need(format := "pyg" if inner == "HopSampler" else "dgl")
+    need(format := "native" if format == "pyg" and inner != "HopSampler" else format)
     sampler = gf.LinkSampler(getattr(gf, inner)([2, 2]), negatives=2, exclude="self")
     seeds = gf.Seeds(edges=IDS, type=world.etype, label=IDS % 2)
     batches = gf.sample(world.graph, seeds, sampler, batch_size=6, format=format)

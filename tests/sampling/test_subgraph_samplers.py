@@ -47,6 +47,7 @@ def test_saint_gives_the_subgraph_on_its_walks(world):
     subgraph = gf.sample(world.graph, seeds, gf.SAINTSampler(3), batch_size=4)[0]
     nodes = world.nodes_of(subgraph)
     assert subgraph.nodes[world.ntype].data[gf.NID][:3].tolist() == [7, 3, 20]
+    assert world.own(subgraph.attrs["seed_index"], world.ntype).tolist() == [0, 1, 0, 2]
     assert 4 < len(nodes) == len(set(nodes)) <= 15
     assert sorted(world.edges_of(subgraph)) == sorted(world.among(set(nodes)))
     reached = {(world.ntype, n) for n in (7, 3, 20)}
@@ -110,5 +111,5 @@ def test_bad_cluster_arguments_are_refused(monkeypatch):
     with pytest.raises(gf.GraphError, match="5 nodes cannot be split into 6"):
         gf.sample(graph, [0], gf.ClusterGCNSampler(6), batch_size=1)
     monkeypatch.setitem(sys.modules, "pymetis", None)
-    with pytest.raises(ModuleNotFoundError, match="`cluster` extra"):
+    with pytest.raises(ModuleNotFoundError, match=r"graphfeed\[cluster\]"):
         gf.sample(graph, [0], gf.ClusterGCNSampler(2), batch_size=1)

@@ -14,6 +14,7 @@ from support import (
     NODES,
     ROOT,
     assert_same,
+    need,
     random_edges,
     topology,
     typed_edges,
@@ -52,15 +53,15 @@ def test_added_reverses_have_their_forward_edges_ids():
         gf.Topology.from_edges({BY: ([0], [0]), REV_BY: ([0], [0])}, add_reverse=True)
 
 
-@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("stored", [None, "native", "dgl"])
 def test_an_added_reverse_reads_its_forward_edges_features(tmp_path, stored):
     edges = {etype: typed_edges()[etype] for etype in (BY, FOLLOWS)}
     graph = gf.Topology.from_edges(edges, add_reverse=True)
     batches = gf.sample(graph, {"user": range(30)}, gf.NeighborSampler([3, 3]), batch_size=10)
     if stored:
-        gf.write_samples(tmp_path, batches)
-    dataset = gf.transforms.Map(gf.SampleStore(tmp_path) if stored else batches, tuple)
-    loader = gf.GraphDataLoader(dataset)
+        need(stored)
+        gf.write_samples(tmp_path, list(batches))
+    loader = gf.GraphDataLoader(gf.SampleStore(tmp_path, stored) if stored else batches)
     loader.attach_edata("ends", {etype: torch.stack(ends, 1) for etype, ends in edges.items()})
     for _, _, [block, _] in loader:
         for etype in (BY, REV_BY, FOLLOWS):
@@ -211,6 +212,21 @@ def test_sampling_past_two_to_the_31_edges(tmp_path):
     assert block.edata[gf.EID].tolist() == [first + 1, first + 2, first]
     assert block.srcdata[gf.NID][block.edges()[0]].tolist() == [2, 3, 2]
     assert gf.sample(graph, [0], gf.NeighborSampler([5]), batch_size=1)[0][2][0].num_edges() == 5
+
+
+def test_a_reverse_type_that_would_leak_is_reported():
+    edges = {BY: ([0, 1], [1, 0]), REV_BY: ([1, 0], [0, 1])}
+    graph = gf.Topology.from_edges(edges, edata={"t": {BY: [1, 2]}})
+    assert graph.edge_subset({BY: [0], REV_BY: [0]}).num_edges() == 2
+    with pytest.warns(gf.GraphfeedWarning, match="Name both"):
+        graph.edge_subset({BY: [0]})
+    with pytest.raises(gf.GraphError, match="would show the future"):
+        some_batches(graph, "user", time="t")
+
+
+def test_a_mask_of_bytes_is_not_taken_for_ids():
+    with pytest.raises(gf.IdError, match="look like a mask"):
+        topology().edge_subset(torch.ones(EDGES, dtype=torch.uint8))
 
 
 def test_bad_input_is_refused():

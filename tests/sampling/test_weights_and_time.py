@@ -90,6 +90,10 @@ def test_last_takes_the_latest_edges_before_the_seed():
         (np.array([1, 2, 3], np.int8), 2.5, 2),
         (np.array([1, 2, 3], np.uint8), 1000, 3),
         (np.array([1, 2, 3]), np.inf, 3),
+        (np.array([1, 2, 3]), np.float32(3), 2),
+        (np.array([1, 1_700_000_070, 1_700_000_080]), np.float32(1_700_000_070), 1),  # it rounds up
+        (np.array([1, 2**60 + 200]), float(2**60 + 200), 1),
+        (np.array([0.05, 0.1]), np.float32(0.1), 1),
         (np.array([1, 2, 3]), -np.inf, 0),
         (np.array([0.5, 0.7, 0.9], np.float32), 0.7, 1),  # 0.7 rounds down in float32
         (np.array([0.5, 0.75, 2], np.float16), 0.8, 2),
@@ -160,6 +164,8 @@ def test_bad_times_and_rules_are_refused():
         draws(graph, timed, time=np.nan)
     with pytest.raises(gf.GraphError, match="NaT"):
         draws(graph, timed, time=np.datetime64("NaT", "s"))
+    with pytest.raises(gf.GraphError, match="cannot be compared with float64"):
+        draws(graph, timed, time=np.datetime64("2020-01-01"))
     with pytest.raises(ValueError, match="needs a time for each seed"):
         draws(graph, timed)
     with pytest.raises(ValueError, match="draw from their future"):

@@ -52,20 +52,6 @@ def watched(tmp_path, graph=None, seed=0, **faults):
     return gf.sample(graph or topology(), np.arange(20), sampler, batch_size=1, seed=seed)
 
 
-@pytest.fixture(scope="module")
-def client():
-    distributed = need("dask")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
-
-
 @pytest.fixture(params=["none", "threads", "fork", "spawn", "dask"])
 def executor(request, monkeypatch):
     if request.param == "none":

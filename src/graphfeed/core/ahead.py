@@ -27,12 +27,17 @@ def map_ahead(
         yield result
         del result
         if slow and count > 1:
-            yield from _on_threads(function, rest, count, 2 * count + extra)
+            yield from on_threads(function, rest, count, 2 * count + extra)
 
 
-def _on_threads(
-    function: Callable[[Any], _T], items: Iterable[Any], count: int, window: int
+def on_threads(
+    function: Callable[[Any], _T], items: Iterable[Any], count: int, window: int | None = None
 ) -> Generator[_T, None, None]:
+    """The same on `count` threads, with at most `window` results under way: by default, `count`."""
+    if count <= 1:
+        yield from map(function, items)
+        return
+    items, window = iter(items), window or count
     calls: SimpleQueue[Any] = SimpleQueue()
     outcomes: deque[SimpleQueue[Any]] = deque()
     cancelled = False

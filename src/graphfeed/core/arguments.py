@@ -1,7 +1,9 @@
 """Checks of users' arguments that several packages share."""
 
 import operator
+import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 from graphfeed.core.names import listing
@@ -33,3 +35,15 @@ def name_list(names: Any, what: str) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in found):
         raise TypeError(f"{what} takes feature names, which are strings, but got {names!r}")
     return found
+
+
+def byte_count(value: Any, name: str) -> int:
+    """A number of bytes, or a text such as "8GB" (powers of 1000) or "512 MiB" (of 1024)."""
+    if not isinstance(value, str):
+        whole = isinstance(value, float) and value.is_integer()
+        return whole_number(int(value) if whole else value, name)
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", value, re.I | re.A)
+    if not found:
+        raise ValueError(f'{name} must be a number of bytes or a size such as "8GB": {value!r}')
+    power = " kmgt".index((found[2] or " ").lower())
+    return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** power)

@@ -1,13 +1,13 @@
 """What counts as a dataset, and how its epochs are reached."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
-from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset, Subset
 
 from graphfeed.core.arguments import whole_number
-from graphfeed.core.names import EdgeType
 
 #: Given something large that has `_publish`, returns a stand-in that is cheap to send to a worker.
 Share = Callable[[Any], Any]
@@ -31,6 +31,23 @@ def check_dataset(dataset: object, what: str) -> None:
 
 def has_epochs(dataset: object) -> bool:
     return hasattr(dataset, "num_epochs") and callable(getattr(dataset, "epoch", None))
+
+
+def varies(dataset: Any) -> bool:
+    return has_epochs(dataset) and dataset.num_epochs != 1
+
+
+def hides_epochs(dataset: Any) -> bool:
+    """Whether it is one of PyTorch's wrappers, which know of no epochs, around what has several."""
+    inner = [dataset.dataset] if isinstance(dataset, Subset) else []
+    inner += dataset.datasets if isinstance(dataset, ConcatDataset) else []
+    return any(varies(each) or hides_epochs(each) for each in inner)
+
+
+HIDDEN_EPOCHS = (
+    "a Subset or ConcatDataset reads only epoch 0 of what it wraps, in every pass. "
+    "Wrap dataset.epoch(0) if this is what you want."
+)
 
 
 def holds_batches(dataset: object) -> bool:
@@ -60,14 +77,23 @@ def portion(dataset: Any, indices: range, share: Share) -> Any:
     return Subset(dataset, indices)
 
 
+def reading_ahead(dataset: Any, indices: Iterable[int], stack: ExitStack) -> Any:
+    """The same samples, read ahead in the order of `indices` until `stack` closes.
+
+    None where that would gain nothing; `indices` is then left untouched.
+    """
+    if type(dataset) is Subset:
+        inner = reading_ahead(dataset.dataset, (dataset.indices[i] for i in indices), stack)
+        return None if inner is None else Subset(inner, dataset.indices)
+    return dataset._ahead(indices, stack) if hasattr(type(dataset), "_ahead") else None
+
+
 class EpochDataset(Dataset[Any]):
     """Samples by epoch and index. Indexed directly, it is epoch 0."""
 
     num_epochs: int | None
     #: Whether each sample is a whole minibatch, which the loader then does not collate.
     holds_batches: bool
-    #: Pairs of an edge type that `add_reverse` made and the type whose features it reads.
-    added_reverses: tuple[tuple[EdgeType, EdgeType], ...] = ()
 
     def _length(self, epoch: int) -> int:
         raise NotImplementedError
@@ -77,6 +103,9 @@ class EpochDataset(Dataset[Any]):
 
     def _each(self, epoch: int) -> Iterator[Any]:
         return each_sample(Epoch(self, epoch))
+
+    def _ahead(self, indices: Iterable[int], stack: ExitStack, epoch: int = 0) -> Any:
+        return None
 
     def metadata(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -100,7 +129,9 @@ class Epoch(Dataset[Any]):
         self.source = source
         self.number = number
         self.holds_batches = source.holds_batches
-        self.added_reverses = source.added_reverses
+
+    def _ahead(self, indices: Iterable[int], stack: ExitStack) -> Any:
+        return self.source._ahead(indices, stack, self.number) if type(self) is Epoch else None
 
     def _portion(self, indices: range, share: Share) -> Any:
         if hasattr(self.source, "_portion"):
@@ -111,10 +142,13 @@ class Epoch(Dataset[Any]):
         return self.source._length(self.number)
 
     def __getitem__(self, index: int) -> Any:
+        return self.source._sample(self.number, self.position(index))
+
+    def position(self, index: int) -> int:
         position, length = operator.index(index), len(self)
         if not -length <= position < length:
             raise IndexError(f"there is no sample {position:,}: the epoch has {length:,}")
-        return self.source._sample(self.number, position % length)
+        return position % length
 
     def __iter__(self) -> Iterator[Any]:
         return self.source._each(self.number)

@@ -28,6 +28,18 @@ class MissingStorageError(FeatureError, LookupError):
     """A batch asks for a feature that is not attached."""
 
 
+class MissingRowError(FeatureError, LookupError):
+    """A table or Redis has no row for an id, and `fill` was not given."""
+
+
+class RemoteError(GraphfeedError, OSError):
+    """A server failed in a way that does not pass, or has not come back."""
+
+
+class AccessError(RemoteError, PermissionError):
+    """A server refused the credentials, or there were none."""
+
+
 class StoreError(GraphfeedError):
     """A sample store cannot be read or written."""
 

@@ -18,6 +18,11 @@ Part = Literal["node", "src", "dst", "edge"]
 NTYPE = "_N"
 ETYPE: EdgeType = (NTYPE, "_E", NTYPE)
 
+# In a sample's `attrs`: the edge types that `add_reverse` made, which read their forward types'
+# features; and whether a pair graph's edge ids are only its pairs' positions among the seeds.
+ADDED_REVERSES = "added_reverses"
+BY_POSITION = "ids_are_positions"
+
 # What samplers add to a batch. No feature storage could give it back, so a store always keeps it.
 SAMPLER_FIELDS = frozenset(
     {
@@ -40,6 +45,7 @@ SAMPLER_FIELDS = frozenset(
         "num_sampled_nodes",
         "ptr",
         "root_n_id",
+        "seed_index",
         "seed_label",
         "seed_time",
         "src_index",

@@ -1,9 +1,10 @@
 """The contract of a feature storage."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 from graphfeed.core.dtypes import torch_dtype
@@ -34,10 +35,12 @@ class FeatureStorage:
         raise NotImplementedError(f"{type(self).__name__} must define fetch()")
 
 
-class LocalStorage(FeatureStorage):
-    """A storage of ours that reads this machine's memory, and so is quick and safe to share."""
+class RowStorage(FeatureStorage):
+    """A storage of ours: it copies rows into a buffer that it is given, and is safe to share."""
 
     thread_safe = True
+    #: For one from `open_features`: how messages show its URL, and the call that opens it again.
+    opened: tuple[str, Callable[[], Any]] | None = None
 
     def __init__(self, source_dtype: torch.dtype, dtype: Any) -> None:
         wanted = source_dtype if dtype is None else torch_dtype(dtype)
@@ -84,8 +87,32 @@ class LocalStorage(FeatureStorage):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return (self.opened[1], ()) if self.opened else super().__reduce_ex__(protocol)
+
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype})"
+        url = f"{self.opened[0]!r}, " if self.opened else ""
+        return f"{type(self).__name__}({url}shape={self.shape}, dtype={self.dtype})"
+
+
+class LocalStorage(RowStorage):
+    """It reads this machine's memory, which is quick enough to need no thread of its own."""
+
+
+def checked_fill(fill: Any, dtype: Any) -> Any:
+    """`fill` as a Python number. It is refused unless `dtype` holds it, short of rounding."""
+    element = torch_dtype(dtype)
+    value = fill.item() if hasattr(fill, "item") and np.ndim(fill) == 0 else fill
+    if not isinstance(value, int | float) or element is None:
+        raise TypeError(f"fill must be one number, but is {fill!r}")
+    try:
+        held = torch.tensor(value, dtype=element).item()
+    except (OverflowError, RuntimeError, ValueError):
+        held = math.inf
+    rounds = element.is_floating_point and math.isinf(abs(held)) == math.isinf(value)
+    if held != value and not rounds:
+        raise FeatureError(f"fill={fill!r} is not a value of the features' type, {element}")
+    return value
 
 
 def _buffer(shape: tuple[int, ...], dtype: torch.dtype, pinned: bool) -> torch.Tensor:

@@ -1,47 +1,151 @@
 """From whatever the user has to a feature storage."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from graphfeed.core.ahead import on_threads
+from graphfeed.core.arguments import byte_count
 from graphfeed.core.errors import FeatureError
 from graphfeed.core.names import listing
-from graphfeed.features.base import FeatureStorage
-from graphfeed.features.file import FileStorage
+from graphfeed.features import redis
+from graphfeed.features.base import FeatureStorage, RowStorage
+from graphfeed.features.file import FileStorage, whole_shape
+from graphfeed.features.layouts import find_layout, given_shape, kind_of
+from graphfeed.features.listing import AT_ONCE, check_complete, check_series, find_sources
 from graphfeed.features.memory import LEARNABLE, ArrayStorage, TensorStorage
 from graphfeed.features.peers import peer_storage
-from graphfeed.io.urls import Url, local_path, redact
+from graphfeed.features.ranged import RangedStorage
+from graphfeed.io.source import Source
+from graphfeed.io.urls import Url, local_path, redact, scheme_of
+
+KEEP_BYTES = 256 << 20
+_OPTIONS = {
+    "an array": {"source_dtype", "shape", "key", "keep_bytes", "verify"},
+    "a table": {"columns", "id_column", "ids", "fill", "verify"},
+    "Redis": {"prefix", "source_dtype", "shape", "fill", "verify"},
+}
 
 
 def open_features(
-    url: Url,
+    url: Url | Sequence[Url],
     *,
     dtype: Any = None,
     storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> FeatureStorage:
-    """Open a file of features, one row per id, without reading it into memory.
+    """Open features, one row per id: a file, a folder or a list of parts, or a Redis server.
 
-    `dtype` casts the rows as they are fetched. A raw array needs `source_dtype` and `shape`, whose
-    first size may be -1:
+    Files may be local or remote, and their content tells what they are. `dtype` casts the rows as
+    they are fetched. docs/features.md has each kind's options.
 
         gf.open_features("feat.npy", dtype=torch.float32)
         gf.open_features("feat.bin", source_dtype="float16", shape=(-1, 128))
+        gf.open_features("s3://bucket/users", columns="embedding", id_column="user")
+        gf.open_features("redis://localhost:6379/0", prefix="weight")
     """
-    if unknown := set(options) - {"source_dtype", "shape"}:
-        raise TypeError(f"open_features has no option {listing(sorted(unknown))}")
-    path = local_path(url)
-    if path is None:
-        raise FeatureError(
-            f"{redact(url)!r} is not on this machine, and only local files can be opened. "
-            "Copy it here, or attach an object with a fetch method."
+    _check_options(options, set().union(*_OPTIONS.values()), "open_features")
+    listed = isinstance(url, list | tuple)
+    urls: list[Any] = list(url) if isinstance(url, list | tuple) else [url]
+    if not urls or not all(isinstance(each, str | os.PathLike) for each in urls):
+        raise TypeError(
+            f"open_features needs a path, a URL or a list, but got {type(url).__name__}"
         )
-    if os.path.isdir(path):
-        raise FeatureError(f"{path!r} is a folder, not a file of features")
-    return FileStorage(path, dtype, **options)
+    urls = [local_path(each) or os.fspath(each) for each in urls]
+    shown = (local_path(urls[0]) or redact(urls[0])) + ", ..." * (len(urls) > 1)
+    storage: RowStorage
+    if not listed and scheme_of(urls[0]) in redis.SCHEMES:
+        _check_options(options, _OPTIONS["Redis"], "Redis")
+        storage = redis.RedisStorage(urls[0], dtype, storage_options, **options)
+    else:
+        sources = [source for each in urls for source in find_sources(each, storage_options)]
+        storage = _open_files(sources, listed, shown, dtype, dict(options))
+    again = urls if listed else urls[0]
+    reopen = partial(open_features, again, dtype=dtype, storage_options=storage_options, **options)
+    storage.opened = shown, reopen
+    return storage
+
+
+def _check_options(options: Mapping[str, Any], known: set[str], what: str) -> None:
+    if unknown := sorted(name for name in options.keys() - known):
+        raise TypeError(
+            f"{what} has no option {listing(unknown)}; it takes {listing(sorted(known))}"
+        )
+
+
+def _open_files(
+    sources: list[Source], listed: bool, shown: str, dtype: Any, options: dict[str, Any]
+) -> RowStorage:
+    kind = kind_of(sources[0], raw="source_dtype" in options)
+    what = "a table" if kind in ("Parquet", "Arrow") else "an array"
+    if what == "a table" and options.keys() & {"source_dtype", "shape"}:
+        raise FeatureError(
+            f"{shown!r} is a {kind} file, not a raw array: leave out source_dtype, shape"
+        )
+    _check_options(options, _OPTIONS[what], f"{shown!r}, which is {what},")
+    verify = options.pop("verify", None)
+    small = sum(source.size for source in sources) <= KEEP_BYTES
+    if what == "an array":
+        return _open_arrays(sources, listed, shown, dtype, verify, small, **options)
+    from graphfeed.features.table import open_table  # pyarrow is slow to import
+
+    if not listed and options.get("id_column") is None:
+        check_series(sources, "Pass id_column=, or a list of the files.")
+    return open_table(sources, shown, dtype, small if verify is None else verify, **options)
+
+
+def _open_arrays(
+    sources: list[Source],
+    listed: bool,
+    shown: str,
+    dtype: Any,
+    verify: bool | None,
+    small: bool,
+    key: str | None = None,
+    source_dtype: Any = None,
+    shape: Any = None,
+    keep_bytes: int | str = KEEP_BYTES,
+) -> RowStorage:
+    if not listed:
+        check_series(sources, "Name one file, a pattern with *, or a list of files.")
+    keep_bytes, careful = byte_count(keep_bytes, "keep_bytes"), small if verify is None else verify
+    find = partial(find_layout, key=key, source_dtype=source_dtype, shape=shape, verify=careful)
+    layouts = on_threads(find, sources, min(len(sources), AT_ONCE if sources[0].remote else 1))
+    parts = list(zip(sources, layouts, strict=True))
+    if not listed:
+        check_complete(sources, [layout.shape[0] for _, layout in parts])
+    found = whole_shape(parts)
+    if shape is not None and given_shape(shape, found[0]) != found:
+        size = sum(source.size for source in sources)
+        raise FeatureError(
+            f"{shown!r} has {size:,} bytes, which hold an array of shape {found}. "
+            f"That contradicts shape={shape!r}."
+        )
+    unpacked = any(layout.unpacked is not None for _, layout in parts)
+    if unpacked or sum(layout.size for source, layout in parts if source.remote) <= keep_bytes:
+        return FileStorage(parts, dtype, careful)
+    return RangedStorage(parts, dtype, bool(verify))
+
+
+def write_redis(
+    url: str,
+    features: Any,
+    *,
+    prefix: str = "feat",
+    overwrite: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+) -> None:
+    """Load a tensor, an array or what `open_features` gives into Redis, for `open_features`."""
+    storage = as_storage(features)
+    if not isinstance(storage, RowStorage):
+        raise TypeError("write_redis needs a tensor, an array, or a storage from open_features")
+    if scheme_of(os.fspath(url)) not in redis.SCHEMES:
+        raise ValueError(f"write_redis needs a redis:// URL, but got {redact(url)!r}")
+    redis.write_rows(url, storage, prefix, overwrite, storage_options)
 
 
 def as_storage(features: Any) -> Any:

@@ -62,6 +62,16 @@ class Table:
         return f"its {self.kind}s{of_type(self.type)} have no ids in {self.ID_HOMES[self.part]}"
 
 
+class _TypedPairs(Table):
+    """The seed pairs of one edge type. Their data goes in `attrs`, as a dict by type."""
+
+    __slots__ = ()
+
+    def put(self, name: str, rows: torch.Tensor) -> None:
+        others = self.columns.get(name)
+        self.columns[name] = {**(others if isinstance(others, dict) else {}), self.type: rows}
+
+
 #: Says whether the column of this name, in this table, goes along in a conversion.
 Keep = Callable[[Table, str], bool]
 
@@ -112,7 +122,13 @@ class Adapter(ABC):
 
     def seed_tables(self, graph: Any, kind: str) -> list[Table] | None:
         """Tables of just the seed nodes or seed pairs, where the graph has a place for them."""
-        return None
+        attrs = self.attrs(graph)
+        if kind != "edge" or not holds_pairs(attrs):
+            return None
+        ids = pair_ids(attrs)
+        if isinstance(ids, dict):
+            return [_TypedPairs("edge", t, len(i), attrs, i) for t, i in ids.items()]
+        return [Table("edge", graph.canonical_etypes[0], len(ids), attrs, ids)]
 
 
 def id_column(columns: MutableMapping[str, Any], name: str = NID) -> Any:

@@ -8,18 +8,8 @@ import torch
 
 from graphfeed.core.names import NID
 from graphfeed.core.structure import Structure
-from graphfeed.interop.base import Adapter, Keep, Table, holds_pairs, id_column, keep_all, pair_ids
+from graphfeed.interop.base import Adapter, Keep, Table, id_column, keep_all
 from graphfeed.interop.native_batch import batch_graphs
-
-
-class _TypedPairs(Table):
-    """The seed pairs of one edge type. Their data goes in `attrs`, as a dict by type."""
-
-    __slots__ = ()
-
-    def put(self, name: str, rows: torch.Tensor) -> None:
-        others = self.columns.get(name)
-        self.columns[name] = {**(others if isinstance(others, dict) else {}), self.type: rows}
 
 
 class NativeAdapter(Adapter):
@@ -44,14 +34,6 @@ class NativeAdapter(Adapter):
 
     def attrs(self, graph: Structure) -> MutableMapping[str, Any]:
         return graph.attrs
-
-    def seed_tables(self, graph: Structure, kind: str) -> list[Table] | None:
-        if kind != "edge" or not holds_pairs(graph.attrs):
-            return None
-        ids = pair_ids(graph.attrs)
-        if isinstance(ids, dict):
-            return [_TypedPairs("edge", t, len(i), graph.attrs, i) for t, i in ids.items()]
-        return [Table("edge", graph.to_canonical_etype(None), len(ids), graph.attrs, ids)]
 
     def to_native(self, graph: Structure, keep: Keep = keep_all) -> Structure:
         graph = copy.copy(graph)

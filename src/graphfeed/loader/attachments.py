@@ -31,9 +31,8 @@ class Attachment:
 class Attachments:
     """Immutable, so that a pass keeps the set that it started with."""
 
-    def __init__(self, items: tuple[Attachment, ...], added_reverses: tuple[Any, ...]) -> None:
+    def __init__(self, items: tuple[Attachment, ...] = ()) -> None:
         self.items = items
-        self._reverses = added_reverses
         self._matches: dict[Any, dict[Any, Attachment]] = {}
 
     def attach(self, kind: str, name: str, storage: Any, type_: Any, on: Any) -> "Attachments":
@@ -58,21 +57,21 @@ class Attachments:
             same_type = type_ is None or old.type in (None, type_)
             return (old.kind, old.name) == (kind, name) and same_type
 
-        return Attachments(
-            (*(old for old in self.items if not replaced(old)), *new), self._reverses
-        )
+        return Attachments((*(old for old in self.items if not replaced(old)), *new))
 
     def detach(self, name: str) -> "Attachments":
         if all(item.name != name for item in self.items):
             raise MissingStorageError(f"{name!r} is not attached. {self.summary()}")
-        return Attachments(tuple(item for item in self.items if item.name != name), self._reverses)
+        return Attachments(tuple(item for item in self.items if item.name != name))
 
     def has(self, kind: str, name: str) -> bool:
         return any((item.kind, item.name) == (kind, name) for item in self.items)
 
-    def by_type(self, kind: str, name: str, types: tuple[Any, ...]) -> dict[Any, Attachment]:
+    def by_type(
+        self, kind: str, name: str, types: tuple[Any, ...], reverses: tuple[Any, ...] = ()
+    ) -> dict[Any, Attachment]:
         """Who serves the feature `name` for each of a graph's `types`. Some may have no one."""
-        key = (kind, name, types)
+        key = (kind, name, types, reverses)
         if key not in self._matches:
             matches = {}
             for item in self.items:
@@ -86,7 +85,8 @@ class Attachments:
                 for type_ in types if item.type is None else [match_type(item.type, types)]:
                     if type_ is not None:
                         matches[type_] = item
-            for reverse, forward in self._reverses:
+            for reverse in reverses:
+                forward = (reverse[2], reverse[1].removeprefix("rev_"), reverse[0])
                 # Seed pairs are numbered type by type, so their features do not carry over.
                 if reverse in types and forward in matches and matches[forward].on != "pairs":
                     matches.setdefault(reverse, matches[forward])

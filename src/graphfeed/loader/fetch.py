@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from graphfeed.core import threads
-from graphfeed.core.errors import GraphfeedError, IdError
+from graphfeed.core.errors import GraphfeedError, IdError, MissingRowError
 from graphfeed.core.ids import Array, first_outside
 from graphfeed.features.base import LocalStorage
 from graphfeed.features.foreign import ForeignStorage
@@ -115,6 +115,8 @@ class Fetcher:
             rows = storage.fetch(request.ids, self._transfer.device, self._transfer.pin)
         except IdError:
             raise _bad_id(request.attachment, request.ids, len(storage), number) from None
+        except MissingRowError as error:
+            raise MissingRowError(f"{request.attachment}, batch {number}: {error}") from None
         request.deliver(rows)
         cost.add_fetch(request.attachment.name, time.perf_counter() - start, rows.nbytes)
 

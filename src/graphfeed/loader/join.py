@@ -1,5 +1,6 @@
 """Works out which rows a batch needs and where each goes. Nothing is fetched here."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,10 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from graphfeed.core.errors import FeatureError, GraphError, MissingStorageError, SampleError
+from graphfeed.core.errors import (
+    FeatureError,
+    GraphError,
+    GraphfeedWarning,
+    MissingStorageError,
+    SampleError,
+)
 from graphfeed.core.ids import Array, as_ids
 from graphfeed.core.marks import is_mark
-from graphfeed.core.names import of_type
+from graphfeed.core.names import ADDED_REVERSES, BY_POSITION, of_type
 from graphfeed.interop.adapters import adapter_of
 from graphfeed.interop.base import Adapter, Table
 from graphfeed.interop.roles import Role, map_roles
@@ -92,7 +99,7 @@ class Join:
                 self._request_data(mark, key, partial(attrs.__setitem__, key))
         for table, key, mark in marks:
             name, kind = mark.name or key, table.kind
-            served = self._attachments.by_type(kind, name, _types(found.tables, kind))
+            served = self._served(kind, name, found, found.tables)
             if table.type in served:
                 self._request(served[table.type], table, key, mark.id_)
             elif getattr(mark, "any_type", False) and served:
@@ -119,10 +126,29 @@ class Join:
         tables = _destinations(attachment, found)
         if tables:
             kind, name = attachment.kind, attachment.name
-            served = self._attachments.by_type(kind, name, _types(found.tables + tables, kind))
+            served = self._served(kind, name, found, found.tables + tables)
             for table in tables:
                 if served.get(table.type) is attachment:
                     self._request(attachment, table, name, None)
+                    if (
+                        not attachment.on
+                        and table.rows
+                        and BY_POSITION in found.adapter.attrs(found.graph)
+                    ):
+                        warnings.warn(
+                            f"{attachment} goes to the blocks by edge id, but to the seed pairs by "
+                            "their position among the seeds. Attach it with on='blocks' or "
+                            "on='pairs', or give the pairs their edge ids with Seeds(ids=).",
+                            GraphfeedWarning,
+                            stacklevel=1,
+                        )
+
+    def _served(
+        self, kind: str, name: str, found: _Found, tables: list[Table]
+    ) -> dict[Any, Attachment]:
+        types = tuple(dict.fromkeys(table.type for table in tables if table.kind == kind))
+        reverses = tuple(found.adapter.attrs(found.graph).get(ADDED_REVERSES, ()))
+        return self._attachments.by_type(kind, name, types, reverses)
 
     def _request(self, attachment: Attachment, table: Table, key: str, ids: Any) -> None:
         earlier = self._filled.get((id(table.columns), key))
@@ -166,10 +192,6 @@ class Join:
             f"batch {self.number} is marked for {what}, which has no storage; give one with "
             f"{ATTACH[kind]}. {self._attachments.summary()}"
         )
-
-
-def _types(tables: list[Table], kind: str) -> tuple[Any, ...]:
-    return tuple(dict.fromkeys(table.type for table in tables if table.kind == kind))
 
 
 def _destinations(attachment: Attachment, found: _Found) -> list[Table]:

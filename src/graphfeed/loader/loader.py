@@ -114,7 +114,7 @@ class GraphDataLoader:
         self._workers = Workers(options, worker_init_fn, for_workers) if num_workers else None
         options.seed = _choose_seed(seed, generator, ddp_seed if use_ddp else None)
         self.stats = LoaderStats(readers=max(1, num_workers))
-        self._attachments = Attachments((), getattr(dataset, "added_reverses", ()))
+        self._attachments = Attachments()
         self._progress = Progress(partial(order.announce_epoch, options))
         self._passes: weakref.WeakSet[LoaderIterator] = weakref.WeakSet()
         self._started = False

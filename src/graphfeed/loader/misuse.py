@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils import data
 
-from graphfeed.core.datasets import has_epochs
+from graphfeed.core.datasets import HIDDEN_EPOCHS, hides_epochs, varies
 from graphfeed.loader.options import Options
 from graphfeed.loader.ranks import rank_and_world
 from graphfeed.loader.reading import untransformed
@@ -37,12 +37,9 @@ def at_pass(options: Options, again: bool, restarts: int) -> Iterator[str]:
             "the dataset is an iterator, so this pass gets only what earlier ones did not read or "
             "read ahead. Pass something that can be iterated again."
         )
-    if again and not has_epochs(source) and _hides_epochs(source):
-        yield (
-            f"a {type(source).__name__} reads only epoch 0 of what it wraps, in every pass. "
-            "Wrap dataset.epoch(0) if this is what you want."
-        )
-    if restarts == 2 and (options.shuffle or _varies(source)):
+    if again and hides_epochs(source):
+        yield HIDDEN_EPOCHS
+    if restarts == 2 and (options.shuffle or varies(source)):
         yield (
             "this pass gives the same batches as the last two, which stopped early: the epoch "
             "advances only when a pass ends. Call set_epoch before each pass."
@@ -54,15 +51,3 @@ def draws_its_order(loader: Any) -> bool:
     samplers = (loader.sampler, getattr(loader.batch_sampler, "sampler", None))
     by_dgl = isinstance(loader, data.DataLoader) and getattr(loader.dataset, "_shuffle", 0) is True
     return any(isinstance(each, _RANDOM) for each in samplers) or by_dgl
-
-
-def _varies(dataset: Any) -> bool:
-    return has_epochs(dataset) and dataset.num_epochs != 1
-
-
-def _hides_epochs(dataset: Any) -> bool:
-    if isinstance(dataset, data.Subset):
-        return _hides_epochs(untransformed(dataset.dataset)[0])
-    if isinstance(dataset, data.ConcatDataset):
-        return any(_hides_epochs(untransformed(each)[0]) for each in dataset.datasets)
-    return _varies(dataset)

@@ -21,7 +21,7 @@ class Cursor:
 class Progress:
     def __init__(self, announce: Callable[[int], None]) -> None:
         self.epoch = 0
-        #: How often this epoch has begun again after a pass, more than a peek, that stopped early.
+        #: How many passes of this epoch, peeks apart, were dropped before their end.
         self.restarts = 0
         self._announce = announce
         self._loaded = (0, 0)
@@ -47,8 +47,6 @@ class Progress:
         # A consumer that counts its steps takes the last batch, but never sees the end.
         if (last := self._current) and last.steps == last.length and last.steps > 1:
             self.end(last)
-        elif last and last.steps > 1:
-            self.restarts += 1
         return Cursor(self.epoch, self._start(), self._turn, self._current)
 
     def step(self, cursor: Cursor) -> None:
@@ -67,6 +65,8 @@ class Progress:
         """A pass that is dropped after one batch was a peek, and leaves no trace."""
         if self._current is cursor and cursor.steps <= 1:
             self._current = cursor.previous
+        elif self._current is cursor:
+            self.restarts += 1
 
     def _start(self) -> int:
         return self._loaded[1] if self._loaded[0] == self.epoch else 0

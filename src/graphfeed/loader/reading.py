@@ -2,10 +2,11 @@
 
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
-from graphfeed.core.datasets import epoch_of
+from graphfeed.core.datasets import epoch_of, reading_ahead
 from graphfeed.core.meter import METER
 from graphfeed.loader.collate import collate
 from graphfeed.loader.options import Options
@@ -56,6 +57,15 @@ class Reader:
             for transform in state["_transforms"]:
                 transform.dataset = None
         return state
+
+    def expect(self, epoch: int, indices: Iterable[Any], stack: ExitStack) -> bool:
+        """Tell the dataset which samples are to come, and return whether it will read ahead."""
+        if self._map_style and self._packed is None:
+            view = epoch_of(self.dataset, epoch)
+            ahead = reading_ahead(view, indices, stack)
+            self._view = (epoch, view if ahead is None else ahead)
+            return ahead is not None
+        return False
 
     def batch(self, epoch: int, items: list[Any], watch: Stopwatch) -> tuple[Any, Cost]:
         if self._packed is not None:

@@ -1,5 +1,6 @@
 """The samples of one pass, for this rank, from wherever the pass starts."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -45,7 +46,24 @@ def _dealt(options: Options, batches: Samples, start: int) -> Samples:
 
 
 def _read_here(reader: Reader, epoch: int, batches: Iterator[list[Any]]) -> Samples:
-    watch = Stopwatch()
-    for items in batches:
-        yield reader.batch(epoch, items, watch)
+    failures: list[Exception] = []
+
+    def guarded(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
+        """The order is drawn well ahead, so an error in it is kept until its turn comes."""
+        try:
+            yield from batches
+        except Exception as error:
+            failures.append(error)
+
+    def coming() -> Iterator[Any]:
+        yield from itertools.chain.from_iterable(later)
+
+    with contextlib.ExitStack() as stack:
+        if reader.expect(epoch, coming(), stack):
+            batches, later = itertools.tee(guarded(batches))
         watch = Stopwatch()
+        for items in batches:
+            yield reader.batch(epoch, items, watch)
+            watch = Stopwatch()
+    if failures:
+        raise failures.pop()

@@ -82,7 +82,7 @@ class LayeredSampler(Sampler):
 
     def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
         self.check(graph)
-        return node_seeds(graph, seeds, self.rules.time is not None)
+        return node_seeds(graph, seeds, self.rules.time)
 
     def layers(self, graph: Topology) -> list[dict[EdgeType, int]]:
         """The fan-outs by edge type, in the order that they were given."""

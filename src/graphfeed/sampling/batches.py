@@ -12,11 +12,13 @@ from graphfeed.core.arguments import whole_number
 from graphfeed.core.datasets import EpochDataset, Share
 from graphfeed.core.errors import SampleError
 from graphfeed.core.ids import Array
+from graphfeed.core.names import ADDED_REVERSES
 from graphfeed.core.random import derive, permutation
+from graphfeed.core.structure import Structure
 from graphfeed.core.threads import ForkSafeLock
 from graphfeed.interop.adapters import adapter_named
 from graphfeed.interop.base import NO_PYG_BLOCKS
-from graphfeed.interop.walk import to_format
+from graphfeed.interop.walk import leaves, to_format
 from graphfeed.sampling.base import Sampler
 from graphfeed.sampling.seeds import Columns, SeedTable
 from graphfeed.sampling.topology import Reference, Topology
@@ -49,7 +51,6 @@ class SampledBatches(EpochDataset):
         self._seed = seed
         self._order: tuple[int, Array] | None = None
         self._lock = ForkSafeLock()
-        self.added_reverses = tuple(graph.added_reverses.items())
 
     def metadata(self) -> dict[str, Any]:
         """The graph's size and how it is sampled, as plain values."""
@@ -63,10 +64,7 @@ class SampledBatches(EpochDataset):
             "drop_last": self._drop_last,
             "seed": self._seed,
         }
-        known = {"num_nodes": dict(self.graph.counts), "sampling": sampling}
-        if self.added_reverses:
-            return {**known, "added_reverses": [list(map(list, p)) for p in self.added_reverses]}
-        return known
+        return {"num_nodes": dict(self.graph.counts), "sampling": sampling}
 
     def _length(self, epoch: int) -> int:
         whole, rest = divmod(len(self._seeds), self._batch_size)
@@ -85,8 +83,7 @@ class SampledBatches(EpochDataset):
         return self._seeds.take(numbers), derive(self._seed, epoch, _BATCH, index)
 
     def _sample(self, epoch: int, index: int) -> Any:
-        sample = self.sampler.sample(self.graph, *self._arguments(epoch, index))
-        return to_format(sample, self.format)
+        return _draw(self.graph, self.sampler, self._arguments(epoch, index), self.format)
 
     def _each(self, epoch: int) -> Iterator[Any]:
         return map_ahead(partial(self._sample, epoch), range(self._length(epoch)))
@@ -128,7 +125,15 @@ class _Portion:
     def __getitem__(self, index: int) -> Any:
         # Opened here and not on unpickling, where an error would look like a broken worker.
         graph = self._graph.open() if isinstance(self._graph, Reference) else self._graph
-        return to_format(self._sampler.sample(graph, *self._arguments[index]), self._format)
+        return _draw(graph, self._sampler, self._arguments[index], self._format)
+
+
+def _draw(graph: Topology, sampler: Sampler, arguments: tuple[Columns, int], format: str) -> Any:
+    drawn = sampler.sample(graph, *arguments)
+    for leaf in leaves(drawn) if graph.added_reverses else ():
+        if isinstance(leaf, Structure):
+            leaf.attrs[ADDED_REVERSES] = tuple(graph.added_reverses)
+    return to_format(drawn, format)
 
 
 def sample(
@@ -155,6 +160,10 @@ def sample(
             f"sample needs a Topology, from Topology.from_edges, from_dgl or from_pyg, "
             f"but got {type(graph).__name__}"
         )
+    if isinstance(sampler, type):
+        raise TypeError(f"sample needs an instance, such as {sampler.__name__}(...), not the class")
+    if seeds is None:
+        raise TypeError("sample needs seeds; range(graph.num_nodes()) takes every node")
     if not isinstance(sampler, Sampler):
         raise TypeError(
             f"sample needs one of graphfeed's samplers, but got {type(sampler).__qualname__} from "
@@ -163,6 +172,7 @@ def sample(
     if format == "pyg" and sampler.gives_blocks:
         raise SampleError(NO_PYG_BLOCKS)
     adapter_named(format)
+    sampler = copy.deepcopy(sampler)
     batch_size, seed = whole_number(batch_size, "batch_size", 1), whole_number(seed, "seed", None)
     return SampledBatches(
         graph,

@@ -20,7 +20,11 @@ def ids_or_mask(given: Any, count: int, what: str, noun: str) -> Array:
                 f"{what} are a mask of shape {mask.shape}, but there are {count:,} {noun}"
             )
         return np.flatnonzero(mask)
-    return ids_below(as_id_vector(given, what), count, what, noun)
+    ids = as_id_vector(given, what)
+    in_bytes = getattr(given, "dtype", None) in (torch.uint8, np.dtype(np.uint8))
+    if in_bytes and len(ids) == count > 2 and ids.max() <= 1:
+        raise IdError(f"{what} look like a mask, but are uint8. Make them bool, or int64 if ids.")
+    return ids_below(ids, count, what, noun)
 
 
 def ids_below(ids: Array, count: int, what: str, noun: str = "nodes") -> Array:
@@ -32,7 +36,7 @@ def ids_below(ids: Array, count: int, what: str, noun: str = "nodes") -> Array:
 
 
 def as_numbers(given: Any, what: str) -> Array:
-    """An array of real numbers, without a copy where it is one. Dates become nanoseconds."""
+    """An array of real numbers, not copied where it is one. Or of dates, in nanoseconds."""
     if isinstance(given, torch.Tensor):
         given = (given.float() if given.dtype == torch.bfloat16 else given).numpy(force=True)
     values = np.asarray(given)
@@ -40,7 +44,7 @@ def as_numbers(given: Any, what: str) -> Array:
         exact = values.astype("M8[ns]")
         if (exact.astype(values.dtype) != values).any():  # NaT differs from itself
             raise GraphError(f"{what} include NaT, or a date outside the years 1678 to 2262")
-        return exact.view(np.int64)
+        return exact
     if values.dtype.kind not in "biuf" or values.itemsize > 8:
         raise GraphError(f"{what} must be numbers, but have dtype {values.dtype}")
     if values.dtype.kind == "u" and values.itemsize > 1:  # PyTorch can do little with these

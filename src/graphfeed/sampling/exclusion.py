@@ -69,6 +69,7 @@ def _find(starts: Array, column: Array, dst: Array, wanted: Array) -> list[int]:
 def reverse_types(graph: Topology, etype: EdgeType, given: Mapping[Any, Any]) -> list[EdgeType]:
     """The types that hold the reverses of `etype`'s edges. It never guesses among several."""
     pairs = [tuple(map(graph.to_canonical_etype, pair)) for pair in given.items()]
+    pairs += graph.named_reverses()
     for one, other in pairs:
         if (one[0], one[2]) != (other[2], other[0]):
             raise GraphError(
@@ -76,7 +77,6 @@ def reverse_types(graph: Topology, etype: EdgeType, given: Mapping[Any, Any]) ->
             )
     opposite = [t for t in graph.relations if (t[2], t[0]) == (etype[0], etype[2])]
     found = [t for t in opposite if (t, etype) in pairs or (etype, t) in pairs]
-    found += [t for t in opposite if etype[1] == f"rev_{t[1]}" or t[1] == f"rev_{etype[1]}"]
     if graph.relations[etype].mirrored or opposite == [etype]:
         found.append(etype)
     if opposite and not found:

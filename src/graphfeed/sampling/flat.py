@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from graphfeed.core.errors import GraphError
+from graphfeed.core.extras import import_extra
 from graphfeed.core.ids import Array
 from graphfeed.sampling.relation import Relation, build_relation, index_type
 from graphfeed.sampling.topology import Topology
@@ -54,12 +55,7 @@ def partition(graph: Topology, num_parts: int) -> Array:
         raise GraphError(f"{count:,} nodes cannot be split into {num_parts:,} parts")
     if count >= 1 << 31:
         raise GraphError(f"METIS can split fewer than 2**31 nodes, but the graph has {count:,}")
-    try:
-        import pymetis
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "ClusterGCNSampler needs pymetis: install graphfeed's `cluster` extra", name="pymetis"
-        ) from None
+    pymetis = import_extra("pymetis", "cluster", "ClusterGCNSampler")
 
     def make() -> Array:
         src, dst = (ends.astype(np.int64) for ends in _flat_edges(graph))

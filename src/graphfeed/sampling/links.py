@@ -11,7 +11,7 @@ from graphfeed.core.edges import Edges
 from graphfeed.core.frames import Frame
 from graphfeed.core.graph import Graph
 from graphfeed.core.ids import Array
-from graphfeed.core.names import EID, NID, EdgeType
+from graphfeed.core.names import BY_POSITION, EID, NID, EdgeType
 from graphfeed.core.random import derive
 from graphfeed.sampling.base import LayeredSampler, Sampler, as_attr, as_nodes, frame_of, ids_of
 from graphfeed.sampling.exclusion import Targets, reverse_types
@@ -173,7 +173,10 @@ def _pair_graphs(graph: Topology, seeds: Columns, roots: Roots, local: Columns) 
             k = columns["neg_dst"].shape[1]
             times = {"edge_label_time": columns["time"].repeat(k)} if "time" in columns else {}
             negative[etype] = _negative_pairs(local[etype]), times
-    return [assemble(pairs) for pairs in (positive, negative) if pairs]
+    graphs = [assemble(pairs) for pairs in (positive, negative) if pairs]
+    if not all("id" in columns for columns in seeds.values()):
+        graphs[0].attrs[BY_POSITION] = True
+    return graphs
 
 
 def _common_fields(seeds: Columns) -> dict[str, dict[Any, Array]]:

@@ -26,6 +26,10 @@ class Neighborhoods(NamedTuple):
     def cutoffs(self, times: Array, name: str) -> Array:
         """Seeds' times in the type of the edges', such that `edge < seed` keeps its meaning."""
         dtype = self.relation.edata[name].dtype
+        if times.dtype.kind == "f" and (dtype.kind != "f" or times.itemsize < dtype.itemsize):
+            # It may have been rounded up, so take the earliest time that would round to it.
+            below = np.nextafter(times, -np.inf, dtype=times.dtype).astype(np.float64)
+            times = below if times.itemsize == 8 else (below + times) / 2
         if dtype.kind == "f":
             # Rounded as the edges' times were, or an edge could seem earlier than itself.
             with np.errstate(over="ignore"):
@@ -47,6 +51,12 @@ def neighborhoods(
                 raise GraphError(
                     f"{argument}={name!r} is not among the topology's edata, which are "
                     f"{listing(names)}. Pass it as edata= when you build the topology."
+                )
+        for pair in graph.named_reverses():
+            if len({time in graph.relations[etype].edata for etype in pair}) > 1:
+                raise GraphError(
+                    f"only one of {listing(pair)} has the edata {time!r}, so the other would show "
+                    "the future. Give it to both."
                 )
         return {t: _arrange(t, relation, weights, time) for t, relation in graph.relations.items()}
 
@@ -74,6 +84,7 @@ def _arrange(
             relation = relation._replace(entries=relation.entries[order], edata=edata)
     weights = sums = times = None
     if weight in relation.edata:
+        refuse(weight, np.array([relation.edata[weight].dtype.kind != "M"]), "dates are no weights")
         weights = relation.edata[weight].astype(np.float64)
         refuse(weight, (weights >= 0) & (weights <= HEAVIEST), f"weights are from 0 to {HEAVIEST}")
         if not weights.all():
@@ -82,6 +93,7 @@ def _arrange(
         _running_sums(relation.starts, weights, sums)
     if time in relation.edata:
         given = relation.edata[time]
+        given = given.view(np.int64) if given.dtype.kind == "M" else given
         times = np.require(given, np.float64 if given.dtype.kind == "f" else np.int64).view()
         times.flags.writeable = False
     return Neighborhoods(relation, times, weights, sums)

@@ -85,6 +85,10 @@ def index_type(largest: int) -> np.dtype[Any]:
     return np.dtype(np.int32 if largest < NARROW_LIMIT else np.int64)
 
 
+def id_noun(relation: Relation) -> str:
+    return "edge ids" + " (a reverse edge has its forward edge's)" * relation.mirrored
+
+
 def unsigned(signed_ids: Array) -> Array:
     return np.maximum(signed_ids, ~signed_ids)
 

@@ -116,7 +116,7 @@ def _relation(folder: Folder, described: dict[str, Any], num_src: int, num_dst: 
     expect(set(types) <= set(_INDEX_TYPES), "an index is not of int32 or int64")
     edata = {name: _array(folder, *entry) for name, entry in described["edata"].items()}
     for values in edata.values():
-        expect(values.dtype.kind in "biuf" and len(values) == len(entries), "edata do not fit")
+        expect(values.dtype.kind in "biufM" and len(values) == len(entries), "edata do not fit")
     num_ids = bounded(described["num_ids"], 0, _LARGEST, "the number of edge ids")
     relation = Relation(indptr, entries, num_ids, bool(described["mirrored"]), edata)
     spans = len(indptr) == num_dst + 1 and indptr[0] == 0 and indptr[-1] == len(entries)

@@ -10,8 +10,9 @@ import xxhash
 
 from graphfeed.core.errors import GraphError, IdError
 from graphfeed.core.ids import Array, as_id_vector, as_ids
-from graphfeed.core.names import EdgeType, listing, of_type, resolve_type
+from graphfeed.core.names import EdgeType, is_etype, listing, of_type, resolve_type
 from graphfeed.sampling.columns import as_numbers, ids_below, ids_or_mask, one_each
+from graphfeed.sampling.relation import id_noun
 from graphfeed.sampling.topology import Topology
 
 #: By type, arrays with a row per seed. Nodes have "id", and pairs "src" and "dst"; edges have all
@@ -25,7 +26,8 @@ class Seeds:
 
     `time` and `label` have a row per seed. `negatives` gives each edge or pair its own negatives:
     destinations of shape `(N,)` or `(N, k)`, or both ends, of shape `(2, N, k)`. `type` is the
-    seeds' node or edge type; for several, make every argument a dict by type.
+    seeds' node or edge type; for several, make every argument a dict by type. `ids` are the edge
+    ids of `pairs`, by which their features are joined; without, those are their positions.
 
         gf.Seeds(pairs=(users, posts), type="likes", time=liked_at)
     """
@@ -37,6 +39,7 @@ class Seeds:
     time: Any = None
     label: Any = None
     negatives: Any = None
+    ids: Any = None
 
     def __post_init__(self) -> None:
         given = [each for each in (self.nodes, self.edges, self.pairs) if each is not None]
@@ -44,6 +47,8 @@ class Seeds:
             raise TypeError("Seeds takes exactly one of nodes=, edges= and pairs=")
         if self.nodes is not None and self.negatives is not None:
             raise TypeError("negatives go with edges= or pairs=, not with nodes=")
+        if self.ids is not None and self.pairs is None:
+            raise TypeError("ids= goes with pairs=")
         if isinstance(given[0], Mapping) and self.type is not None:
             raise TypeError("seeds that are a dict by type need no type=")
 
@@ -80,8 +85,18 @@ def count_of(columns: dict[str, Array]) -> int:
     return len(next(iter(columns.values())))
 
 
-def node_seeds(graph: Topology, given: Any, timed: bool) -> SeedTable:
-    seeds = given if isinstance(given, Seeds) else Seeds(nodes=given)
+def _with_type(given: Any) -> Any:
+    """PyG's way of giving a type, `(type, seeds)`, as a dict."""
+    pair = isinstance(given, tuple) and len(given) == 2
+    return (
+        {given[0]: given[1]}
+        if pair and (isinstance(given[0], str) or is_etype(given[0]))
+        else given
+    )
+
+
+def node_seeds(graph: Topology, given: Any, time: str | None) -> SeedTable:
+    seeds = given if isinstance(given, Seeds) else Seeds(nodes=_with_type(given))
     if seeds.nodes is None:
         raise TypeError("seeds that are edges or pairs need a LinkSampler around the sampler")
 
@@ -92,14 +107,15 @@ def node_seeds(graph: Topology, given: Any, timed: bool) -> SeedTable:
         ntype: {"id": ids_or_mask(ids, graph.counts[ntype], f"the seeds{of_type(ntype)}", "nodes")}
         for ntype, ids in _by_type(seeds.nodes, seeds.type, resolve).items()
     }
-    return _finish(columns, seeds, resolve, timed)
+    return _finish(graph, columns, seeds, resolve, time)
 
 
 def link_seeds(graph: Topology, given: Any, time: str | None) -> SeedTable:
-    seeds = given
+    seeds = given = _with_type(given)
     if not isinstance(given, Seeds):
         one: Any = next(iter(given.values()), ()) if isinstance(given, Mapping) else given
-        paired = hasattr(one, "__len__") and len(one) > 0 and np.ndim(one[0]) > 0
+        nested = isinstance(one, list | tuple) and len(one) > 0 and np.ndim(one[0]) > 0
+        paired = nested or getattr(one, "ndim", 1) > 1
         seeds = Seeds(pairs=given) if paired else Seeds(edges=given)
     if seeds.nodes is not None:
         raise TypeError("a LinkSampler's seeds are edges or pairs, not nodes")
@@ -107,12 +123,17 @@ def link_seeds(graph: Topology, given: Any, time: str | None) -> SeedTable:
     if seeds.pairs is not None:
         for etype, pairs in _by_type(seeds.pairs, seeds.type, resolve).items():
             columns[etype] = _pairs(graph, etype, pairs)
+        for etype, ids in _matching(seeds.ids, columns, "ids", resolve).items():
+            what, count = f"the ids of the seed pairs{of_type(etype)}", count_of(columns[etype])
+            columns[etype]["id"] = ids_below(as_id_vector(ids, what), (1 << 63) - 1, what)
+            if len(columns[etype]["id"]) != count:
+                raise IdError(f"{what} number {len(ids):,}, but there are {count:,} pairs")
     else:
         for etype, ids in _by_type(seeds.edges, seeds.type, resolve).items():
             columns[etype] = _edges(graph, etype, ids, time)
     for etype, negatives in _matching(seeds.negatives, columns, "negatives", resolve).items():
         columns[etype] |= _negatives(graph, etype, negatives, count_of(columns[etype]))
-    return _finish(columns, seeds, resolve, time is not None)
+    return _finish(graph, columns, seeds, resolve, time)
 
 
 def _by_type(given: Any, type_: Any, resolve: Callable[[Any], Any]) -> dict[Any, Any]:
@@ -133,8 +154,10 @@ def _matching(given: Any, columns: Columns, name: str, resolve: Any) -> dict[Any
     return found
 
 
-def _finish(columns: Columns, seeds: Seeds, resolve: Any, timed: bool) -> SeedTable:
-    if seeds.time is not None and not timed:
+def _finish(
+    graph: Topology, columns: Columns, seeds: Seeds, resolve: Any, time: str | None
+) -> SeedTable:
+    if seeds.time is not None and not time:
         raise ValueError(
             "the seeds have times, but the sampler has no time=, so it would draw from their future"
         )
@@ -143,13 +166,21 @@ def _finish(columns: Columns, seeds: Seeds, resolve: Any, timed: bool) -> SeedTa
         times = columns[type_]["time"] = one_each(given, count_of(columns[type_]), what).copy()
         if np.isnan(times).any():
             raise GraphError(f"{what} include NaN, at position {int(np.isnan(times).argmax()):,}")
-    if timed and not all("time" in each for each in columns.values()):
-        raise ValueError("a sampler with time= needs a time for each seed: pass Seeds(..., time=)")
+    for each in columns.values() if time else ():
+        if "time" not in each:
+            raise ValueError("a sampler with time= needs a time for each seed: pass Seeds(time=)")
+        own = each["time"].dtype
+        for theirs in (r.edata[time].dtype for r in graph.relations.values() if time in r.edata):
+            if (own.kind == "M") != (theirs.kind == "M"):
+                raise GraphError(f"the seeds' times, of {own}, cannot be compared with {theirs}")
+        each["time"] = each["time"].view(np.int64) if own.kind == "M" else each["time"]
     for type_, given in _matching(seeds.label, columns, "label", resolve).items():
         what, count = f"the labels of the seeds{of_type(type_)}", count_of(columns[type_])
         labels = columns[type_]["label"] = as_numbers(given, what).copy()
-        if labels.shape[:1] != (count,):
-            raise GraphError(f"{what} need {count:,} rows, but have shape {labels.shape}")
+        if labels.shape[:1] != (count,) or labels.dtype.kind == "M":
+            raise GraphError(
+                f"{what} need {count:,} rows of numbers, not {labels.dtype}{labels.shape}"
+            )
     return SeedTable(columns)
 
 
@@ -168,12 +199,12 @@ def _pairs(graph: Topology, etype: EdgeType, pairs: Any) -> dict[str, Array]:
 
 def _edges(graph: Topology, etype: EdgeType, given: Any, time: str | None) -> dict[str, Array]:
     relation, what = graph.relations[etype], f"the seed edges{of_type(etype)}"
-    ids = ids_or_mask(given, relation.num_ids, what, "edge ids")
+    ids = ids_or_mask(given, relation.num_ids, what, id_noun(relation))
     entries = relation.locate(ids)
     if (entries < 0).any():
         raise IdError(
             f"{what} include {int(ids[entries.argmin()]):,}, which edge_subset left out of this "
-            "topology. Give held-out edges as Seeds(pairs=(src, dst))."
+            "topology. Give held-out edges as Seeds(pairs=(src, dst), ids=their ids)."
         )
     columns = {
         "id": ids,

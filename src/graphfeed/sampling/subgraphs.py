@@ -69,7 +69,8 @@ class SAINTSampler(Sampler):
     """GraphSAINT's sampler: the subgraph on the nodes of a random walk from each seed.
 
     A step follows one of a node's outgoing edges, of any type; a walk ends early where there is
-    none. The distinct seeds come first in the subgraph, and its `attrs` hold their `input_id`.
+    none. The subgraph has each node once. Its `attrs` hold the seeds' `input_id`, and their rows in
+    `seed_index`.
     """
 
     def __init__(self, walk_length: int) -> None:
@@ -81,7 +82,7 @@ class SAINTSampler(Sampler):
         return f"SAINTSampler({self.walk_length})"
 
     def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
-        return node_seeds(graph, seeds, timed=False)
+        return node_seeds(graph, seeds, time=None)
 
     def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
         around, first = (
@@ -96,8 +97,9 @@ class SAINTSampler(Sampler):
             steps.append(around.relation.sources[chosen].astype(np.int64))
         visits = np.concatenate(steps)
         nodes = visits[np.sort(np.unique(visits, return_index=True)[1])]
-        subgraph = _subgraph(graph, flat.by_type(graph, nodes))
-        subgraph.attrs = {name: as_attr(by_type) for name, by_type in seed_fields(seeds).items()}
+        subgraph, fields = _subgraph(graph, flat.by_type(graph, nodes)), seed_fields(seeds)
+        fields["seed_index"] = {ntype: _rows(columns["id"]) for ntype, columns in seeds.items()}
+        subgraph.attrs = {name: as_attr(by_type) for name, by_type in fields.items()}
         return subgraph
 
 
@@ -157,6 +159,12 @@ class _Parts(SeedTable):
         """It covers the partition, which may differ between builds of METIS."""
         arrays = (self.columns[_PARTS]["id"], self._nodes, self._parts)
         return xxhash.xxh3_64_hexdigest(b"".join(array.tobytes() for array in arrays))
+
+
+def _rows(ids: Array) -> torch.Tensor:
+    """Each id's place among the distinct ones, in order of first appearance."""
+    _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
+    return torch.from_numpy(np.argsort(np.argsort(firsts))[inverse])
 
 
 def _subgraph(graph: Topology, nodes: dict[str, Array]) -> Graph:

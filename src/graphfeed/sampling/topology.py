@@ -1,5 +1,6 @@
 """The whole graph, in the form that samplers read."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
@@ -7,14 +8,15 @@ import numpy as np
 import torch
 
 from graphfeed.core.arguments import name_list
-from graphfeed.core.errors import GraphError, StoreError
-from graphfeed.core.names import AnyType, EdgeType, of_type, resolve_type
+from graphfeed.core.errors import GraphError, GraphfeedWarning, StoreError
+from graphfeed.core.names import AnyType, EdgeType, listing, of_type, resolve_type
 from graphfeed.core.threads import ForkSafeLock
-from graphfeed.io.folder import Folder, open_folder
+from graphfeed.io.folder import Folder
+from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.sampling import building, saved
 from graphfeed.sampling.columns import ids_or_mask
-from graphfeed.sampling.relation import Relation, unsigned
+from graphfeed.sampling.relation import Relation, id_noun, unsigned
 from graphfeed.store.document import hash_of
 
 _T = TypeVar("_T")
@@ -91,6 +93,14 @@ class Topology:
             for one, other in (pair, pair[::-1]):
                 if other in masks:
                     masks.setdefault(one, masks[other])
+        for pair in self.named_reverses():
+            if (pair[0] in masks) != (pair[1] in masks):
+                warnings.warn(
+                    f"the subset names only one of {listing(pair)}, so the other keeps the "
+                    "reverses of the edges that are left out. Name both.",
+                    GraphfeedWarning,
+                    stacklevel=2,
+                )
         relations = {
             etype: relation.select(relation.by_entry(masks[etype])) if etype in masks else relation
             for etype, relation in self.relations.items()
@@ -100,7 +110,14 @@ class Topology:
     def _mask(self, name: AnyType | None, edges: Any) -> tuple[EdgeType, Any]:
         etype = self.to_canonical_etype(name)
         mask = np.zeros(self.relations[etype].num_ids, np.bool_)
-        mask[ids_or_mask(edges, len(mask), f"the subset's edges{of_type(etype)}", "edge ids")] = 1
+        mask[
+            ids_or_mask(
+                edges,
+                len(mask),
+                f"the subset's edges{of_type(etype)}",
+                id_noun(self.relations[etype]),
+            )
+        ] = 1
         return etype, mask
 
     def save(
@@ -135,6 +152,11 @@ class Topology:
         own = [each for each in self.relations if each not in self.added_reverses]
         found: EdgeType = resolve_type(etype, own if etype is None else self.relations, "edge")
         return found
+
+    def named_reverses(self) -> list[tuple[EdgeType, EdgeType]]:
+        """The pairs of types `(a, "r", b)` and `(b, "rev_r", a)`, as PyG names them too."""
+        pairs = (((a, name, b), (b, f"rev_{name}", a)) for a, name, b in self.relations)
+        return [pair for pair in pairs if pair[1] in self.relations]
 
     def num_nodes(self, ntype: str | None = None) -> int:
         if ntype is None:

@@ -12,7 +12,8 @@ from typing import Any
 from graphfeed.core.arguments import whole_number
 from graphfeed.core.errors import StoreError, StoreExistsError
 from graphfeed.core.names import listing
-from graphfeed.io.folder import TEMPORARY, Folder, open_folder
+from graphfeed.io.folder import TEMPORARY, Folder
+from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.store.document import read_document
 from graphfeed.store.limits import MalformedError

@@ -11,7 +11,7 @@ from graphfeed.io.folder import Folder
 from graphfeed.store import limits
 from graphfeed.store.limits import MISSHAPEN, MalformedError, bounded, expect
 
-READ_ATTEMPTS = 3
+READ_ATTEMPTS = 5
 
 _T = TypeVar("_T")
 

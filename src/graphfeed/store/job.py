@@ -13,10 +13,12 @@ from torch.utils.data import DataLoader
 from graphfeed import __version__
 from graphfeed.core.arguments import whole_number
 from graphfeed.core.datasets import (
+    HIDDEN_EPOCHS,
     check_dataset,
     each_sample,
     epoch_of,
     has_epochs,
+    hides_epochs,
     holds_batches,
     is_map_style,
     portion,
@@ -85,6 +87,8 @@ def _check_samples(samples: Any, epochs: int, executor: Any) -> None:
         raise ValueError(
             f"epochs={epochs} needs samples that can be read again, but an iterator runs only once"
         )
+    if epochs > 1 and hides_epochs(samples):
+        warnings.warn(HIDDEN_EPOCHS, GraphfeedWarning, stacklevel=3)
     excludes_self = getattr(getattr(samples, "graph_sampler", None), "exclude", None) == "self"
     if excludes_self and len(samples.graph.canonical_etypes) == 1:
         warnings.warn(
@@ -182,9 +186,7 @@ def _origin(samples: Any) -> dict[str, Any]:
     """What can be told about the graph and the sampler behind `samples`."""
     if has_epochs(samples) and callable(getattr(samples, "metadata", None)):
         known = samples.metadata()
-        return {k: known[k] for k in ("num_nodes", "sampling", "added_reverses") if known.get(k)}
-    if reverses := getattr(samples, "added_reverses", None):
-        return {"added_reverses": reverses}
+        return {k: known[k] for k in ("num_nodes", "sampling") if known.get(k)}
     if isinstance(samples, DataLoader):
         for graph in (getattr(samples, "graph", None), getattr(samples, "data", None)):
             if adapter := adapter_of(graph):

@@ -3,20 +3,27 @@
 import bisect
 import copy
 import itertools
+import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from graphfeed.core.datasets import EpochDataset
+from graphfeed.core.arguments import byte_count
+from graphfeed.core.datasets import EpochDataset, each_sample
 from graphfeed.core.errors import CorruptStoreError, SampleError, StoreError, StoreNotFoundError
 from graphfeed.core.ids import Array
 from graphfeed.core.meter import METER
 from graphfeed.core.names import resolve_type
+from graphfeed.core.threads import ForkSafeLock
 from graphfeed.interop.adapters import adapter_named
 from graphfeed.interop.base import NO_PYG_BLOCKS
 from graphfeed.interop.walk import to_format
-from graphfeed.io.folder import TEMPORARY, Folder, open_folder
-from graphfeed.io.urls import Url
+from graphfeed.io.folder import TEMPORARY, Folder
+from graphfeed.io.remote import open_folder
+from graphfeed.io.urls import Url, local_path
+from graphfeed.store.ahead import EpochAhead
+from graphfeed.store.cache import ShardCache
 from graphfeed.store.commit import PARTS
 from graphfeed.store.decode import decode_sample
 from graphfeed.store.document import reread
@@ -24,7 +31,7 @@ from graphfeed.store.limits import MalformedError
 from graphfeed.store.manifest import MANIFEST, VERSION, read_manifest
 from graphfeed.store.shard import SHARDS, Shard, read_index, read_record
 
-_INDEXES_KEPT = 1024
+_INDEXES_KEPT = 1 << 14
 
 
 class SampleStore(EpochDataset):
@@ -32,6 +39,8 @@ class SampleStore(EpochDataset):
 
     `format` is the kind of graph in them: "native", "dgl" or "pyg", whichever they were written
     from. `epoch(e)` wraps around after `num_epochs`, and a loader reads the next one in each pass.
+    A remote store is read well ahead. With a `cache` folder, up to `cache_size` of its shards are
+    kept there, for later passes and for the machine's other processes.
 
         store = gf.SampleStore("samples/train", format="dgl")
         input_nodes, output_nodes, blocks = store[0]
@@ -40,8 +49,17 @@ class SampleStore(EpochDataset):
     num_epochs: int
 
     def __init__(
-        self, url: Url, format: str = "native", storage_options: Mapping[str, Any] | None = None
+        self,
+        url: Url,
+        format: str = "native",
+        storage_options: Mapping[str, Any] | None = None,
+        *,
+        cache: Url | None = None,
+        cache_size: int | str = "10GB",
     ) -> None:
+        limit, directory = byte_count(cache_size, "cache_size"), cache and local_path(cache)
+        if cache is not None and not directory:
+            raise ValueError("cache must be a folder on this machine")
         self._folder = open_folder(url, storage_options)
         try:
             self._manifest = read_manifest(self._folder)
@@ -53,15 +71,12 @@ class SampleStore(EpochDataset):
         self.format = format
         self.num_epochs = len(self._manifest.epochs)
         self.holds_batches = self._manifest.holds_batches
-        self.added_reverses = tuple(
-            (tuple(reverse), tuple(forward))
-            for reverse, forward in self._manifest.source.get("added_reverses", ())
-        )
         self._starts = [
             [0, *itertools.accumulate(shard.samples for shard in epoch)]
             for epoch in self._manifest.epochs
         ]
-        self._indexes: dict[Shard, Array] = {}
+        self._indexes: dict[Shard, list[Any]] = {}  # a lock, and the index once it is read
+        self._cache = ShardCache(os.fspath(directory), limit) if directory else None
 
     def metadata(self) -> dict[str, Any]:
         """What the store holds and how it was made, as plain values."""
@@ -93,31 +108,64 @@ class SampleStore(EpochDataset):
     def _length(self, epoch: int) -> int:
         return self._starts[epoch % self.num_epochs][-1]
 
+    def _each(self, epoch: int) -> Iterator[Any]:
+        with ExitStack() as stack:
+            view = self._ahead(range(self._length(epoch)), stack, epoch)
+            yield from each_sample(self.epoch(epoch) if view is None else view)
+
+    def _ahead(self, indices: Iterable[int], stack: ExitStack, epoch: int = 0) -> EpochAhead | None:
+        if not self._folder.remote and self._cache is None:
+            return None
+        size = sum(shard.size for shard in self._manifest.epochs[epoch % self.num_epochs])
+        view = EpochAhead(self, epoch, indices, size // max(1, self._length(epoch)))
+        return stack.enter_context(closing(view))
+
     def _sample(self, epoch: int, index: int) -> Any:
+        return self._decode(epoch, index, self._read(epoch, index))
+
+    def _read(self, epoch: int, index: int) -> Array:
+        with self._locate(epoch, index) as (shard, position):
+            if (
+                self._cache
+                and (holder := self._cache.holder(self._folder, shard)) is not self._folder
+            ):
+                try:
+                    return self._record(holder, shard, position)
+                except (MalformedError, FileNotFoundError):
+                    self._cache.forget(shard)
+            return reread(lambda: self._record(self._folder, shard, position))
+
+    def _decode(self, epoch: int, index: int, record: Array) -> Any:
+        start = time.perf_counter()
+        with self._locate(epoch, index):
+            sample = to_format(decode_sample(record), self.format)
+        METER.decode_seconds += time.perf_counter() - start
+        METER.read_bytes += len(record)
+        return sample
+
+    @contextmanager
+    def _locate(self, epoch: int, index: int) -> Iterator[tuple[Shard, int]]:
+        """A sample's shard and its place there. Damage found meanwhile is put down to it."""
         epoch %= self.num_epochs
         number = bisect.bisect_right(self._starts[epoch], index) - 1
-        shard, position = self._manifest.epochs[epoch][number], index - self._starts[epoch][number]
+        shard = self._manifest.epochs[epoch][number]
         try:
-            record = reread(lambda: self._record(shard, position))
-            start = time.perf_counter()
-            sample = to_format(decode_sample(record), self.format)
+            yield shard, index - self._starts[epoch][number]
         except (MalformedError, FileNotFoundError) as error:
             gone = "it is missing. Has the store been overwritten since it was opened?"
             raise CorruptStoreError(
                 f"sample {index:,} of epoch {epoch} cannot be read from {shard.path} in "
                 f"{self._folder.name!r}: {error if isinstance(error, MalformedError) else gone}"
             ) from None
-        METER.decode_seconds += time.perf_counter() - start
-        METER.read_bytes += len(record)
-        return sample
 
-    def _record(self, shard: Shard, position: int) -> Array:
-        index = self._indexes.get(shard)
-        if index is None:
-            if len(self._indexes) >= _INDEXES_KEPT:
-                self._indexes.clear()
-            index = self._indexes[shard] = read_index(self._folder, shard)
-        return read_record(self._folder, shard, index, position)
+    def _record(self, folder: Folder, shard: Shard, position: int) -> Array:
+        if len(self._indexes) >= _INDEXES_KEPT:
+            self._indexes.clear()
+        slot = self._indexes.get(shard) or self._indexes.setdefault(shard, [ForkSafeLock(), None])
+        if slot[1] is None:
+            with slot[0]():  # reads that are in flight together share one request for it
+                slot[1] = read_index(folder, shard) if slot[1] is None else slot[1]
+        return read_record(folder, shard, slot[1], position)
 
     def __repr__(self) -> str:
         return f"SampleStore({self._folder.name!r}, format={self.format!r})"

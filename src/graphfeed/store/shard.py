@@ -64,9 +64,11 @@ def _name(index: bytes) -> str:
 
 def read_index(folder: Folder, shard: Shard) -> Array:
     """Each record's end and checksum, one row per sample."""
-    size = folder.size(shard.path)
-    expect(size == shard.size, f"it has {size:,} bytes, but was written with {shard.size:,}")
-    data = folder.read(shard.path, shard.index_start, shard.size).tobytes()
+    # One byte more shows a file that has grown, without a request for its size.
+    data = folder.read(shard.path, shard.index_start, shard.size + 1).tobytes()
+    if len(data) != shard.size - shard.index_start:
+        size = folder.size(shard.path)
+        expect(size == shard.size, f"it has {size:,} bytes, but was written with {shard.size:,}")
     expect(_name(data) == shard.name, "its index does not match its checksum")
     expect(len(data) == shard.size - shard.index_start and data.endswith(MAGIC), "it has no index")
     return np.frombuffer(data, "<u8", 2 * shard.samples).reshape(-1, 2)

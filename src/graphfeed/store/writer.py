@@ -8,7 +8,7 @@ from typing import Any
 from graphfeed.core.arguments import name_list, whole_number
 from graphfeed.core.errors import GraphfeedWarning, StoreError
 from graphfeed.core.names import listing
-from graphfeed.io.folder import open_folder
+from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.store import limits
 from graphfeed.store.commit import check_writable, commit, finish_part, part_path

@@ -1,0 +1,196 @@
+"""One attempt at each operation on a remote file, and what each client needs to get it right."""
+
+import contextlib
+import os
+import posixpath
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from graphfeed.core.extras import import_extra
+from graphfeed.core.threads import ForkSafeLock
+from graphfeed.io.folder import TEMPORARY, Stat
+from graphfeed.io.retry import http_reply
+from graphfeed.io.urls import scheme_of
+
+CONNECTIONS = 128
+_VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "modified", "created")
+# These show an object only once its upload is complete, and most of them have no rename.
+_OBJECT_STORES = {"abfs", "az", "gcs", "gs", "memory", "oss", "s3", "s3a"}
+
+
+class FsspecClient:
+    """Only fsspec's calls for single files are used: the others expand wildcards in a path."""
+
+    def __init__(self, system: Any) -> None:
+        self._system = system
+        protocols = [system.protocol] if isinstance(system.protocol, str) else system.protocol
+        self._atomic = not _OBJECT_STORES.isdisjoint(protocols)
+
+    def stat(self, path: str) -> Stat | None:
+        """None for a folder."""
+        self._system.invalidate_cache(path)
+        info = self._system.info(path)
+        version = next((info[name] for name in _VERSIONS if info.get(name)), "")
+        return Stat(int(info["size"]), str(version)) if info["type"] != "directory" else None
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        try:
+            data: bytes = self._system.cat_file(path, start=start, end=end)
+        except OSError as error:
+            if http_reply(error)[0] == 416:  # it starts past the end
+                return b""
+            raise
+        if len(data) > end - start:
+            raise OSError("the server does not support ranged reads")
+        return data
+
+    def entries(self, path: str) -> dict[str, int | None]:
+        self._system.invalidate_cache(path)
+        # Listing a file gives that file, and on S3 a folder may have a marker of its own name.
+        return {
+            posixpath.basename(name): None if entry["type"] == "directory" else entry["size"]
+            for entry in self._system.ls(path, detail=True)
+            if (name := entry["name"].rstrip("/")).strip("/") != path.strip("/")
+        }
+
+    def put(self, local: str, path: str, root: str) -> None:
+        if self._atomic:
+            self._system.put_file(local, path)
+            return
+        beside = posixpath.join(root, TEMPORARY + uuid.uuid4().hex)
+        self._system.makedirs(posixpath.dirname(path), exist_ok=True)
+        self._system.put_file(local, beside)
+        self._system.mv(beside, path)
+
+    def remove(self, path: str) -> None:
+        self._system.rm_file(path)
+
+    def remove_folder(self, path: str) -> None:
+        if not self._atomic:  # those have no empty folders
+            self._system.rmdir(path)
+
+
+class HdfsClient:
+    """hdfs-native's own client: its fsspec wrapper cuts a path short at `#` or `?`."""
+
+    def __init__(self, server: str, options: Mapping[str, Any]) -> None:
+        # Left alone it tries for minutes. A name service needs some tries, to find the active node.
+        attempts = "0" if server.rpartition(":")[2].isdecimal() else "3"
+        config = {"dfs.client.failover.max.attempts": attempts, **options}
+        hdfs = import_extra("hdfs_native", "hdfs", "an hdfs:// URL")
+        self._client = hdfs.Client(server, {name: str(value) for name, value in config.items()})
+
+    def stat(self, path: str) -> Stat | None:
+        with _hdfs_errors():
+            status = self._client.get_file_info(path)
+        return None if status.isdir else Stat(status.length, str(status.modification_time))
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        with _hdfs_errors():
+            file = self._client.read(path)
+            size = min(end, len(file)) - start  # a read past the end panics
+            return bytes(file.read_range(start, size)) if size > 0 else b""
+
+    def entries(self, path: str) -> dict[str, int | None]:
+        with _hdfs_errors():
+            found = [each for each in self._client.list_status(path) if each.path != path]
+        return {posixpath.basename(s.path): None if s.isdir else s.length for s in found}
+
+    def put(self, local: str, path: str, root: str) -> None:
+        # A new name each time: a failed attempt keeps its lease on the old one.
+        beside = posixpath.join(root, TEMPORARY + uuid.uuid4().hex)
+        with open(local, "rb") as source, _hdfs_errors():
+            self._client.mkdirs(posixpath.dirname(path), 0o755, True)
+            target = self._client.create(beside)
+            shutil.copyfileobj(source, target, 4 << 20)
+            target.close()
+            self._client.rename(beside, path, True)
+
+    def remove(self, path: str) -> None:
+        with _hdfs_errors():
+            self._client.delete(path, False)
+
+    remove_folder = remove
+
+
+_HDFS_PASSING = (
+    "BlocksNotFound",
+    "ChecksumError",
+    "DataTransferError",
+    "IOError",
+    "InternalError",
+    "InvalidRPCResponse",
+    "NotReplicatedYetException",
+    "OperationFailed",
+    "RetriableException",
+    "SafeModeException",
+    "StandbyException",
+    "could only be",  # written to no data node
+)
+
+
+@contextlib.contextmanager
+def _hdfs_errors() -> Iterator[None]:
+    """It raises a bare OSError for the network, and a RuntimeError for nearly all else."""
+    try:
+        yield
+    except BaseException as error:
+        text = str(error).partition("\\n")[0]  # a Java stack trace follows
+        panic = type(error).__name__ == "PanicException"
+        if not panic and type(error) not in (OSError, RuntimeError):
+            raise
+        if any(word in text for word in ("AccessControlException", "SASL", "GSSAPI")):
+            raise PermissionError(text) from None
+        if panic or type(error) is OSError or any(word in text for word in _HDFS_PASSING):
+            raise ConnectionError(text) from None
+        raise OSError(text) from None
+
+
+class Place(NamedTuple):
+    client: FsspecClient | HdfsClient
+    path: str
+
+
+_lock = ForkSafeLock()
+# Never emptied: in a forked child, closing a parent's client would disturb the parent's sockets.
+_clients: dict[Any, Any] = {}
+
+
+def connect(url: str, options: Mapping[str, Any]) -> Place:
+    """No client survives a fork, so each process has its own for each server and set of options."""
+    scheme, rest = scheme_of(url), url.partition("://")[2]
+    if scheme in ("hdfs", "viewfs"):
+        host, _, path = rest.partition("/")
+        server, path = f"{scheme}://{host}", posixpath.normpath(f"/{path.lstrip('/')}")
+    elif scheme in ("s3", "s3a"):
+        server, path = "s3://", rest
+    else:
+        from fsspec.core import url_to_fs
+
+        system, path = url_to_fs(url, **options)
+        return Place(FsspecClient(system), path)
+    settings = sorted(
+        item for item in os.environ.items() if item[0].startswith(("AWS_", "HADOOP_"))
+    )
+    key = (os.getpid(), server, repr(options), tuple(settings))
+    with _lock():
+        if key not in _clients:
+            _clients[key] = _s3(options) if server == "s3://" else HdfsClient(server, options)
+        return Place(_clients[key], path)
+
+
+def _s3(options: Mapping[str, Any]) -> FsspecClient:
+    s3fs = import_extra("s3fs", "s3", "an s3:// URL")
+    config = {
+        "max_pool_connections": CONNECTIONS,
+        "read_timeout": 60,
+        "retries": {"total_max_attempts": 1},
+        **(options.get("config_kwargs") or {}),
+    }
+    own = {"config_kwargs": config, "skip_instance_cache": True, "use_listings_cache": False}
+    system = s3fs.S3FileSystem(**{**options, **own})
+    system.retries = 1  # botocore's tries and s3fs's two loops of them would multiply with ours
+    system.connect()  # now, under the lock: concurrent first calls would each make a session
+    return FsspecClient(system)
