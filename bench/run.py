@@ -158,8 +158,22 @@ def topology(folder, sizes):
     target("peak memory over the saved size", found["peak"] / found["saved"], most=1.5)
 
 
+def remote(folder, sizes):
+    """Replay through a proxy that adds 20 ms to each request, per batch"""
+    found = run("ours", "remote.py", folder)
+    show("graphfeed, from local disk", f"{found['local']:.2f} ms")
+    for name in ("s3", "hdfs"):
+        ms, bulk, pickles = (found[f"{name} {each}"] for each in ("store", "bulk", "pickles"))
+        show(f"{name}: a batch's bytes, in bulk", f"{bulk:.2f} ms")
+        show(f"{name}: a pickle a batch, read in the loop", f"{pickles:.2f} ms")
+        show(f"{name}: graphfeed", f"{ms:.2f} ms")
+        target("over local replay plus bulk transfer", ms / (found["local"] + bulk), most=1.25)
+        target("against the pickles", pickles / ms, least=5)
+
+
 SECTIONS = {
-    f.__name__: f for f in (replay, size, memory, overlap, small, batching, sampling, topology)
+    f.__name__: f
+    for f in (replay, size, memory, overlap, small, batching, sampling, topology, remote)
 }
 
 
@@ -174,7 +188,7 @@ def prepared(workload, features=True):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workload", nargs="?", choices=SIZES, default="products")
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS)[:-1])
     args = parser.parse_args()
     folder, sizes = prepared(args.workload), None
     if set(args.only) - {"batching", "sampling", "topology"}:

@@ -30,10 +30,11 @@ class Proxy:
     def start(self):
         listener = socket.create_server((HOST, self.port), backlog=256)
         self.port = listener.getsockname()[1]
-        self._sockets.add(listener)
-        self._spawn(self._accept, listener)
+        self._listener, self._accepting = listener, self._spawn(self._accept, listener)
 
     def stop(self):
+        self._close(self._listener)
+        self._accepting.join()  # or a connection that it is just making would stay
         for each in list(self._sockets):
             self._close(each)
 
@@ -50,7 +51,9 @@ class Proxy:
                 work(*sockets)
             self._close(*(each for each in sockets if isinstance(each, socket.socket)))
 
-        threading.Thread(target=run, daemon=True).start()
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
 
     def _accept(self, listener):
         while True:
@@ -58,7 +61,7 @@ class Proxy:
             self._sockets |= {client, server}
             for each in (client, server):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            turn = {"answered": True, "fault": None}
+            turn = {"answered": True, "fault": None, "over": threading.Event()}
             self._spawn(self._ask, client, server, turn)
             self._spawn(self._answer, client, server, turn)
 
@@ -76,7 +79,8 @@ class Proxy:
                     continue
                 time.sleep(self.delay)
             server.sendall(data)
-        return None
+        server.shutdown(socket.SHUT_WR)  # HDFS's writer stops sending, but still awaits its answers
+        return turn["over"].wait()
 
     def _refuse(self, client, fault):
         if fault == "reset":
@@ -89,7 +93,8 @@ class Proxy:
 
     def _answer(self, client, server, turn):
         out, into = os.pipe()
-        with open(out, "rb", 0), open(into, "wb", 0):
+        with open(out, "rb", 0), open(into, "wb", 0), contextlib.ExitStack() as stack:
+            stack.callback(turn["over"].set)
             with contextlib.suppress(OSError):
                 fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, CHUNK)
             while server.recv(1, socket.MSG_PEEK):

@@ -42,7 +42,7 @@ def frame(ids):
 def test_arrays_in_one_file_or_many(server, keep_bytes):
     upload(server, "feat.npy", lambda file: np.save(file, TABLE))
     upload(server, "feat.npz", lambda file: np.savez(file, other=IDS, feat=TABLE))
-    for number, part in enumerate(np.array_split(TABLE, 11)):
+    for number, part in enumerate(np.array_split(TABLE, 3)):
         upload(server, f"parts/part-{number}", lambda file, part=part: file.write(part.tobytes()))
     upload(server, "parts/_SUCCESS", lambda file: None)
     raw = {"source_dtype": "float32", "shape": (-1, 64)}

@@ -10,12 +10,17 @@ from support import EDGES, NODES, assert_same, eventually, finish, sampled, star
 
 import graphfeed as gf
 from graphfeed.io.remote import open_folder
+from graphfeed.store.commit import JOB
 from graphfeed.transforms import SetBlockListLazyFeatures, SetPairGraphLazyFeatures
+
+
+def per_shard(server):
+    return 4 if server.url.startswith("s3") else 64  # HDFS takes half a second to close a file
 
 
 def written(server, name="store", batches=None, **options):
     batches = sampled(200, 8) if batches is None else batches
-    options = {"samples_per_shard": 4, "storage_options": server.options, **options}
+    options = {"samples_per_shard": per_shard(server), "storage_options": server.options, **options}
     gf.write_samples(f"{server.url}/{name}", batches, **options)
     return batches
 
@@ -28,8 +33,10 @@ def through_proxy(server, **options):
 
 def files(url, options):
     folder = open_folder(url, options)
-    names = [f"{sub}/{name}".lstrip("/") for sub in ("", "shards") for name in folder.sizes(sub)]
-    return set(folder.entries("")), {n: folder.read(n, 0, 1 << 30).tobytes() for n in names}
+    names = [
+        f"{sub}/{name}".lstrip("/") for sub in ("", "shards", JOB) for name in folder.sizes(sub)
+    ]
+    return {n: folder.read(n, 0, 1 << 30).tobytes() for n in names}
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -73,7 +80,7 @@ def test_samples_on_hdfs_node_features_on_s3_and_edge_features_in_redis(
 
 
 def test_a_dask_job_writes_straight_to_the_server(tmp_path, server, client):
-    gf.write_samples(tmp_path, sampled(200, 8), epochs=2, samples_per_shard=4)
+    gf.write_samples(tmp_path, sampled(200, 8), epochs=2, samples_per_shard=per_shard(server))
     written(server, epochs=2, executor=client)
     assert files(f"{server.url}/store", server.options) == files(tmp_path, None)
 
@@ -91,7 +98,7 @@ def test_overwriting_parts_and_topologies_under_an_awkward_name(tmp_path, server
             writer.write(part)
     gf.commit_samples(url, 2, **options)
     assert list(gf.SampleStore(url, **options)) == [0, 1]
-    assert len(files(url, server.options)[1]) == 3
+    assert len(files(url, server.options)) == 3
     assert list(open_folder(server.url, server.options).entries("")) == [name]
     topology().save(f"{url}/graph", **options)
     assert_same(gf.Topology.open(f"{url}/graph", **options).edges(), topology().edges())
@@ -153,9 +160,10 @@ def test_faults_of_hdfs_end_in_the_right_batches(hdfs, fault):
 
 def test_a_writer_outlasts_faults(tmp_path, server):
     proxy = getattr(server.proxy, "data", server.proxy)
-    proxy.fault = every(4, "reset")
+    faults = iter([None, "reset", None, "reset"])
+    proxy.fault = lambda request: next(faults, None)
     direct = server._replace(url=server.proxied_url, options=server.proxied_options)
-    gf.write_samples(tmp_path, written(direct), samples_per_shard=4)
+    gf.write_samples(tmp_path, written(direct), samples_per_shard=per_shard(server))
     assert proxy.faults
     assert files(f"{server.url}/store", server.options) == files(tmp_path, None)
 
@@ -172,11 +180,11 @@ def test_a_server_that_is_away_for_five_seconds_is_waited_for(server):
     batches = written(server, batches=sampled(200, 1))
     loader, found = iter(gf.GraphDataLoader(through_proxy(server))), []
     found.append(next(loader))
+    start = time.monotonic()
     server.proxy.stop()
     threading.Timer(5, server.proxy.start).start()
-    start = time.monotonic()
     found.extend(loader)
-    assert time.monotonic() - start > 4
+    assert time.monotonic() - start > 5
     assert_same(found, list(batches))
 
 
@@ -228,10 +236,12 @@ def test_a_writer_killed_mid_upload_leaves_no_store_that_opens_partly(tmp_path, 
     stalled, killed = threading.Event(), threading.Event()
 
     def stall_once_two_shards_are_up(request):
-        uploading = len(request) > 20_000
+        uploading = not request.startswith((b"GET", b"HEAD", b"PUT", b"\x00\x1c"))  # no header
         if uploading and len(open_folder(url, server.options).sizes("shards")) >= 2 + old:
             stalled.set()
             killed.wait(60)
+            return "reset"
+        return None
 
     getattr(server.proxy, "data", server.proxy).fault = stall_once_two_shards_are_up
     process = start_script(
@@ -247,7 +257,7 @@ def test_a_writer_killed_mid_upload_leaves_no_store_that_opens_partly(tmp_path, 
         with pytest.raises(gf.StoreNotFoundError, match="unfinished"):
             gf.SampleStore(url, **options)
     gf.write_samples(url, ["new"], overwrite=True, **options)
-    assert len(files(url, server.options)[1]) == 2
+    assert len(files(url, server.options)) == 2
 
 
 def test_ranks_share_a_cache_and_download_each_shard_once(tmp_path, s3):

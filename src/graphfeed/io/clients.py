@@ -1,16 +1,15 @@
-"""One attempt at each operation on a remote file, and what each client needs to get it right."""
+"""One attempt at each operation on a remote file, and each process's clients for them."""
 
-import contextlib
 import os
 import posixpath
-import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from graphfeed.core.extras import import_extra
 from graphfeed.core.threads import ForkSafeLock
 from graphfeed.io.folder import TEMPORARY, Stat
+from graphfeed.io.hdfs import HdfsClient
 from graphfeed.io.retry import http_reply
 from graphfeed.io.urls import scheme_of
 
@@ -70,82 +69,6 @@ class FsspecClient:
     def remove_folder(self, path: str) -> None:
         if not self._atomic:  # those have no empty folders
             self._system.rmdir(path)
-
-
-class HdfsClient:
-    """hdfs-native's own client: its fsspec wrapper cuts a path short at `#` or `?`."""
-
-    def __init__(self, server: str, options: Mapping[str, Any]) -> None:
-        # Left alone it tries for minutes. A name service needs some tries, to find the active node.
-        attempts = "0" if server.rpartition(":")[2].isdecimal() else "3"
-        config = {"dfs.client.failover.max.attempts": attempts, **options}
-        hdfs = import_extra("hdfs_native", "hdfs", "an hdfs:// URL")
-        self._client = hdfs.Client(server, {name: str(value) for name, value in config.items()})
-
-    def stat(self, path: str) -> Stat | None:
-        with _hdfs_errors():
-            status = self._client.get_file_info(path)
-        return None if status.isdir else Stat(status.length, str(status.modification_time))
-
-    def read(self, path: str, start: int, end: int) -> bytes:
-        with _hdfs_errors():
-            file = self._client.read(path)
-            size = min(end, len(file)) - start  # a read past the end panics
-            return bytes(file.read_range(start, size)) if size > 0 else b""
-
-    def entries(self, path: str) -> dict[str, int | None]:
-        with _hdfs_errors():
-            found = [each for each in self._client.list_status(path) if each.path != path]
-        return {posixpath.basename(s.path): None if s.isdir else s.length for s in found}
-
-    def put(self, local: str, path: str, root: str) -> None:
-        # A new name each time: a failed attempt keeps its lease on the old one.
-        beside = posixpath.join(root, TEMPORARY + uuid.uuid4().hex)
-        with open(local, "rb") as source, _hdfs_errors():
-            self._client.mkdirs(posixpath.dirname(path), 0o755, True)
-            target = self._client.create(beside)
-            shutil.copyfileobj(source, target, 4 << 20)
-            target.close()
-            self._client.rename(beside, path, True)
-
-    def remove(self, path: str) -> None:
-        with _hdfs_errors():
-            self._client.delete(path, False)
-
-    remove_folder = remove
-
-
-_HDFS_PASSING = (
-    "BlocksNotFound",
-    "ChecksumError",
-    "DataTransferError",
-    "IOError",
-    "InternalError",
-    "InvalidRPCResponse",
-    "NotReplicatedYetException",
-    "OperationFailed",
-    "RetriableException",
-    "SafeModeException",
-    "StandbyException",
-    "could only be",  # written to no data node
-)
-
-
-@contextlib.contextmanager
-def _hdfs_errors() -> Iterator[None]:
-    """It raises a bare OSError for the network, and a RuntimeError for nearly all else."""
-    try:
-        yield
-    except BaseException as error:
-        text = str(error).partition("\\n")[0]  # a Java stack trace follows
-        panic = type(error).__name__ == "PanicException"
-        if not panic and type(error) not in (OSError, RuntimeError):
-            raise
-        if any(word in text for word in ("AccessControlException", "SASL", "GSSAPI")):
-            raise PermissionError(text) from None
-        if panic or type(error) is OSError or any(word in text for word in _HDFS_PASSING):
-            raise ConnectionError(text) from None
-        raise OSError(text) from None
 
 
 class Place(NamedTuple):
