@@ -104,7 +104,6 @@ def main():
             pickles, open_folder(url, options), [*map(len, pickled)], *tables
         )
     rounds = [{name: each() for name, each in work.items()} for _ in range(ROUNDS)]
-    print(rounds, file=sys.stderr)
     print(json.dumps({name: statistics.median(each[name] for each in rounds) for name in work}))
 
 
