@@ -232,3 +232,31 @@ def finish(process, status=0, seconds=200):
 
 def run_script(folder, source, *arguments, **variables):
     return finish(start_script(folder, source, *arguments, **variables))
+
+
+class Watched(gf.NeighborSampler):
+    """Notes each batch in a file, by process. It fails, or stalls once, at a given seed."""
+
+    def __init__(self, log, fail=None, stall=None):
+        super().__init__([3, 4])
+        self.log, self.fail, self.stall = log, fail, stall
+
+    def sample(self, graph, seeds, key):
+        first = int(seeds["_N"]["id"][0])
+        with open(self.log, "a") as log:
+            log.write(f"{first} {os.getpid()} {id(graph)}\n")
+        if first == self.fail:
+            raise OSError("the machine failed")
+        if first == self.stall and len(self.calls(first)) == 1:
+            time.sleep(200)
+        return super().sample(graph, seeds, key)
+
+    def calls(self, first=None):
+        rows = [list(map(int, line.split())) for line in self.log.read_text().splitlines()]
+        return [row for row in rows if first in (None, row[0])]
+
+
+def watched(tmp_path, graph=None, seed=0, **faults):
+    (tmp_path / "log").write_text("")
+    sampler = Watched(tmp_path / "log", **faults)
+    return gf.sample(graph or topology(), np.arange(20), sampler, batch_size=1, seed=seed)

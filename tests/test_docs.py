@@ -31,6 +31,8 @@ def test_links_between_pages_lead_somewhere():
         for path, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", page.read_text()):
             text = (page.parent / path if path else page).read_text()
             headings = re.findall(r"^#+ (.*)", text, re.M)
-            assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ]
             links += 1
     assert links > 10

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -158,6 +159,27 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, module, url, extra):
 )
 def test_secrets_in_urls_are_hidden(url, shown):
     assert redact(url) == shown
+
+
+@pytest.mark.parametrize("password", ["hunter2/x", "1/hunter2", "a[hunter2]b", "hunter2#x"])
+def test_a_redis_password_that_breaks_the_url_is_not_shown(monkeypatch, password):
+    monkeypatch.setitem(sys.modules, "redis", None)  # so that nothing could connect
+    with pytest.raises(ValueError, match="Percent-encode") as caught:
+        gf.open_features(f"redis://me:{password}@127.0.0.1:1/0")
+    assert "hunter2" not in str(caught.value)
+    assert caught.value.__context__ is None
+
+
+def test_a_url_that_went_through_a_path_is_not_taken_for_a_folder():
+    with pytest.raises(ValueError, match="two slashes"):
+        gf.open_features(Path("s3://bucket") / "feat.npy")
+
+
+def test_parts_that_state_their_number_must_all_be_there(tmp_path):
+    for number in (1, 2):
+        np.save(tmp_path / f"feat-{number}-of-3.npy", TABLE)
+    with pytest.raises(gf.FeatureError, match="one of 3 parts"):
+        gf.open_features(tmp_path)
 
 
 def test_secrets_in_a_clients_message_are_hidden():

@@ -82,6 +82,32 @@ def test_a_data_frames_index_is_never_ignored(tmp_path, index):
         gf.open_features(tmp_path / "t")
 
 
+def test_row_order_is_not_trusted_against_signs_that_it_has_changed(tmp_path):
+    frame = pd.DataFrame({"x": TABLE[:, 0], "year": ORDER % 2})
+    frame[["x"]][::-1].to_parquet(tmp_path / "reversed")
+    with pytest.raises(gf.FeatureError, match="id_column='__index_level_0__'"):
+        gf.open_features(tmp_path / "reversed")
+    assert_same(
+        rows(gf.open_features(tmp_path / "reversed", id_column="__index_level_0__")), TABLE[:, 0]
+    )
+    frame.to_parquet(tmp_path / "split", partition_cols=["year"], index=False)
+    with pytest.raises(gf.FeatureError, match="partitioned by value"):
+        gf.open_features(tmp_path / "split")
+    assert gf.open_features(written(tmp_path, uid=range(40), x=ORDER), columns="x").shape == (40,)
+    with pytest.warns(gf.GraphfeedWarning, match="'uid' does not count up"):
+        gf.open_features(written(tmp_path, uid=ORDER, x=ORDER), columns="x")
+
+
+def test_an_id_map_may_be_a_dict_but_must_match_something(tmp_path):
+    path = written(tmp_path, id=list("abc"), x=[0, 1, 2])
+    for ids in ({"c": 2, "a": 0, "b": 1}, pd.Series(list("abc"), dtype="category")):
+        assert rows(gf.open_features(path, id_column="id", ids=ids), range(3)).tolist() == [0, 1, 2]
+    with pytest.raises(TypeError, match="in order"):
+        gf.open_features(path, id_column="id", ids=set("abc"))
+    with pytest.raises(gf.FeatureError, match="such as 'a', is in ids="):
+        gf.open_features(path, id_column="id", ids=["A", "B"], fill=0)
+
+
 def test_columns_give_the_shape_and_the_type(tmp_path):
     path = written(
         tmp_path,

@@ -138,6 +138,8 @@ def test_loading_redis_again_replaces_all_and_tells_its_readers(redis):
     storage = gf.open_features(redis.url)
     with pytest.raises(gf.StoreExistsError, match="overwrite=True"):
         gf.write_redis(redis.url, TABLE[:5])
+    with pytest.raises(gf.FeatureError, match="from itself"):
+        gf.write_redis(redis.url, storage, overwrite=True)
     gf.write_redis(redis.url, TABLE[5:10], overwrite=True)
     assert redis_py.Redis.from_url(redis.url).dbsize() == 6
     with pytest.raises(gf.FeatureError, match="has been replaced"):

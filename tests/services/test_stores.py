@@ -198,6 +198,18 @@ def test_a_server_that_stays_away_is_named(server, monkeypatch):
             action()
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_reads_that_wait_for_one_request_share_its_failure(tmp_path, s3, monkeypatch, cached):
+    monkeypatch.setenv("GRAPHFEED_RETRY_SECONDS", "0")
+    written(s3, samples_per_shard=64)
+    store = through_proxy(s3, cache=tmp_path if cached else None)
+    s3.proxy.fault = lambda request: time.sleep(1) or 503
+    with pytest.raises(gf.RemoteError):
+        list(store)
+    time.sleep(1.5)
+    assert len(s3.proxy.faults) == 1
+
+
 @pytest.mark.parametrize("wrong", ["key", "secret"])
 def test_refused_credentials_fail_at_once_and_stay_secret(s3, wrong):
     written(s3)

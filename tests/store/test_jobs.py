@@ -4,14 +4,14 @@ import os
 import pickle
 import signal
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
 import pytest
 from reference import World
-from support import assert_same, eventually, finish, need, sampled, start_script, topology
+from support import assert_same, eventually, finish, need, sampled, start_script, topology, watched
 
 import graphfeed as gf
 from graphfeed.core import ahead
@@ -22,34 +22,6 @@ from graphfeed.transforms import Map
 
 def files(folder):
     return {p.relative_to(folder): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
-
-
-class Watched(gf.NeighborSampler):
-    """Notes each batch in a file, by process. It fails, or stalls once, at a given seed."""
-
-    def __init__(self, log, fail=None, stall=None):
-        super().__init__([3, 4])
-        self.log, self.fail, self.stall = log, fail, stall
-
-    def sample(self, graph, seeds, key):
-        first = int(seeds["_N"]["id"][0])
-        with open(self.log, "a") as log:
-            log.write(f"{first} {os.getpid()} {id(graph)}\n")
-        if first == self.fail:
-            raise OSError("the machine failed")
-        if first == self.stall and len(self.calls(first)) == 1:
-            time.sleep(200)
-        return super().sample(graph, seeds, key)
-
-    def calls(self, first=None):
-        rows = [list(map(int, line.split())) for line in self.log.read_text().splitlines()]
-        return [row for row in rows if first in (None, row[0])]
-
-
-def watched(tmp_path, graph=None, seed=0, **faults):
-    (tmp_path / "log").write_text("")
-    sampler = Watched(tmp_path / "log", **faults)
-    return gf.sample(graph or topology(), np.arange(20), sampler, batch_size=1, seed=seed)
 
 
 @pytest.fixture(params=["none", "threads", "fork", "spawn", "dask"])
@@ -134,6 +106,10 @@ def test_a_job_that_failed_does_only_the_rest(tmp_path, executor):
     gf.write_samples(tmp_path / "whole", watched(tmp_path), samples_per_shard=4)
     with pytest.raises(OSError, match="the machine failed"):
         gf.write_samples(store, watched(tmp_path, fail=17), samples_per_shard=4, executor=executor)
+    if hasattr(executor, "run"):  # Dask calls a task cancelled while its worker is still at it
+        time.sleep(0.5)
+        busy = partial(executor.run, lambda dask_worker: len(dask_worker.active_keys))
+        eventually(lambda: not any(busy().values()))
     with pytest.raises(gf.StoreNotFoundError, match="unfinished"):
         gf.SampleStore(store)
     done = {int(path.stem.split("-")[-1]) for path in (store / JOB).glob("*-0-*.json")}
@@ -147,7 +123,7 @@ def test_a_job_that_failed_does_only_the_rest(tmp_path, executor):
 def test_a_job_killed_over_an_old_store_resumes(tmp_path):
     script = """
         import pathlib, graphfeed as gf
-        from store.test_jobs import watched
+        from support import watched
         batches = watched(pathlib.Path(), stall=9)
         gf.write_samples("store", batches, samples_per_shard=4, overwrite=True)
     """

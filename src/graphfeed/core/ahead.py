@@ -12,7 +12,7 @@ from graphfeed.core import threads
 _T = TypeVar("_T")
 
 WORTH_THREADS = 0.002  # seconds. A shorter call is mostly Python, and threads would only contend
-STOP_WAIT = 5.0
+STOP_WAIT = 1.0
 
 
 def map_ahead(

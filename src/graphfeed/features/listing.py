@@ -34,7 +34,7 @@ def find_sources(url: Url, options: Mapping[str, Any] | None) -> list[Source]:
             raise
         folder, pattern = open_folder(parent, options), re.sub(r"[\[?]", r"[\g<0>]", pattern)
         names = [name for name in folder.sizes("") if fnmatch.fnmatchcase(name, pattern)]
-        if not (names := [name for name in names if not name.startswith(".")]):
+        if not (names := [name for name in names if not name.startswith((".", "_"))]):
             raise
     else:
         if stat is not None:
@@ -67,6 +67,16 @@ def check_series(sources: list[Source], advice: str) -> None:
     """Rows are counted through the files, so their names must say which comes next."""
     names = [source.name for source in sources]
     for name in names:
+        if "=" in posixpath.dirname(name):
+            raise FeatureError(
+                f"{sources[0].folder.name!r} is partitioned by value, which has changed the order "
+                f"of its rows. {advice}"
+            )
+        if (total := re.search("[0-9]-of-([0-9]+)", name)) and int(total[1]) != len(names):
+            raise FeatureError(
+                f"{name!r} is one of {int(total[1]):,} parts, but {sources[0].folder.name!r} has "
+                f"{len(names):,}"
+            )
         if re.sub("[0-9]+", "0", name) != re.sub("[0-9]+", "0", names[0]):
             raise FeatureError(
                 f"{names[0]!r} and {name!r} in {sources[0].folder.name!r} are not numbered parts "

@@ -1,9 +1,11 @@
 """Features in Redis: a row's bytes under `PREFIX:ID`, and shape and type under `PREFIX:meta`."""
 
+import itertools
 import json
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import numpy as np
 import torch
@@ -28,10 +30,27 @@ BYTES_A_TRIP = 16 << 20
 KEYS_A_TRIP = 1 << 16
 
 
+def _check_url(url: str) -> None:
+    """Neither the URL nor its parser's complaint is shown: either could hold part of a password."""
+    try:
+        parts = urlsplit(url)
+        sound = (parts.port or 0) >= 0 and (
+            parts.scheme == "unix" or url.count("@") == parts.netloc.count("@")
+        )
+    except ValueError:
+        sound = False
+    if not sound:
+        raise ValueError(
+            "the Redis URL is malformed. Percent-encode its password, or pass that as "
+            "storage_options={'password': ...}."
+        )
+
+
 class _Server:
     def __init__(self, url: str, prefix: str, options: Mapping[str, Any] | None) -> None:
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be a string, but is {prefix!r}")
+        _check_url(url)
         self._url, self._options, self._prefix = url, dict(options or {}), prefix.encode()
         self._clients: dict[int, Any] = {}
         self.shown = f"{redact(url)} {prefix}:*"
@@ -171,6 +190,10 @@ def write_rows(
         raise StoreExistsError(
             f"{server.shown!r} already holds features. Pass overwrite=True, or another prefix."
         )
+    if isinstance(storage, RedisStorage) and storage._server.shown == server.shown:
+        raise FeatureError(f"{server.shown!r} cannot be loaded from itself; choose another prefix")
+    runs = storage.scan(_rows_a_trip(storage.row_bytes))
+    runs = itertools.chain(list(itertools.islice(runs, 1)), runs)  # a bad source fails here
     reach = max(len(storage), old["rows_used"] if old else 0)
     meta = {
         "version": VERSION,
@@ -181,7 +204,7 @@ def write_rows(
         "complete": False,
     }
     server.call(lambda client: client.set(server.key("meta"), json.dumps(meta)))
-    for first, rows in storage.scan(_rows_a_trip(storage.row_bytes)):
+    for first, rows in runs:
         data = tensor_bytes(rows).reshape(len(rows), -1 if rows.numel() else 0)
         pairs = ((server.key(id_), row.tobytes()) for id_, row in enumerate(data, first))
         server.pipeline("MSET", [item for pair in pairs for item in pair], each=2)

@@ -1,7 +1,10 @@
 """Features from tables. These have no rows to pick, so they are read whole when opened."""
 
+import itertools
 import math
 import re
+import warnings
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphfeed.core.arguments import name_list
-from graphfeed.core.errors import FeatureError
+from graphfeed.core.errors import FeatureError, GraphfeedWarning
 from graphfeed.core.ids import Array
 from graphfeed.core.names import listing
 from graphfeed.features.base import LocalStorage, checked_fill
@@ -20,7 +23,9 @@ from graphfeed.features.spool import Spool
 from graphfeed.features.table_files import pandas_index, read_batches, read_schema
 from graphfeed.io.source import Source
 
-_LIKE_IDS = re.compile(r"(?i:(.*[_ .-])?[ne]?ids?|idx|index|key|node)|.*[a-z]I[Dd]")
+_LIKE_IDS = re.compile(
+    r"(?i:(.*[_ .-])?([neu]?ids?|idx|index)|(node|edge|vertex|user|item)(id)?|key)|.*[a-z]I[Dd]"
+)
 
 
 def open_table(
@@ -47,6 +52,7 @@ def open_table(
     if len(parsers) == 1 and (parsers[0].row_shape or not listed):
         rows = rows.reshape(len(rows), *parsers[0].row_shape)
     if id_column is None:
+        _warn_of_other_order(sources[0], schema, names, shown)
         return ArrayStorage(rows, dtype)
     _check_unique(keys, f"the column {id_column!r} of {shown!r}")
     if ids is None:
@@ -67,7 +73,25 @@ def open_table(
             f"ids= holds {originals.type}, which does not fit the {keys.type} in the column "
             f"{id_column!r} of {shown!r}"
         )
+    if len(numbers) and numbers.null_count == len(numbers):
+        raise FeatureError(
+            f"no id in the column {id_column!r} of {shown!r}, such as {keys[0].as_py()!r}, "
+            "is in ids="
+        )
     return KeyedStorage(rows, dtype, numbers.fill_null(-1).to_numpy(), originals, fill, shown)
+
+
+def _warn_of_other_order(source: Source, schema: Any, features: list[str], shown: str) -> None:
+    names = [name for name in schema.names if _LIKE_IDS.fullmatch(name) and name not in features]
+    names += pandas_index(schema)[0]
+    for batch in itertools.islice(read_batches(source, names[:1], False), bool(names)):
+        if batch[names[0]].to_pylist() != list(range(len(batch[names[0]]))):
+            warnings.warn(
+                f"{shown!r} is joined by row order, though its {names[0]!r} does not count up from "
+                "0. If that holds the rows' ids, pass it as id_column=.",
+                GraphfeedWarning,
+                stacklevel=5,
+            )
 
 
 def _both_integers(first: Any, second: Any) -> bool:
@@ -80,7 +104,7 @@ def _feature_names(schema: Any, shown: str, columns: Any, id_column: str | None)
     if id_column is None:
         # Row order is a poor guess where the table seems to say which row is whose.
         clues = stored_index + [n for n in names if _LIKE_IDS.fullmatch(n) and columns is None]
-        if ranged and ranged.get("name") and (ranged["start"], ranged["step"]) != (0, 1):
+        if ranged and (ranged["start"], ranged["step"]) != (0, 1):
             clues.append(ranged["name"])
         if clues and columns is None:
             raise FeatureError(
@@ -154,6 +178,10 @@ def _as_type(cells: Any, kind: Any, name: str, source: Source) -> Any:
 
 
 def _arrow(ids: Any) -> Any:
+    if isinstance(ids, Mapping) and sorted(ids.values()) == list(range(len(ids))):
+        ids = sorted(ids, key=ids.__getitem__)
+    elif isinstance(ids, Mapping | Set | str):
+        raise TypeError("ids= lists the original ids in order, or maps them to 0, 1, 2 and so on")
     if not isinstance(ids, pa.Array | pa.ChunkedArray):
         try:
             ids = pa.array(ids.numpy(force=True) if hasattr(ids, "is_cpu") else ids)
@@ -161,6 +189,7 @@ def _arrow(ids: Any) -> Any:
             raise FeatureError(
                 f"ids= must list each node's original id, in order: {error}"
             ) from None
+    ids = ids.cast(plain_type(ids.type))
     return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
 
 

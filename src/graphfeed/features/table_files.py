@@ -49,7 +49,11 @@ def read_schema(source: Source) -> Any:
 def pandas_index(schema: Any) -> tuple[list[str], dict[str, Any] | None]:
     """The columns that hold a data frame's index, or the range that stands for it."""
     index = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
-    ranges = [each for each in index if isinstance(each, dict) and each.get("kind") == "range"]
+    ranges = [
+        {**each, "name": each.get("name") or "__index_level_0__"}  # as pandas names a stored one
+        for each in index
+        if isinstance(each, dict) and each.get("kind") == "range"
+    ]
     return [each for each in index if isinstance(each, str)], next(iter(ranges), None)
 
 

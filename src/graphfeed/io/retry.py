@@ -1,13 +1,16 @@
 """Which faults of a server pass, and waiting for them to."""
 
+import contextlib
+import copy
 import math
 import os
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from graphfeed.core.errors import AccessError, GraphfeedError, RemoteError
+from graphfeed.core.threads import ForkSafeLock
 from graphfeed.io.urls import scrub
 
 _T = TypeVar("_T")
@@ -40,6 +43,29 @@ _PASSING = {
 }
 _PASSING_STATUS = {408, 429, 500, 502, 503, 504}
 _PASSING_CODES = {"BadDigest", "IncompleteBody", "RequestTimeout", "XAmzContentSHA256Mismatch"}
+
+
+class Gate:
+    """A lock around a request that several threads need. Those that wait share its failure.
+
+    Otherwise each would, in its turn, wait out a server that is already known to be away.
+    """
+
+    def __init__(self) -> None:
+        self._lock = ForkSafeLock()
+        self._failure: RemoteError | None = None
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        known = self._failure
+        with self._lock():
+            if self._failure is not None and self._failure is not known:
+                raise copy.copy(self._failure)
+            try:
+                yield
+            except RemoteError as error:
+                self._failure = copy.copy(error)  # without its traceback, and what that holds
+                raise
 
 
 def patience() -> float:

@@ -26,6 +26,10 @@ def local_path(url: Url) -> str | None:
         text = text.removeprefix("file://")
     elif _SCHEME.match(text):
         return None
+    elif re.match("(s3a?|hdfs|gs|gcs|az|abfs|rediss?|https?):/", text):
+        raise ValueError(
+            "a URL has lost one of its two slashes, as it does in a Path; pass a string"
+        )
     return os.path.abspath(os.path.expanduser(text))
 
 

@@ -27,7 +27,6 @@ class ShardCache:
         self._folder = LocalFolder(os.path.join(directory, "graphfeed-cache"))
         self._limit = limit
         self._full_until = 0.0
-        os.makedirs(self._folder.path_of(SHARDS), exist_ok=True)
 
     def holder(self, origin: Folder, shard: Shard) -> Folder:
         """Where to read `shard` from: the cache, if it has it or has room, or else `origin`."""
@@ -37,20 +36,19 @@ class ShardCache:
         if shard.size > self._limit or time.monotonic() < self._full_until:
             return origin
         try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
             with self._lock(shard.name[:2]):  # whoever else wants it waits, and does not download
                 if _touch(path) or self._download(origin, shard, path):
                     return self._folder
+        except GraphfeedError:  # the origin's, and not the disk's
+            raise
+        except (FileNotFoundError, MalformedError):
+            return origin
         except OSError as error:
-            if isinstance(
-                error, GraphfeedError | FileNotFoundError
-            ):  # the origin's, not the disk's
-                return origin
             message = (
                 f"the cache in {self._folder.name!r} cannot be written, and is left out: {error}"
             )
             warnings.warn(message, GraphfeedWarning, stacklevel=2)
-        except MalformedError:
-            return origin
         self._full_until = time.monotonic() + 60
         return origin
 

@@ -15,12 +15,12 @@ from graphfeed.core.errors import CorruptStoreError, SampleError, StoreError, St
 from graphfeed.core.ids import Array
 from graphfeed.core.meter import METER
 from graphfeed.core.names import resolve_type
-from graphfeed.core.threads import ForkSafeLock
 from graphfeed.interop.adapters import adapter_named
 from graphfeed.interop.base import NO_PYG_BLOCKS
 from graphfeed.interop.walk import to_format
 from graphfeed.io.folder import TEMPORARY, Folder
 from graphfeed.io.remote import open_folder
+from graphfeed.io.retry import Gate
 from graphfeed.io.urls import Url, local_path
 from graphfeed.store.ahead import EpochAhead
 from graphfeed.store.cache import ShardCache
@@ -32,6 +32,14 @@ from graphfeed.store.manifest import MANIFEST, VERSION, read_manifest
 from graphfeed.store.shard import SHARDS, Shard, read_index, read_record
 
 _INDEXES_KEPT = 1 << 14
+
+
+class _Slot:
+    """What the reads of one shard share, so that it is asked for once."""
+
+    def __init__(self) -> None:
+        self.gate = Gate()
+        self.index: Array | None = None
 
 
 class SampleStore(EpochDataset):
@@ -57,6 +65,8 @@ class SampleStore(EpochDataset):
         cache: Url | None = None,
         cache_size: int | str = "10GB",
     ) -> None:
+        if not isinstance(cache, str | os.PathLike | None):
+            raise TypeError(f"cache is the path of a folder, but got {cache!r}")
         limit, directory = byte_count(cache_size, "cache_size"), cache and local_path(cache)
         if cache is not None and not directory:
             raise ValueError("cache must be a folder on this machine")
@@ -75,7 +85,7 @@ class SampleStore(EpochDataset):
             [0, *itertools.accumulate(shard.samples for shard in epoch)]
             for epoch in self._manifest.epochs
         ]
-        self._indexes: dict[Shard, list[Any]] = {}  # a lock, and the index once it is read
+        self._slots: dict[Shard, _Slot] = {}
         self._cache = ShardCache(os.fspath(directory), limit) if directory else None
 
     def metadata(self) -> dict[str, Any]:
@@ -125,10 +135,11 @@ class SampleStore(EpochDataset):
 
     def _read(self, epoch: int, index: int) -> Array:
         with self._locate(epoch, index) as (shard, position):
-            if (
-                self._cache
-                and (holder := self._cache.holder(self._folder, shard)) is not self._folder
-            ):
+            slot, holder = self._slot(shard), self._folder
+            if self._cache:
+                with slot.gate():
+                    holder = self._cache.holder(self._folder, shard)
+            if self._cache and holder is not self._folder:
                 try:
                     return self._record(holder, shard, position)
                 except (MalformedError, FileNotFoundError):
@@ -158,14 +169,17 @@ class SampleStore(EpochDataset):
                 f"{self._folder.name!r}: {error if isinstance(error, MalformedError) else gone}"
             ) from None
 
+    def _slot(self, shard: Shard) -> _Slot:
+        if len(self._slots) >= _INDEXES_KEPT:
+            self._slots.clear()
+        return self._slots.get(shard) or self._slots.setdefault(shard, _Slot())
+
     def _record(self, folder: Folder, shard: Shard, position: int) -> Array:
-        if len(self._indexes) >= _INDEXES_KEPT:
-            self._indexes.clear()
-        slot = self._indexes.get(shard) or self._indexes.setdefault(shard, [ForkSafeLock(), None])
-        if slot[1] is None:
-            with slot[0]():  # reads that are in flight together share one request for it
-                slot[1] = read_index(folder, shard) if slot[1] is None else slot[1]
-        return read_record(folder, shard, slot[1], position)
+        slot = self._slot(shard)
+        if slot.index is None:
+            with slot.gate():
+                slot.index = read_index(folder, shard) if slot.index is None else slot.index
+        return read_record(folder, shard, slot.index, position)
 
     def __repr__(self) -> str:
         return f"SampleStore({self._folder.name!r}, format={self.format!r})"

@@ -63,6 +63,10 @@ def run_on(executor: Any, tasks: Tasks, advance: Callable[[int], None]) -> Recei
                 receipt = future.result()
                 advance(receipt.shard.samples)
                 yield pending.pop(future), receipt
+    except Exception:
+        # What is under way is left to finish, so that it is kept and does not race a new job.
+        concurrent.futures.wait([future for future in pending if not future.cancel()])
+        raise
     finally:
         for future in pending:
             future.cancel()
