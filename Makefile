@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKLOAD ?= products
 export DGLBACKEND := pytorch
+# The ignored tests import packages that only .venv has.
+PEER_TESTS := -m interop -rfE --ignore tests/services \
+	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py
 
 .PHONY: demo test lint test-peers test-services bench bench-remote clean
 
@@ -17,8 +20,8 @@ lint: .venv/.test-installed
 	$(BIN)/mypy
 
 test-peers: .peers/.installed
-	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest -m interop -rfE
-	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest -m interop -rfE
+	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest $(PEER_TESTS)
+	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest $(PEER_TESTS)
 
 test-services: .venv/.test-installed
 	tests/services/with-services.sh $(BIN)/pytest -m services
