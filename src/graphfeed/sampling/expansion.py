@@ -44,6 +44,9 @@ class Drawn(NamedTuple):
     ids: Array
 
 
+_NOTHING = Drawn(np.empty((2, 0), np.int64), np.zeros(1, np.int64), NONE)
+
+
 class Expansion:
     """In a disjoint sample, a node's key is `tree * num_nodes + node`. Otherwise it is the node."""
 
@@ -81,17 +84,21 @@ class Expansion:
         return self._numberings[ntype].keys[start:] // max(1, self._graph.counts[ntype])
 
     def grow(
-        self, fanouts: dict[EdgeType, int], key: int, starts: dict[str, int] | None = None
+        self, fanouts: dict[EdgeType, int], key: int, earlier: dict[EdgeType, Drawn] | None = None
     ) -> dict[EdgeType, Drawn]:
-        """Draw in-edges for each type's nodes from `starts` on, and number their sources."""
+        """Draw in-edges for every node, and number their sources.
+
+        Given the `earlier` result, it extends that, for the nodes that are new since.
+        """
+        before = earlier or dict.fromkeys(self._around, _NOTHING)
         drawn = {
-            etype: self._draw(
-                etype, starts[etype[2]] if starts else 0, fanouts[etype], derive(key, n)
-            )
-            for n, etype in enumerate(self._around)
+            etype: self._draw(etype, before[etype], fanouts[etype], derive(key, number))
+            for number, etype in enumerate(self._around)
         }
         for ntype, numbering in self._numberings.items():
-            numbering.add([each.pairs[0] for etype, each in drawn.items() if etype[0] == ntype])
+            numbering.add(
+                [d.pairs[0, len(before[t].ids) :] for t, d in drawn.items() if t[0] == ntype]
+            )
         return drawn
 
     def induce(self) -> dict[EdgeType, Drawn]:
@@ -108,7 +115,8 @@ class Expansion:
             drawn[etype] = Drawn(copy_array(found[:2]), offsets, ids)
         return drawn
 
-    def _draw(self, etype: EdgeType, start: int, fanout: int, key: int) -> Drawn:
+    def _draw(self, etype: EdgeType, before: Drawn, fanout: int, key: int) -> Drawn:
+        start, room = len(before.offsets) - 1, len(before.ids)
         around, rules, nodes = self._around[etype], self._rules, self.nodes(etype[2], start)
         spans = empty_array((len(nodes), 2), np.int64)
         picks.find_spans(around.relation.starts, nodes, spans)
@@ -116,15 +124,19 @@ class Expansion:
         if rules.time and around.times is not None:
             cutoffs = np.concatenate([around.cutoffs(each, rules.time) for each in self._times])
             picks.keep_earlier(around.times, cutoffs[trees], spans)
-        offsets, chosen = choose(
-            around, rules, nodes, spans, self._excluded.get(etype), fanout, key
+        offsets, ids = choose(
+            around, rules, nodes, spans, self._excluded.get(etype), fanout, key, room
         )
-        pairs = empty_array((2, len(chosen)), np.int64)
-        picks.name_owners(offsets, start, pairs[1])
-        picks.look_up(around.relation.sources, around.relation.signed_ids, chosen, pairs[0])
+        pairs = empty_array((2, len(ids)), np.int64)
+        src, dst = pairs[0, room:], pairs[1, room:]
+        picks.name_owners(offsets, start, dst)
+        picks.look_up(around.relation.sources, around.relation.signed_ids, ids[room:], src)
         if rules.disjoint:
-            pairs[0] += np.repeat(trees * self._graph.counts[etype[0]], np.diff(offsets))
-        return Drawn(pairs, offsets, chosen)
+            src += np.repeat(trees * self._graph.counts[etype[0]], np.diff(offsets))
+        if start:  # the earlier edges are far fewer, so it is they that are copied
+            pairs[:, :room], ids[:room] = before.pairs, before.ids
+            offsets = np.concatenate([before.offsets[:-1], offsets + room])
+        return Drawn(pairs, offsets, ids)
 
 
 def choose(
@@ -135,8 +147,9 @@ def choose(
     excluded: Excluded | None,
     fanout: int,
     key: int,
+    room: int = 0,
 ) -> tuple[Array, Array]:
-    """Where each node's choices start, and the chosen entries."""
+    """Where each node's choices start, and the chosen entries, after `room` spare places."""
     replace, stream = rules.replace and fanout >= 0, np.uint64(key)
     entries, skips = NONE, _NO_SKIPS
     if excluded is not None:
@@ -144,7 +157,8 @@ def choose(
         picks.set_aside(entries, nodes, excluded.touched, spans, skips)
     offsets = empty_array((len(nodes) + 1,), np.int64)
     picks.count_picks(spans, fanout, replace, offsets)
-    chosen = empty_array((int(offsets[-1]),), np.int64)
+    whole = empty_array((room + int(offsets[-1]),), np.int64)
+    chosen = whole[room:]
     if around.weights is not None and around.sums is not None:
         weights, sums = around.weights, around.sums
         picks.pick_weighted(spans, offsets, weights, sums, entries, skips, replace, stream, chosen)
@@ -154,4 +168,4 @@ def choose(
         picks.pick_uniform(spans, offsets, replace, stream, chosen)
     if excluded is not None:
         picks.step_over(entries, skips, offsets, chosen)
-    return offsets, chosen
+    return offsets, whole

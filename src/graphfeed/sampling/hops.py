@@ -68,28 +68,25 @@ class HopSampler(LayeredSampler):
         self, graph: Topology, roots: Roots, targets: dict[EdgeType, list[Targets]], key: int
     ) -> Graph:
         expansion = Expansion(graph, self.rules, roots, targets)
-        hops, totals = [], [dict.fromkeys(graph.counts, 0), expansion.counts()]
+        drawn: dict[EdgeType, Drawn] = {}
+        totals, sizes = [expansion.counts()], []
         for depth, fanouts in enumerate(self.layers(graph)):
-            hops.append(expansion.grow(fanouts, derive(key, depth), totals[-2]))
+            drawn = expansion.grow(fanouts, derive(key, depth), drawn)
             totals.append(expansion.counts())
-        drawn = {t: _chain([hop[t] for hop in hops], totals[-1][t[2]]) for t in graph.relations}
+            sizes.append({etype: len(each.ids) for etype, each in drawn.items()})
+        drawn = {etype: _padded(each, totals[-1][etype[2]]) for etype, each in drawn.items()}
         sample = graph_of(node_frames(expansion, self.disjoint), drawn)
-        nodes = {t: np.diff([total[t] for total in totals]).tolist() for t in graph.counts}
-        edges = {etype: [len(hop[etype].ids) for hop in hops] for etype in graph.relations}
+        nodes, edges = _by_hop(totals), _by_hop(sizes)
         sample.attrs = {"num_sampled_nodes": as_attr(nodes), "num_sampled_edges": as_attr(edges)}
         return sample
 
 
-def _chain(hops: list[Drawn], num_dst: int) -> Drawn:
-    """Each hop's destinations follow those of the hop before, so the whole stays sorted."""
-    total = sum(len(hop.ids) for hop in hops)
-    whole = Drawn(
-        *(empty_array(shape, np.int64) for shape in ((2, total), (num_dst + 1,), (total,)))
-    )
-    edge = node = 0
-    for pairs, offsets, ids in hops:
-        whole.pairs[:, edge : edge + len(ids)], whole.ids[edge : edge + len(ids)] = pairs, ids
-        np.add(offsets, edge, out=whole.offsets[node : node + len(offsets)])
-        edge, node = edge + len(ids), node + len(offsets) - 1
-    whole.offsets[node:] = total
-    return whole
+def _by_hop(totals: list[dict[Any, int]]) -> dict[Any, list[int]]:
+    return {type_: np.diff([0, *(each[type_] for each in totals)]).tolist() for type_ in totals[0]}
+
+
+def _padded(drawn: Drawn, num_dst: int) -> Drawn:
+    """The last hop's nodes are destinations too, though of no edge."""
+    offsets = empty_array((num_dst + 1,), np.int64)
+    offsets[: len(drawn.offsets)], offsets[len(drawn.offsets) :] = drawn.offsets, len(drawn.ids)
+    return drawn._replace(offsets=offsets)
