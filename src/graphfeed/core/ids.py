@@ -51,9 +51,9 @@ def first_outside(ids: Array, count: int | None) -> int | None:
     return int(ids[outside][0])
 
 
-def check_range(ids: Array, count: int, what: str) -> None:
-    """Raise unless every id names one of `count` nodes."""
+def check_range(ids: Array, count: int, what: str, noun: str = "nodes") -> None:
+    """Raise unless every id names one of `count` things, which messages call `noun`."""
     bad = first_outside(ids, count)
     if bad is not None:
-        reason = "ids cannot be negative" if bad < 0 else f"there are only {count:,} nodes"
+        reason = "ids cannot be negative" if bad < 0 else f"there are only {count:,} {noun}"
         raise IdError(f"{what} include {bad:,}, but {reason}")

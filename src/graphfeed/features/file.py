@@ -37,7 +37,6 @@ class FileStorage(LocalStorage):
     def __init__(self, parts: Parts, dtype: Any, verify: bool) -> None:
         super().__init__(parts[0][1].element, dtype)
         self.shape = whole_shape(parts)
-        self.sources = [source for source, _ in parts]
         self._maps: list[tuple[mmap.mmap, int, str]] = []
         self._parts = [ArrayStorage(self._load(*part, verify)) for part in parts]
         self._firsts = first_rows(parts)

@@ -26,7 +26,6 @@ class RangedStorage(RowStorage):
     def __init__(self, parts: Parts, dtype: Any, verify: bool) -> None:
         super().__init__(parts[0][1].element, dtype)
         self.shape = whole_shape(parts)
-        self.sources = [source for source, _ in parts]
         for source, layout in parts:
             if layout.column_major and len(layout.shape) > 1:
                 raise FeatureError(

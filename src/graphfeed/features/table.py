@@ -101,12 +101,12 @@ def _both_integers(first: Any, second: Any) -> bool:
 def _feature_names(schema: Any, shown: str, columns: Any, id_column: str | None) -> list[str]:
     stored_index, ranged = pandas_index(schema)
     names = [name for name in schema.names if name != id_column and name not in stored_index]
-    if id_column is None:
+    if id_column is None and columns is None:
         # Row order is a poor guess where the table seems to say which row is whose.
-        clues = stored_index + [n for n in names if _LIKE_IDS.fullmatch(n) and columns is None]
+        clues = stored_index + [n for n in names if _LIKE_IDS.fullmatch(n)]
         if ranged and (ranged["start"], ranged["step"]) != (0, 1):
             clues.append(ranged["name"])
-        if clues and columns is None:
+        if clues:
             raise FeatureError(
                 f"{shown!r} seems to have ids in {clues[0]!r}. Pass id_column={clues[0]!r} to join "
                 "by them, or name the features with columns= to join by row order."

@@ -132,6 +132,13 @@ def seed_fields(seeds: Columns) -> dict[str, dict[Any, Any]]:
     }
 
 
+def seed_attrs(seeds: Columns) -> dict[str, Any]:
+    """The `attrs` of a graph whose first nodes are its seeds."""
+    fields = seed_fields(seeds)
+    fields["batch_size"] = {ntype: count_of(columns) for ntype, columns in seeds.items()}
+    return {name: as_attr(by_type) for name, by_type in fields.items()}
+
+
 def as_attr(by_type: dict[Any, Any]) -> Any:
     """As in PyG, a value stands alone only where the types have no names."""
     return next(iter(by_type.values())) if set(by_type) in ({NTYPE}, {ETYPE}) else by_type

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from graphfeed.core.errors import GraphError, IdError
-from graphfeed.core.ids import Array, as_id_vector, first_outside
+from graphfeed.core.ids import Array, as_id_vector, check_range
 
 
 def ids_or_mask(given: Any, count: int, what: str, noun: str) -> Array:
@@ -29,9 +29,7 @@ def ids_or_mask(given: Any, count: int, what: str, noun: str) -> Array:
 
 def ids_below(ids: Array, count: int, what: str, noun: str = "nodes") -> Array:
     ids = ids.astype(np.int64, order="C")  # the copy is what is checked, so it cannot change later
-    if (bad := first_outside(ids, count)) is not None:
-        reason = "ids cannot be negative" if bad < 0 else f"there are only {count:,} {noun}"
-        raise IdError(f"{what} include {bad:,}, but {reason}")
+    check_range(ids, count, what, noun)
     return ids
 
 

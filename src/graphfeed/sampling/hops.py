@@ -16,11 +16,11 @@ from graphfeed.sampling.base import (
     graph_of,
     node_frames,
     roots_of,
-    seed_fields,
+    seed_attrs,
 )
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Drawn, Expansion, Roots, Rules
-from graphfeed.sampling.seeds import Columns, count_of
+from graphfeed.sampling.seeds import Columns
 from graphfeed.sampling.topology import Topology
 
 
@@ -59,9 +59,7 @@ class HopSampler(LayeredSampler):
 
     def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
         sample = self.around(graph, roots_of(seeds), {}, key)
-        fields = seed_fields(seeds)
-        fields["batch_size"] = {ntype: count_of(columns) for ntype, columns in seeds.items()}
-        sample.attrs.update({name: as_attr(by_type) for name, by_type in fields.items()})
+        sample.attrs.update(seed_attrs(seeds))
         return sample
 
     def around(

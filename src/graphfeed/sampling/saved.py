@@ -1,7 +1,6 @@
 """A topology as files. docs/store-format.md specifies them."""
 
 import mmap
-import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import xxhash
 from graphfeed.core.errors import CorruptStoreError, StoreExistsError, StoreNotFoundError
 from graphfeed.core.ids import Array
 from graphfeed.core.names import EdgeType, check_etype
-from graphfeed.io.folder import Folder, LocalFolder
+from graphfeed.io.folder import Folder
 from graphfeed.sampling.relation import CHUNK, Relation, unsigned
 from graphfeed.store.document import Kind, read_document, reread
 from graphfeed.store.limits import MalformedError, bounded, expect
@@ -150,10 +149,9 @@ def _array(folder: Folder, name: str, length: int, *types: str) -> Array:
 
 
 def _mapped(folder: Folder, name: str, size: int) -> Array:
-    local = isinstance(folder, LocalFolder)
     # A temporary file has no name, so its space is freed however the process ends.
-    with open(os.path.join(folder.name, name), "rb") if local else tempfile.TemporaryFile() as file:
-        if not local:
+    with tempfile.TemporaryFile() if folder.remote else open(folder.path_of(name), "rb") as file:
+        if folder.remote:
             for start in range(0, size, _DOWNLOAD_BYTES):
                 file.write(folder.read(name, start, min(size, start + _DOWNLOAD_BYTES)).data)
             expect(file.tell() == size, "it was cut short")

@@ -23,13 +23,14 @@ from graphfeed.sampling.base import (
     ids_of,
     node_frames,
     roots_of,
+    seed_attrs,
     seed_fields,
 )
 from graphfeed.sampling.columns import ids_or_mask
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import NONE, Expansion, Roots, Rules, choose
 from graphfeed.sampling.neighborhoods import Neighborhoods
-from graphfeed.sampling.seeds import Columns, Seeds, SeedTable, count_of, node_seeds
+from graphfeed.sampling.seeds import Columns, Seeds, SeedTable, node_seeds
 from graphfeed.sampling.topology import Topology
 
 LONGEST_WALK = 1 << 20
@@ -50,9 +51,7 @@ class ShaDowKHopSampler(LayeredSampler):
 
     def sample(self, graph: Topology, seeds: Columns, key: int) -> tuple[Any, Any, Graph]:
         subgraph = self.around(graph, roots_of(seeds), {}, key)
-        fields = seed_fields(seeds)
-        fields["batch_size"] = {ntype: count_of(columns) for ntype, columns in seeds.items()}
-        subgraph.attrs = {name: as_attr(by_type) for name, by_type in fields.items()}
+        subgraph.attrs = seed_attrs(seeds)
         outputs = {ntype: torch.from_numpy(columns["id"]) for ntype, columns in seeds.items()}
         return as_nodes(graph, ids_of(subgraph.frames["node"])), as_nodes(graph, outputs), subgraph
 
