@@ -6,7 +6,8 @@ from support import ROOT, run_script
 
 import graphfeed as gf
 
-LAYERS = ["core", "io", "interop", "features", "store", "sampling", "transforms", "loader", "cli"]
+LAYERS = ["core", "io", "interop", "features", "store", "sampling", "transforms"]
+LAYERS += ["planning", "loader", "datasets", "cli"]
 
 
 def test_every_public_name_exists():

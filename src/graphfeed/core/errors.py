@@ -64,6 +64,10 @@ class StateError(GraphfeedError, ValueError):
     """A saved state does not fit the loader that it is loaded into."""
 
 
+class PlanError(GraphfeedError, ValueError):
+    """A budget is too small, packs cannot be written, or the batches are not those planned for."""
+
+
 class LoaderTimeoutError(GraphfeedError, TimeoutError, RuntimeError):
     """No batch arrived within the loader's `timeout`."""
 

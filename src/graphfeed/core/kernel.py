@@ -1,8 +1,8 @@
 """The one decorator for Numba kernels.
 
 Numba's disk cache watches only the file that defines a kernel. So a kernel calls only kernels and
-intrinsics of its own file, or an edit elsewhere would leave stale machine code in use. The one
-exception is `prefetch`, which cannot change a result.
+intrinsics of its own file, or an edit elsewhere would leave stale machine code in use. The
+exceptions are the two intrinsics here, whose meaning never changes.
 """
 
 import os
@@ -38,6 +38,17 @@ def prefetch(context: Any, address: Any) -> Any:
         builder.call(function, [builder.inttoptr(args[0], pointer), word(0), word(2), word(1)])
 
     return numba.types.void(numba.types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_bytes(context: Any, to: Any, source: Any, size: Any) -> Any:
+    """In a kernel: `memcpy` between two addresses."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointers = [builder.inttoptr(address, ir.IntType(8).as_pointer()) for address in args[:2]]
+        cgutils.raw_memcpy(builder, *pointers, args[2], 1)
+
+    return numba.types.void(*[numba.types.int64] * 3), build
 
 
 # A child forked while another thread compiles would inherit the compiler's lock, held for ever.

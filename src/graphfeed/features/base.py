@@ -1,7 +1,7 @@
 """The contract of a feature storage."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from graphfeed.core.dtypes import torch_dtype
 from graphfeed.core.errors import FeatureError, IdError
 from graphfeed.core.ids import Array, as_ids, first_outside
 from graphfeed.core.pool import empty_tensor
+from graphfeed.io.source import Source
 
 SCAN_BYTES = 16 << 20
 
@@ -41,6 +42,9 @@ class RowStorage(FeatureStorage):
     thread_safe = True
     #: For one from `open_features`: how messages show its URL, and the call that opens it again.
     opened: tuple[str, Callable[[], Any]] | None = None
+    #: Also for those: its files, and the options that decide what rows are made of them.
+    files: Sequence[Source] = ()
+    recipe = ""
 
     def __init__(self, source_dtype: torch.dtype, dtype: Any) -> None:
         wanted = source_dtype if dtype is None else torch_dtype(dtype)

@@ -40,6 +40,8 @@ class FileStorage(LocalStorage):
         self._maps: list[tuple[mmap.mmap, int, str]] = []
         self._parts = [ArrayStorage(self._load(*part, verify)) for part in parts]
         self._firsts = first_rows(parts)
+        self.parts, self.verify = parts, verify
+        self.arrays = [part.array for part in self._parts]
 
     def _load(self, source: Source, layout: Layout, verify: bool) -> Array:
         if layout.unpacked is not None or not layout.size:
@@ -67,10 +69,9 @@ class FileStorage(LocalStorage):
             return False
         owners = np.searchsorted(self._firsts, ids, "right") - 1
         rows = ids - self._firsts[owners]
-        arrays = [part.array for part in self._parts]
-        if all(array.flags.c_contiguous and array.dtype.isnative for array in arrays):
+        if all(array.flags.c_contiguous and array.dtype.isnative for array in self.arrays):
             # All of memory is then one table, whose ids are addresses.
-            addresses = np.array([array.ctypes.data for array in arrays])[owners]
+            addresses = np.array([array.ctypes.data for array in self.arrays])[owners]
             addresses += rows * self.row_bytes
             return gather_rows(0, 1 << 62, 1, self.row_bytes, addresses, out.data_ptr())
         for number in np.unique(owners).tolist():

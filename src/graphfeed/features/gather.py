@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel, prefetch
+from graphfeed.core.kernel import copy_bytes, kernel, prefetch
 from graphfeed.core.threads import run_together, thread_count
 
 LINE = 64
@@ -28,17 +27,7 @@ STAGE_BYTES = 8 << 10
 PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by itself
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_BYTES = ir.IntType(8).as_pointer()
 _LINE = ir.VectorType(_I64, LINE // 8)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _copy(context: Any, to: Any, source: Any, size: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointers = [builder.inttoptr(address, _BYTES) for address in args[:2]]
-        cgutils.raw_memcpy(builder, *pointers, args[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -63,6 +52,11 @@ def _claim(context: Any, address: Any, amount: Any) -> Any:
     return types.int64(types.int64, types.int64), build
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _drain(context: Any) -> Any:
+    return types.void(), lambda context, builder, signature, args: builder.fence("seq_cst") and None
+
+
 @kernel
 def _look_ahead(table: int, stride: int, width: int, ids: Array, i: int, ahead: int) -> None:
     """A row's first line is asked for twice as early, so that its page is found by its turn."""
@@ -83,11 +77,11 @@ def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: 
             return False
         # A copy of constant size is one instruction; any other is a call.
         if width == 8:
-            _copy(out + i * 8, table + row * stride, 8)
+            copy_bytes(out + i * 8, table + row * stride, 8)
         elif width == 4:
-            _copy(out + i * 4, table + row * stride, 4)
+            copy_bytes(out + i * 4, table + row * stride, 4)
         else:
-            _copy(out + i * width, table + row * stride, width)
+            copy_bytes(out + i * width, table + row * stride, width)
     return True
 
 
@@ -110,13 +104,13 @@ def _stream_rows(
         at, left = table + row * stride, width
         while left:
             size = min(left, STAGE_BYTES - held)
-            _copy(stage + held, at, size)
+            copy_bytes(stage + held, at, size)
             at, left, held = at + size, left - size, held + size
             if held == STAGE_BYTES:
                 for line in range(0, STAGE_BYTES, LINE):
                     _stream_line(out + line, stage + line)
                 out, held = out + STAGE_BYTES, 0
-    _copy(out, stage, held)
+    copy_bytes(out, stage, held)
     return True
 
 
@@ -163,3 +157,35 @@ def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out:
     else:
         run_together(work, min(thread_count(), traffic // THREAD_BYTES))
     return not state[1]
+
+
+@kernel
+def _move_rows(
+    data: int, size: int, at: Array, out: int, rows: int, width: int, to: Array, stream: bool
+) -> bool:
+    for i in range(len(at)):
+        if i + 8 < len(at):
+            for line in range(0, min(width, PREFETCHED_BYTES), LINE):
+                prefetch(data + at[i + 8] + line)
+                if not stream:
+                    prefetch(out + to[i + 8] * width + line)
+        if at[i] < 0 or at[i] > size - width or to[i] < 0 or to[i] >= rows:
+            return False
+        source, target = data + at[i], out + to[i] * width
+        if stream:
+            for line in range(0, width, LINE):
+                _stream_line(target + line, source + line)
+        else:
+            copy_bytes(target, source, width)
+    _drain()
+    return True
+
+
+def move_rows(data: Array, at: Array, out: Array, to: Array) -> None:
+    """Copy the row that starts at byte `at[i]` of `data` to `out[to[i]]`. Both are dense bytes."""
+    (rows, width), address = out.shape, out.ctypes.data
+    stream = out.size >= STREAM_BYTES and not width % LINE and not address % LINE
+    if len(at) != len(to) or not _move_rows(
+        data.ctypes.data, data.size, at, address, rows, width, to, stream
+    ):
+        raise IndexError("a row lies outside its buffer")

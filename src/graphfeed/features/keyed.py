@@ -1,5 +1,6 @@
 """A storage whose rows come with their ids, in any order and perhaps with gaps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ class KeyedStorage(LocalStorage):
         self, rows: Array, dtype: Any, numbers: Array, originals: Any, fill: Any, shown: str
     ) -> None:
         self._rows = ArrayStorage(rows)
+        self.array = self._rows.array
         super().__init__(self._rows.source_dtype, dtype)
         count = int(numbers.max(initial=-1)) + 1 if originals is None else len(originals)
         self.shape = (count, *rows.shape[1:])
@@ -33,24 +35,43 @@ class KeyedStorage(LocalStorage):
             self._places[numbers] = np.arange(len(numbers))
             self._places[-1] = -1
 
-    def gather(self, ids: Array, out: torch.Tensor) -> bool:
-        if first_outside(ids, None if self._originals is None else len(self)) is not None:
+    def gather(
+        self, ids: Array, out: torch.Tensor, read: Callable[[Array, Any], bool] | None = None
+    ) -> bool:
+        """`read` takes the place of the gather from `array`."""
+        if (places := self._places_of(ids)) is None:
             return False
+        missing = np.flatnonzero(places < 0)
+        if len(missing) < len(ids):
+            (read or self._rows.gather)(_any_for_missing(places), out)
+        if len(missing):
+            tensor_bytes(out).view(self.array.dtype).reshape(out.shape)[missing] = self._fill
+        return True
+
+    def rows_of(self, ids: Array) -> Array | None:
+        """The rows of `array` that `gather` reads. None if an id is out of range."""
+        if (places := self._places_of(ids)) is None:
+            return None
+        return _any_for_missing(places) if (places >= 0).any() else places[:0]
+
+    def _places_of(self, ids: Array) -> Array | None:
+        if first_outside(ids, None if self._originals is None else len(self)) is not None:
+            return None
         ids = ids.astype(np.int64, copy=False)
         if self._sorted is None:
-            places = self._places[np.minimum(ids, len(self))]
+            places: Array = self._places[np.minimum(ids, len(self))]
         else:
             at = np.minimum(np.searchsorted(self._sorted, ids), len(self._sorted) - 1)
             places = np.where(self._sorted[at] == ids, self._places[at], -1)
-        missing = np.flatnonzero(places < 0)
-        if len(missing) and self._fill is None:
-            id_ = int(ids[missing[0]])
+        if self._fill is None and places.min(initial=0) < 0:
+            id_ = int(ids[places.argmin()])
             called = "" if self._originals is None else f"{self._originals[id_].as_py()!r}, number "
             raise MissingRowError(
                 f"{self._shown!r} has no row for id {called}{id_}. Pass fill= to allow that."
             )
-        if len(missing) < len(ids):
-            self._rows.gather(np.maximum(places, 0), out)
-        if len(missing):
-            tensor_bytes(out).view(self._rows.array.dtype).reshape(out.shape)[missing] = self._fill
-        return True
+        return places
+
+
+def _any_for_missing(places: Array) -> Array:
+    rows: Array = np.maximum(places, 0)
+    return rows

@@ -24,6 +24,7 @@ from graphfeed.io.source import Source
 from graphfeed.io.urls import Url, local_path, redact, scheme_of
 
 KEEP_BYTES = 256 << 20
+_RECIPE = ("key", "source_dtype", "columns", "id_column", "fill")
 _OPTIONS = {
     "an array": {"source_dtype", "shape", "key", "keep_bytes", "verify"},
     "a table": {"columns", "id_column", "ids", "fill", "verify"},
@@ -64,6 +65,8 @@ def open_features(
     else:
         sources = [source for each in urls for source in find_sources(each, storage_options)]
         storage = _open_files(sources, listed, shown, dtype, dict(options))
+        storage.files = sources
+        storage.recipe = repr([options.get(name) for name in _RECIPE])
     again = urls if listed else urls[0]
     reopen = partial(open_features, again, dtype=dtype, storage_options=storage_options, **options)
     storage.opened = shown, reopen

@@ -32,7 +32,7 @@ class RangedStorage(RowStorage):
                     f"{source.path!r} is column-major, so its rows cannot be read by range. Save "
                     "it with np.ascontiguousarray, or raise keep_bytes to hold it in memory."
                 )
-        self._parts, self._firsts, self._verify = parts, first_rows(parts), verify
+        self.parts, self._firsts, self.verify = parts, first_rows(parts), verify
 
     def gather(self, ids: Array, out: torch.Tensor) -> bool:
         if first_outside(ids, len(self)) is not None:
@@ -47,9 +47,9 @@ class RangedStorage(RowStorage):
 
         def read(run: tuple[int, int, int]) -> Source:
             part, low, high = run
-            (source, layout), own = self._parts[part], wanted[low:high] - self._firsts[part]
+            (source, layout), own = self.parts[part], wanted[low:high] - self._firsts[part]
             start, count = layout.offset + int(own[0]) * width, int(own[-1] - own[0]) + 1
-            data = source.read(start, start + count * width, self._verify)
+            data = source.read(start, start + count * width, self.verify)
             block = layout._replace(shape=(count, *self.shape[1:])).over(data)
             ArrayStorage(block).gather(own - own[0], rows[low:high])
             return source

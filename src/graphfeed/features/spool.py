@@ -2,6 +2,7 @@
 
 import mmap
 import tempfile
+import weakref
 from typing import IO, Any
 
 import numpy as np
@@ -9,6 +10,12 @@ import numpy as np
 from graphfeed.core.ids import Array
 
 MEMORY_BYTES = 1 << 30
+
+
+class SpoolMap(mmap.mmap):
+    """It keeps the file, which a plan reads past the page cache."""
+
+    file: IO[bytes]
 
 
 class Spool:
@@ -30,6 +37,8 @@ class Spool:
     def finish(self) -> Array:
         if self._file is None:
             return np.concatenate([np.empty(0, np.uint8), *self._pieces])
-        with self._file as file:
-            file.flush()
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        self._file.flush()
+        mapped = SpoolMap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapped.file = self._file
+        weakref.finalize(mapped, self._file.close)
+        return np.frombuffer(mapped, np.uint8)

@@ -1,16 +1,16 @@
 """Carries out a batch's requests.
 
-Our own storages are read where the batch is finished. Every other storage has a lane, a thread
-that takes its calls in batch order, so that slow storages wait side by side.
+Storages in memory are read where the batch is finished. Every other one, and each that a plan
+serves, has a lane: threads that take its calls in batch order, so that slow ones wait side by side.
 """
 
 import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -18,12 +18,14 @@ import torch
 from graphfeed.core import threads
 from graphfeed.core.errors import GraphfeedError, IdError, MissingRowError
 from graphfeed.core.ids import Array, first_outside
-from graphfeed.features.base import LocalStorage
-from graphfeed.features.foreign import ForeignStorage
+from graphfeed.features.base import LocalStorage, RowStorage
 from graphfeed.loader.attachments import Attachment, Attachments
 from graphfeed.loader.device import Transfer
 from graphfeed.loader.join import Join, Request
 from graphfeed.loader.stats import Cost
+
+if TYPE_CHECKING:
+    from graphfeed.planning.serving import Serving
 
 
 class _Call:
@@ -62,12 +64,19 @@ class Fetcher:
     """Serves one pass. `begin` and `finish` are each called in batch order, from one thread."""
 
     def __init__(
-        self, attachments: Attachments, transfer: Transfer, depth: int, convert: bool
+        self,
+        attachments: Attachments,
+        transfer: Transfer,
+        depth: int,
+        convert: bool,
+        serving: "Serving | None",
     ) -> None:
         self.used: set[Attachment] = set()
         #: The feature that the oldest unfinished batch is waiting for.
         self.waiting_for: Attachment | None = None
-        self.threads: list[threading.Thread] = []
+        self.threads: list[threading.Thread] = list(serving.threads) if serving else []
+        self._serving = serving
+        self._planned = serving.features if serving else {}
         self._attachments = attachments
         self._transfer = transfer
         self._depth = depth
@@ -80,24 +89,31 @@ class Fetcher:
         foreign: dict[Attachment, list[Request]] = {}
         for request in join.requests:
             self.used.add(request.attachment)
-            if isinstance(request.attachment.storage, ForeignStorage):
+            if not self._in_memory(request.attachment):
                 foreign.setdefault(request.attachment, []).append(request)
         calls = []
         for attachment, requests in foreign.items():
             ids = np.concatenate([request.ids.reshape(-1) for request in requests])
-            calls.append(_Call(requests, partial(self._fetch_foreign, attachment, ids, number)))
-            self._submit(attachment.storage, calls[-1])
+            storage: Any = attachment.storage
+            if attachment in self._planned:
+                calls.append(_Call(requests, partial(self._fetch_planned, attachment, ids, number)))
+                self._submit(attachment, True, calls[-1])
+            else:
+                calls.append(_Call(requests, partial(self._fetch_foreign, attachment, ids, number)))
+                self._submit(storage.turn, storage.thread_safe, calls[-1])
         return Pending(join, calls, cost)
 
     def finish(self, pending: Pending) -> Ready:
         join, calls, cost = pending
         with self._transfer.context():
             for request in join.requests:
-                if isinstance(request.attachment.storage, LocalStorage):
-                    self._gather(request.attachment.storage, request, join.number, cost)
+                if self._in_memory(request.attachment):
+                    self._gather(request, join.number, cost)
             for call in calls:
                 self._collect(call, cost)
             self.waiting_for = None
+            if self._serving:
+                cost.source_bytes, cost.pack_bytes = self._serving.finish(join.number)
             start = time.perf_counter()
             batch, token = self._transfer.send(join.batch())
         cost.transfer_seconds = time.perf_counter() - start
@@ -105,20 +121,31 @@ class Fetcher:
 
     def cancel(self) -> None:
         self._cancelled = True
+        if self._serving:
+            self._serving.cancel()
         for lane in list(self._lanes.values()):
             lane.put(None)
 
-    def _gather(self, storage: LocalStorage, request: Request, number: int, cost: Cost) -> None:
-        self.waiting_for = request.attachment
-        start = time.perf_counter()
-        try:
-            rows = storage.fetch(request.ids, self._transfer.device, self._transfer.pin)
-        except IdError:
-            raise _bad_id(request.attachment, request.ids, len(storage), number) from None
-        except MissingRowError as error:
-            raise MissingRowError(f"{request.attachment}, batch {number}: {error}") from None
+    def _in_memory(self, attachment: Attachment) -> bool:
+        return isinstance(attachment.storage, LocalStorage) and attachment not in self._planned
+
+    def _gather(self, request: Request, number: int, cost: Cost) -> None:
+        attachment = self.waiting_for = request.attachment
+        start, storage = time.perf_counter(), cast(RowStorage, attachment.storage)
+        rows = self._fetch_rows(storage, attachment, request.ids, number)
         request.deliver(rows)
-        cost.add_fetch(request.attachment.name, time.perf_counter() - start, rows.nbytes)
+        cost.add_fetch(attachment.name, time.perf_counter() - start, rows.nbytes)
+
+    def _fetch_planned(self, attachment: Attachment, ids: Array, number: int) -> torch.Tensor:
+        storage = cast("Serving", self._serving).storage(attachment, number)
+        with self._transfer.context():
+            return self._fetch_rows(storage, attachment, ids, number)
+
+    def _fetch_rows(
+        self, storage: RowStorage, attachment: Attachment, ids: Array, number: int
+    ) -> torch.Tensor:
+        with naming(attachment, ids, len(storage), number):
+            return storage.fetch(ids, self._transfer.device, self._transfer.pin)
 
     def _fetch_foreign(self, attachment: Attachment, ids: Array, number: int) -> torch.Tensor:
         storage: Any = attachment.storage
@@ -151,14 +178,14 @@ class Fetcher:
             start += ids.size
         cost.add_fetch(attachment.name, call.seconds, rows.numel() * rows.element_size())
 
-    def _submit(self, storage: Any, call: _Call) -> None:
+    def _submit(self, key: object, concurrent: bool, call: _Call) -> None:
         if not self._depth:
             call.run()
             return
-        lane = self._lanes.get(storage.turn)
+        lane = self._lanes.get(key)
         if lane is None:
-            lane = self._lanes[storage.turn] = SimpleQueue()
-            for _ in range(self._depth if storage.thread_safe else 1):
+            lane = self._lanes[key] = SimpleQueue()
+            for _ in range(self._depth if concurrent else 1):
                 self.threads.append(threads.start("fetch", partial(_serve, lane), self.cancel))
         lane.put(call)
         if self._cancelled:  # `cancel` may have missed this lane, or ended it already
@@ -171,6 +198,17 @@ def _serve(lane: "SimpleQueue[_Call | None]") -> None:
         call.run()
         del call  # or its rows would stay in memory until the next call
     lane.put(None)  # for the lane's other threads
+
+
+@contextlib.contextmanager
+def naming(attachment: Attachment, ids: Array, rows: int, number: int) -> Iterator[None]:
+    """Say which feature and batch a storage's complaint about `ids` concerns."""
+    try:
+        yield
+    except IdError:
+        raise _bad_id(attachment, ids, rows, number) from None
+    except MissingRowError as error:
+        raise MissingRowError(f"{attachment}, batch {number}: {error}") from None
 
 
 def _bad_id(attachment: Attachment, ids: Array, rows: int | None, number: int) -> IdError:

@@ -5,15 +5,16 @@ import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.utils.data import BatchSampler
 
-from graphfeed.core.arguments import whole_number
+from graphfeed.core.arguments import byte_count, whole_number
 from graphfeed.core.errors import GraphfeedWarning
 from graphfeed.core.names import AnyType
 from graphfeed.core.pool import POOL
+from graphfeed.io.urls import Url, local_path
 from graphfeed.loader import misuse, order, state
 from graphfeed.loader.attachments import Attachments
 from graphfeed.loader.device import make_transfer
@@ -25,6 +26,10 @@ from graphfeed.loader.progress import Progress
 from graphfeed.loader.source import open_samples
 from graphfeed.loader.stats import LoaderStats
 from graphfeed.loader.workers import Workers
+
+if TYPE_CHECKING:
+    from graphfeed.loader.planned import Planned
+    from graphfeed.planning.report import PlanReport
 
 
 class GraphDataLoader:
@@ -118,6 +123,7 @@ class GraphDataLoader:
         self._progress = Progress(partial(order.announce_epoch, options))
         self._passes: weakref.WeakSet[LoaderIterator] = weakref.WeakSet()
         self._started = False
+        self._planned: Planned | None = None
 
         self.sampler = self.dist_sampler = order.EpochSampler(options, self._progress)
         self.batch_sampler = batch_sampler
@@ -162,6 +168,39 @@ class GraphDataLoader:
     def detach(self, name: str) -> None:
         """Remove all that is attached under `name`, from the next pass on."""
         self._attachments = self._attachments.detach(name)
+
+    def plan(
+        self,
+        memory: int | str,
+        disk: int | str = 0,
+        directory: Url | None = None,
+        rebuild: bool = False,
+        *,
+        progress: bool | None = None,
+    ) -> "PlanReport":
+        """Prepare to read features that are too large for memory. Batches stay the same.
+
+        It reads the samples' ids ahead, keeps the most used rows in `memory`, and lays the rest out
+        on `disk` in the order of use. Budgets are bytes, or texts such as "8GB". Packs that fit are
+        kept in `directory` for later runs, unless `rebuild` is set. Call it after attaching.
+
+            print(loader.plan(memory="8GB", disk="200GB", directory="/scratch/packs"))
+        """
+        from graphfeed.loader.planned import Planned, Request
+
+        folder = None if directory is None else local_path(directory)
+        if directory is not None and folder is None:
+            raise ValueError("directory must be a folder on this machine")
+        budgets = byte_count(memory, "memory"), byte_count(disk, "disk")
+        self._planned = None  # first, so that the two plans never hold their memory at once
+        planned = Planned(Request(*budgets, folder, progress))
+        report = planned.make(
+            self._options, self._attachments, self.epoch, self.prefetch_depth, bool(rebuild)
+        )
+        if report.method == "unplanned":
+            _warn("plan() has nothing to do: no attached feature is on disk or on a server")
+        self._planned = planned
+        return report
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Otherwise it advances by itself, as each pass ends."""
@@ -209,7 +248,7 @@ class GraphDataLoader:
         return {**vars(self), "_passes": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields, _passes=weakref.WeakSet())
+        vars(self).update({"_planned": None, **fields}, _passes=weakref.WeakSet())
 
     def _start(self) -> Running:
         options, depth = self._options, self.prefetch_depth
@@ -221,8 +260,14 @@ class GraphDataLoader:
         with contextlib.suppress(TypeError):
             cursor.length = order.num_steps(options, cursor.epoch, cursor.start)
         transfer = make_transfer(self.device, self.pin_memory and torch.cuda.is_available())
-        fetcher = Fetcher(self._attachments, transfer, depth, options.collate_fn is None)
-        samples = open_samples(options, self._workers, cursor.epoch, cursor.start)
+        at = cursor.epoch, cursor.start
+        if self._planned is None:
+            samples, serving = open_samples(options, self._workers, *at), None
+        else:
+            samples, serving = self._planned.start(
+                options, self._workers, self._attachments, at, depth
+            )
+        fetcher = Fetcher(self._attachments, transfer, depth, options.collate_fn is None, serving)
         prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
         return Running(prefetcher, fetcher, transfer, self._attachments, cursor)
 

@@ -68,9 +68,8 @@ class Prefetcher:
 
     def close(self, wait: float) -> None:
         self.cancel()
-        if self._threads:
-            threads.join(self._threads + self._fetcher.threads, wait)
-        else:
+        threads.join(self._threads + self._fetcher.threads, wait)
+        if not self._threads:
             self._samples.close()
         self._ready = SimpleQueue()  # lets go of finished batches
 

@@ -17,16 +17,23 @@ from graphfeed.loader.workers import Workers
 _WORKER_SEEDS = 3
 
 
-def open_samples(options: Options, workers: Workers | None, epoch: int, start: int) -> Samples:
+def open_samples(
+    options: Options,
+    workers: Workers | None,
+    epoch: int,
+    start: int,
+    items: Iterator[list[Any]] | None = None,
+) -> Samples:
+    """`items` are each batch's indices, if the caller has drawn the order already."""
     key = derive(options.seed, epoch, _WORKER_SEEDS, rank_and_world()[0])
     if workers is not None and options.splits_itself:
         return _dealt(options, workers.run(epoch, key, None), start)
     if options.map_style:
-        items = order.index_batches(options, epoch, start)
+        items = items or order.index_batches(options, epoch, start)
     else:
         items = options.split().deal(_raw_batches(options, epoch), start)
     if workers is None:
-        return _read_here(Reader(options), epoch, items)
+        return read_here(Reader(options), epoch, items)
     positions = itertools.count(start, order.stride(options))
     tasks = ((epoch, derive(key, at), each) for at, each in zip(positions, items, strict=False))
     return workers.run(epoch, key, tasks)
@@ -45,7 +52,7 @@ def _dealt(options: Options, batches: Samples, start: int) -> Samples:
         batches.close()
 
 
-def _read_here(reader: Reader, epoch: int, batches: Iterator[list[Any]]) -> Samples:
+def read_here(reader: Reader, epoch: int, batches: Iterator[list[Any]]) -> Samples:
     failures: list[Exception] = []
 
     def guarded(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:

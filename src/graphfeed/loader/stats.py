@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from graphfeed.core.units import size_text
+
 NOTICEABLE_WAIT = 0.05
 
 
@@ -17,6 +19,9 @@ class Cost:
     decode_seconds: float = 0.0
     #: Starting the copies to the device.
     transfer_seconds: float = 0.0
+    #: Bytes that a plan read from the features' sources, scans included, and from its packs.
+    source_bytes: int = 0
+    pack_bytes: int = 0
     feature_seconds: dict[str, float] = field(default_factory=dict)
     feature_bytes: dict[str, int] = field(default_factory=dict)
 
@@ -51,6 +56,8 @@ class LoaderStats(Cost):
         self.read_bytes += cost.read_bytes
         self.decode_seconds += cost.decode_seconds
         self.transfer_seconds += cost.transfer_seconds
+        self.source_bytes += cost.source_bytes
+        self.pack_bytes += cost.pack_bytes
         for name, seconds in cost.feature_seconds.items():
             self.add_fetch(name, seconds, cost.feature_bytes[name])
 
@@ -87,5 +94,8 @@ class LoaderStats(Cost):
         for stage, seconds, size in rows:
             megabytes = f"{size / self.batches / 1e6:11.2f} MB" if size else ""
             lines.append(f"  {stage:{width}}{1e3 * seconds / self.batches:10.2f} ms{megabytes}")
+        if self.source_bytes or self.pack_bytes:
+            source, packs = size_text(self.source_bytes), size_text(self.pack_bytes)
+            lines.append(f"In all, the plan read {source} from sources and {packs} from packs.")
         lines.append(f"Waiting took {self.wait_share:.0%}. The bottleneck is {self.bottleneck}.")
         return "\n".join(lines)

@@ -1,0 +1,143 @@
+"""A loader's plan, and its part in a pass."""
+
+import dataclasses
+import itertools
+import os
+import threading
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any, NamedTuple, TypeVar
+
+from graphfeed.core.errors import GraphfeedWarning
+from graphfeed.features.foreign import ForeignStorage
+from graphfeed.loader import order
+from graphfeed.loader.attachments import Attachment, Attachments
+from graphfeed.loader.foresight import Foresight, accesses
+from graphfeed.loader.options import Options
+from graphfeed.loader.prefetch import Samples
+from graphfeed.loader.ranks import rank_and_world
+from graphfeed.loader.reading import Reader
+from graphfeed.loader.source import open_samples, read_here
+from graphfeed.loader.workers import Workers
+from graphfeed.planning.choice import Budgets
+from graphfeed.planning.feature import Feature, as_feature
+from graphfeed.planning.plan import Plan
+from graphfeed.planning.report import FeatureReport, PlanReport
+from graphfeed.planning.serving import Serving
+
+_T = TypeVar("_T")
+
+
+class Request(NamedTuple):
+    memory: int
+    disk: int
+    directory: str | None
+    progress: bool | None
+
+
+class Planned:
+    """A copy in another process has only the request, and plans again at its first pass."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._plan: Plan | None = None
+        self._features: dict[Attachment, Feature] | None = None
+
+    def __reduce__(self) -> Any:
+        return type(self), (self._request,)
+
+    def make(
+        self, options: Options, attachments: Attachments, epoch: int, depth: int, rebuild: bool
+    ) -> PlanReport:
+        memory, disk, directory, progress = self._request
+        found = {item: as_feature(_unwrapped(item), str(item)) for item in attachments.items}
+        features = {item: feature for item, feature in found.items() if feature is not None}
+        report = PlanReport(())
+        if features:
+            rank, world = rank_and_world()
+            ranks = int(os.environ.get("LOCAL_WORLD_SIZE", world)) if world > 1 else 1
+            budgets = Budgets(memory, disk, ranks, directory is not None, max(1, depth))
+            batches = Foresight(options, attachments, features, epoch)
+            show = False if rank and progress is None else progress
+            self._plan = Plan(list(features.values()), batches, budgets, directory, rebuild, show)
+            report = self._plan.report
+        self._features = features
+        rest = [FeatureReport(str(item), "unplanned") for item in found if item not in features]
+        return dataclasses.replace(report, features=(*report.features, *rest))
+
+    def start(
+        self,
+        options: Options,
+        workers: Workers | None,
+        attachments: Attachments,
+        at: tuple[int, int],
+        depth: int,
+    ) -> tuple[Samples, Serving | None]:
+        """A pass from `at`, which is an epoch and a position."""
+        epoch, start = at
+        if self._features is None:
+            self.make(options, attachments, epoch, depth, False)
+        features = self._still_attached(attachments)
+        for feature in features.values():
+            feature.check()
+        if self._plan is None or not features:
+            return open_samples(options, workers, epoch, start), None
+        first = start // order.stride(options)
+        if not self._plan.choice.shape:
+            samples = open_samples(options, workers, epoch, start)
+            return samples, Serving(self._plan, features, None, first)
+        # The order is drawn once, for both readers. They take turns, since a dataset need not be
+        # safe to share.
+        turn, (now, ahead) = threading.Lock(), _twice(order.index_batches(options, epoch, start))
+        samples = _in_turns(open_samples(options, workers, epoch, start, now), turn)
+        coming = _in_turns(read_here(Reader(options), epoch, ahead), turn)
+        asked = accesses(coming, attachments, features, first)
+        return samples, Serving(self._plan, features, asked, first)
+
+    def _still_attached(self, attachments: Attachments) -> dict[Attachment, Feature]:
+        planned = self._features or {}
+        names = {str(item) for item in planned}
+        for item in attachments.items:
+            if item not in planned and str(item) in names:
+                warnings.warn(
+                    f"{item} was attached again after plan(), and is read without the plan. "
+                    "Call plan() again.",
+                    GraphfeedWarning,
+                    stacklevel=5,
+                )
+        return {item: planned[item] for item in attachments.items if item in planned}
+
+
+def _unwrapped(attachment: Attachment) -> Any:
+    storage = attachment.storage
+    return storage.storage if isinstance(storage, ForeignStorage) else storage
+
+
+def _twice(items: Iterator[_T]) -> tuple[Iterator[_T], Iterator[_T]]:
+    """Like `tee`, but an error reaches both."""
+    failures: list[Exception] = []
+
+    def guarded() -> Iterator[_T]:
+        try:
+            yield from items
+        except Exception as error:
+            failures.append(error)
+
+    def branch(copy: Iterator[_T]) -> Iterator[_T]:
+        yield from copy
+        if failures:
+            raise failures[0]
+
+    one, other = itertools.tee(guarded())
+    return branch(one), branch(other)
+
+
+def _in_turns(items: Generator[_T, None, None], turn: threading.Lock) -> Generator[_T, None, None]:
+    with closing(items):
+        while True:
+            with turn:
+                taken = list(itertools.islice(items, 1))
+            if not taken:
+                return
+            yield taken.pop()

@@ -1,0 +1,247 @@
+"""Splitting the budgets, and choosing how each feature is read. Only arithmetic happens here."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from graphfeed.core.errors import PlanError
+from graphfeed.core.ids import Array
+from graphfeed.io.direct import PAGE, padded
+from graphfeed.planning import kept
+from graphfeed.planning.cache import RowCache
+from graphfeed.planning.feature import Feature
+from graphfeed.planning.packs import blocks_for
+from graphfeed.planning.sources import DISK_REQUEST, Reads
+from graphfeed.planning.survey import Usage, distinct_rows, share_memory
+from graphfeed.planning.windows import Shape
+from graphfeed.planning.work import least_buffer
+
+BLOCK_BYTES = 2 << 20
+DISK_BUFFERS, SERVER_BUFFERS = 64 << 20, 256 << 20
+RUN_BYTES = 512  # of Python objects
+#: The passes that kept packs are expected to serve, and over which their making is spread.
+PASSES = 20
+#: The share of the disk that a window may take. The rest lets a scan run ahead of training.
+WINDOW_SHARE = 0.95
+#: A window grows until its packs cost this many scans; after that it would only start later.
+WINDOW_SCANS, LEAST_WINDOW = 2, 8
+_WINDOW_MEMORY = (1 / 32, 1 / 16, 3 / 32, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
+
+
+class Budgets(NamedTuple):
+    memory: int
+    disk: int
+    #: How many processes draw on `disk`, and whether they can share kept packs.
+    ranks: int
+    shared: bool
+    #: How many batches' rows may be read at once.
+    lanes: int
+
+
+class Outlook(NamedTuple):
+    """What is known of the batches."""
+
+    usages: dict[Feature, Usage]
+    #: The survey saw every batch that will ever come.
+    complete: bool
+    #: Batches can be read ahead of a pass.
+    foreseeable: bool
+    #: This process's batches in a pass.
+    steps: int
+    #: Reads some batches' rows. Unless `complete`, they are ones that the survey did not see.
+    probe: Callable[[], Iterable[dict[Feature, Array]]]
+
+
+class Demand(NamedTuple):
+    """What a mean batch asks of one feature."""
+
+    used: float
+    missing: float
+    direct: Reads
+
+
+@dataclass
+class Choice:
+    method: str
+    buffers: int
+    lane_memory: int
+    demands: dict[Feature, Demand]
+    packed: list[Feature] = field(default_factory=list)
+    block: int = 0
+    #: For kept packs, a bound on each feature's file.
+    sizes: dict[Feature, int] = field(default_factory=dict)
+    shape: Shape | None = None
+    window_memory: int = 0
+
+
+def buffer_bytes(features: list[Feature], budgets: Budgets) -> int:
+    """Half of it serves the scan and its writes, and half the batches' own reads."""
+    widest = max(feature.width for feature in features)
+    least = 2 * least_buffer(widest) * max(2, budgets.lanes * len(features))
+    if budgets.memory < least:
+        raise PlanError(
+            f"memory={budgets.memory:,} is too small for the read buffers. "
+            f"The smallest that works is memory={least}."
+        )
+    remote = any(feature.source.remote for feature in features)
+    return max(least, min(budgets.memory // 8, SERVER_BUFFERS if remote else DISK_BUFFERS))
+
+
+class Chooser:
+    """`choose` leaves each feature with its cache, still empty."""
+
+    def __init__(self, outlook: Outlook, budgets: Budgets) -> None:
+        self._outlook, self._budgets, self._usages = outlook, budgets, outlook.usages
+        self._buffers = buffer_bytes(list(self._usages), budgets)
+        self._lane = self._buffers // 2 // (budgets.lanes * len(self._usages))
+        self._spare = budgets.memory - self._buffers
+
+    def choose(self) -> Choice:
+        demands = self._set_caches(self._spare)
+        direct = Choice("direct", self._buffers, self._lane, demands)
+        needy = [feature for feature, demand in demands.items() if demand.missing]
+        if not needy or not self._budgets.disk or not self._outlook.foreseeable:
+            return direct
+        block = self._block(needy, demands)
+        keeping = self._kept(demands, needy, block)
+        least = self._budgets.ranks * block * self._largest_blocks(needy, block)
+        if keeping is not None:
+            private = not self._budgets.shared or any(f.identity is None for f in keeping.packed)
+            size = sum(keeping.sizes.values()) * (self._budgets.ranks if private else 1)
+            if size <= self._budgets.disk:
+                return keeping
+            least = min(least, size)
+        if self._budgets.disk < least:
+            raise PlanError(
+                f"disk={self._budgets.disk:,} is too small for one batch's packs. The smallest "
+                f"that works is disk={least}; disk=0 does without packs."
+            )
+        return self._windows(demands, needy, block) or direct
+
+    def _sizes(self, memory: int) -> dict[Feature, int]:
+        usages, widths = list(self._usages.values()), [f.width for f in self._usages]
+        sizes = share_memory(usages, widths, memory, self._outlook.complete)
+        return dict(zip(self._usages, sizes, strict=True))
+
+    def _set_caches(self, memory: int) -> dict[Feature, Demand]:
+        for feature, size in self._sizes(memory).items():
+            usage = self._usages[feature]
+            feature.cache = RowCache(usage.counts, usage.histogram, size, feature.width)
+        totals = {feature: [0.0] * 4 for feature in self._usages}
+        for batch in self._outlook.probe():
+            for feature, rows in batch.items():
+                missing = feature.cache.split(rows).missing
+                found = (len(distinct_rows(rows, feature.source.rows)), len(missing))
+                found += feature.source.estimate(missing, self._lane)  # type: ignore[assignment]
+                totals[feature] = [a + b for a, b in zip(totals[feature], found, strict=True)]
+        return {feature: self._demand(feature, *totals[feature]) for feature in totals}
+
+    def _demand(self, feature: Feature, uses: float, misses: float, *direct: float) -> Demand:
+        usage = self._usages[feature]
+        used, missing = usage.uses / usage.batches, self._missing(feature, feature.cache.size)
+        if not self._outlook.complete and uses:
+            missing = used * misses / uses  # the survey's own batches would flatter the cache
+        if not misses:  # the probes tell nothing, so each row is taken for a request
+            direct, misses = (feature.width, feature.width + DISK_REQUEST), 1
+        return Demand(used, missing, Reads(*(each * missing / misses for each in direct)))
+
+    def _missing(self, feature: Feature, cached: int) -> float:
+        usage = self._usages[feature]
+        return (usage.uses - usage.hits(cached)) / usage.batches
+
+    def _block(self, needy: list[Feature], demands: dict[Feature, Demand]) -> int:
+        """Large enough for the disk's full rate, and small enough for a run to waste little."""
+        run = max(demands[feature].missing * feature.width for feature in needy)
+        widest = max(feature.width for feature in needy)
+        wanted = min(BLOCK_BYTES, run // 16, self._spare // 256)
+        size = min(max(wanted, 8 * widest), self._lane, self._buffers // 4)
+        return max(padded(widest), int(size) // PAGE * PAGE)
+
+    def _largest_blocks(self, features: list[Feature], block: int) -> int:
+        return sum(blocks_for(self._usages[f].largest, f.width, block) for f in features)
+
+    def _packed_cost(self, feature: Feature, missing: float, batches: float, reads: int) -> float:
+        """A batch's, if a scan serves `batches` of them, and each run is read `reads` times."""
+        run = missing * feature.width + DISK_REQUEST
+        return run + (run + feature.source.whole.cost / batches) / reads
+
+    def _kept(
+        self, demands: dict[Feature, Demand], needy: list[Feature], block: int
+    ) -> Choice | None:
+        sizes = {}
+        for feature in needy if self._outlook.complete else ():
+            usage, cached = self._usages[feature], feature.cache.size
+            cost = self._packed_cost(feature, demands[feature].missing, usage.batches, PASSES)
+            if cost < demands[feature].direct.cost:
+                rows = usage.uses - usage.hits(cached) + cached
+                sizes[feature] = kept.most_bytes(rows, usage.batches + 1, feature.width, block)
+        if not sizes:
+            return None
+        return Choice("kept", self._buffers, self._lane, demands, list(sizes), block, sizes)
+
+    def _windows(
+        self, demands: dict[Feature, Demand], needy: list[Feature], block: int
+    ) -> Choice | None:
+        """Memory for a window's ids is lost to the cache, so several splits are tried."""
+        best, least = None, sum(demands[feature].direct.cost for feature in needy)
+        for share in _WINDOW_MEMORY:
+            memory = int(self._spare * share)
+            sizes = self._sizes(self._spare - memory)
+            # What a smaller cache adds to the misses, on top of those that were measured.
+            missing = {
+                f: demands[f].missing + self._missing(f, sizes[f]) - self._missing(f, f.cache.size)
+                for f in demands
+            }
+            direct = {f: _scaled(demands[f], missing[f]) for f in demands}
+            packed = [feature for feature in demands if missing[feature]]
+            while packed:
+                shape = self._shape({f: missing[f] for f in packed}, direct, memory, block)
+                batches = max(1, self._outlook.steps) / math.ceil(
+                    max(1, self._outlook.steps) / max(1, shape.batches)
+                )
+                costs = {f: self._packed_cost(f, missing[f], batches, 1) for f in packed}
+                worst = min(packed, key=lambda f: direct[f] - costs[f])
+                if not shape.batches or costs[worst] >= direct[worst]:
+                    packed.remove(worst)
+                    continue
+                if (cost := sum((direct | costs).values())) < least:
+                    best, least = (shape, memory), cost
+                break
+        if best is None:
+            return None
+        shape, memory = best
+        choice = Choice(
+            "windows", self._buffers, self._lane, self._set_caches(self._spare - memory)
+        )
+        choice.packed, choice.block = list(shape.least_batches), block
+        choice.shape, choice.window_memory = shape, memory
+        return choice
+
+    def _shape(
+        self, missing: dict[Feature, float], direct: dict[Feature, float], memory: int, block: int
+    ) -> Shape:
+        blocks, steps = self._budgets.disk // self._budgets.ranks // block, self._outlook.steps
+        id_bytes = max(feature.cache.id_type.itemsize for feature in missing)
+        runs = {feature: rows * feature.width + DISK_REQUEST for feature, rows in missing.items()}
+        each_blocks = sum(blocks_for(math.ceil(n), f.width, block) for f, n in missing.items())
+        overhead = block + 2 * RUN_BYTES * len(missing)
+        most = min(
+            int(blocks * WINDOW_SHARE // each_blocks) or blocks // each_blocks,
+            int(memory // (1.05 * id_bytes * sum(missing.values()) + overhead)),
+            max(LEAST_WINDOW, int(WINDOW_SCANS * _scan_cost(missing) / sum(runs.values()))),
+        )
+        # Equal windows take no more scans than full ones, and leave more room to work ahead.
+        batches = most and math.ceil(max(1, steps) / math.ceil(max(1, steps) / most))
+        least = {f: f.source.whole.cost / max(1, direct[f] - 2 * run) for f, run in runs.items()}
+        blocks = min(blocks, max(2 * batches * each_blocks, self._largest_blocks([*runs], block)))
+        return Shape(block, blocks, batches, (memory - batches * overhead) // id_bytes, least)
+
+
+def _scan_cost(features: Iterable[Feature]) -> float:
+    return sum(feature.source.whole.cost for feature in features)
+
+
+def _scaled(demand: Demand, missing: float) -> float:
+    """The cost of reading `missing` rows directly, from that of the demand's own."""
+    return missing * (demand.direct.cost / demand.missing if demand.missing else DISK_REQUEST)

@@ -1,0 +1,66 @@
+"""One pass under a plan."""
+
+import threading
+from functools import partial
+from typing import Any
+
+from graphfeed.core.ids import Array
+from graphfeed.features.base import RowStorage
+from graphfeed.planning.cache import key_of
+from graphfeed.planning.feature import Feature, Through
+from graphfeed.planning.plan import Plan, ids_change
+from graphfeed.planning.windows import Accesses, Windows
+from graphfeed.planning.work import Tally, Work
+
+
+class Serving:
+    """`accesses` are the pass's batches from number `first` on, if the plan has windows."""
+
+    def __init__(
+        self, plan: Plan, features: dict[Any, Feature], accesses: Accesses | None, first: int
+    ) -> None:
+        self.features, self.tally = features, Tally()
+        self._plan, self._windows, self._cancelled = plan, None, False
+        self.threads: list[threading.Thread] = []
+        if plan.choice.shape and accesses:
+            work, after = Work(plan.choice.buffers // 2, self.tally), plan.windows
+            plan.windows = Windows(plan.choice.shape, plan.directory, accesses, first, work, after)
+            self._windows = plan.windows
+            self.threads.append(plan.windows.thread)
+
+    def storage(self, key: Any, number: int) -> RowStorage:
+        """One of the `features`, for one batch."""
+        feature = self.features[key]
+        return Through(feature, partial(self._read, feature, number))
+
+    def finish(self, number: int) -> tuple[int, int]:
+        """Returns the bytes read from sources and from packs since the batch before."""
+        if self._windows:
+            self._windows.release(number)
+        return self.tally.take()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._windows:
+            self._windows.close()
+
+    def _read(self, feature: Feature, number: int, ids: Array, out: Array) -> None:
+        work = Work(self._plan.choice.lane_memory, self.tally, lambda: self._cancelled)
+        split = feature.cache.split(ids)
+        feature.cache.copy_hits(split, out)
+        rows, sink, windows = split.missing, split.sink(out), self._windows
+        volume, run = self._plan.volumes.get(feature), None
+        if len(rows) and volume:
+            if (run := volume.runs.get(key_of(rows))) is None:
+                raise ids_change(feature, f"batch {number} asks")
+            volume.packs.read(feature, run, rows, sink, work)
+        elif len(rows) and windows and feature in self._plan.choice.packed:
+            run = windows.run_of(number, feature)
+            if run and run.key != key_of(rows):
+                raise ids_change(feature, f"batch {number} asks")
+            if run:
+                windows.packs.read(feature, run, rows, sink, work, lambda: windows.open)
+        direct = run is None and len(rows) > 0
+        if direct:
+            feature.source.read(rows, sink, work)
+        feature.check(remote=direct)

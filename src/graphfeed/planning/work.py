@@ -1,0 +1,89 @@
+"""What every planned read or write is given: memory for buffers, a tally, and a way to stop it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphfeed.core.errors import GraphfeedError
+from graphfeed.core.ids import Array
+from graphfeed.core.pool import empty_array
+from graphfeed.core.threads import run_together
+from graphfeed.features.gather import move_rows
+from graphfeed.io.direct import PAGE, on_a_page, padded
+
+#: Takes the wanted rows numbered `low` to `high`: some bytes, and where each row starts in them.
+#: None means that they lie one after another.
+Sink = Callable[[int, int, Array, Array | None], None]
+
+
+class CancelledError(GraphfeedError):
+    pass
+
+
+def least_buffer(width: int) -> int:
+    """Enough for one row, wherever it lies in its pages."""
+    return padded(width) + 2 * PAGE
+
+
+def in_order(out: Array) -> Sink:
+    """Puts each wanted row in the row of `out` that has its number."""
+
+    def place(low: int, high: int, data: Array, at: Array | None) -> None:
+        at = np.arange(high - low) * out.shape[1] if at is None else at
+        move_rows(data, at, out, np.arange(low, high))
+
+    return place
+
+
+class Tally:
+    """Bytes read from sources and from packs, by any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._source = self._packs = 0
+
+    def add(self, source: int = 0, packs: int = 0) -> None:
+        with self._lock:
+            self._source += source
+            self._packs += packs
+
+    def take(self) -> tuple[int, int]:
+        """Both counts since the last call."""
+        with self._lock:
+            counts, self._source, self._packs = (self._source, self._packs), 0, 0
+        return counts
+
+
+@dataclass
+class Work:
+    memory: int
+    tally: Tally = field(default_factory=Tally)
+    stopped: Callable[[], bool] = bool
+
+    def check(self) -> None:
+        if self.stopped():
+            raise CancelledError("the pass was cancelled")
+
+    def share(
+        self, call: Callable[[Any, Array], None], tasks: Sequence[Any], threads: int, size: int
+    ) -> None:
+        """`call(task, buffer)` for every task, on `threads` that each have a buffer of `size`."""
+        threads, size = min(threads, len(tasks)), padded(size)
+        if not threads:
+            return
+        space = on_a_page(empty_array((threads * size + PAGE,), np.uint8), threads * size)
+        buffers, rest = list(space.reshape(threads, size)), iter(tasks)
+
+        def serve() -> None:
+            buffer = buffers.pop()
+            try:
+                for task in rest:
+                    self.check()
+                    call(task, buffer)
+            finally:
+                list(rest)  # after a failure, the other threads have nothing left to do
+
+        run_together(serve, threads)
