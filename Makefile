@@ -6,7 +6,7 @@ export DGLBACKEND := pytorch
 PEER_TESTS := -m interop -rfE --ignore tests/services \
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py
 
-.PHONY: demo test lint test-peers test-services bench bench-remote clean
+.PHONY: demo test lint test-peers test-services bench bench-remote bench-disk clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
@@ -29,6 +29,9 @@ test-services: .venv/.test-installed
 bench-remote: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote
 
+bench-disk: .venv/.test-installed .peers/.installed
+	tests/services/with-services.sh $(BIN)/python bench/run_disk.py
+
 bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)
 
@@ -42,7 +45,7 @@ clean:
 	touch $@
 
 .venv/.test-installed: .venv/.installed requirements-dev.txt
-	$(BIN)/pip install -q -e '.[cluster,dask,hdfs,redis,s3,test]' -r requirements-dev.txt
+	$(BIN)/pip install -q -e '.[cluster,dask,hdfs,plot,redis,s3,test]' -r requirements-dev.txt
 	touch $@
 
 .peers/.installed: pyproject.toml bench/peer-envs.sh

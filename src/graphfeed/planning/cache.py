@@ -12,7 +12,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel
+from graphfeed.core.kernel import kernel, prefetch
+from graphfeed.core.pool import empty_array
 from graphfeed.features.gather import move_rows
 from graphfeed.planning.work import Sink
 
@@ -48,15 +49,28 @@ def _split(words: Array, ids: Array, values: Array, positions: Array) -> int:
     """Kept rows' places fill `values` from the front, and the other ids from the back."""
     hits, back = 0, len(ids) - 1
     for i in range(len(ids)):
+        if i + 32 < len(ids):
+            prefetch(words.ctypes.data + 16 * (ids[i + 32] >> 6))
         row = ids[i]
         word, bit = words[row >> 6, 0], row & 63
         hit = word >> bit & 1
         place = words[row >> 6, 1] + _ones(word & ((1 << bit) - 1))
-        to = hits if hit else back
-        values[to], positions[to] = place if hit else row, i
+        to = back + hit * (hits - back)  # a branch here would be mispredicted half the time
+        values[to], positions[to] = row + hit * (place - row), i
         hits += hit
         back -= 1 - hit
     return hits
+
+
+@kernel
+def _group(ordered: Array, values: Array, starts: Array) -> int:
+    """Each distinct value, and where it starts. Returns how many there are."""
+    count = 0
+    for i in range(len(ordered)):
+        values[count], starts[count] = ordered[i], i
+        count += i == 0 or ordered[i] != ordered[i - 1]
+    starts[count] = len(ordered)
+    return count
 
 
 def distinct(ordered: Array) -> Array:
@@ -113,7 +127,8 @@ class RowCache:
 
     def split(self, ids: Array) -> Split:
         """The caller has checked the ids' range."""
-        values, positions = np.empty((2, len(ids)), np.int64)
+        values, positions, starts = empty_array((3, len(ids) + 1), np.int64)
+        values, positions = values[:-1], positions[:-1]
         hits = _split(self._words, np.require(ids, np.int64, ["C", "W"]), values, positions)
         rows, where, bits = values[hits:], positions[hits:], len(ids).bit_length()
         if self._id_bits + bits < 64:  # sorting numbers is several times as fast as `argsort`
@@ -125,9 +140,9 @@ class RowCache:
         else:
             order = np.argsort(rows)
             rows, where = rows[order], where[order]
-        starts = np.flatnonzero(np.append(distinct(rows), True))
-        missing = rows[starts[:-1]].astype(self.id_type)
-        return Split(values[:hits], positions[:hits], missing, where, starts)
+        missing = empty_array(rows.shape, self.id_type)
+        count = _group(rows, missing, starts)
+        return Split(values[:hits], positions[:hits], missing[:count], where, starts[: count + 1])
 
     def copy_hits(self, split: Split, out: Array) -> None:
         move_rows(self.data.reshape(-1), split.places * out.shape[1], out, split.hit_positions)

@@ -22,7 +22,7 @@ from graphfeed.io.direct import DirectFile, padded, page_buffers
 from graphfeed.planning.feature import Feature
 from graphfeed.planning.work import Sink, Work, in_order
 
-READERS, WRITERS = 3, 4
+READERS, WRITERS = 6, 4
 SPARE_BLOCKS = 16  # runs fill their blocks at about the same time, so writes come in bursts
 
 

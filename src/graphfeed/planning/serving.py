@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 from graphfeed.core.ids import Array
+from graphfeed.core.threads import run_together
 from graphfeed.features.base import RowStorage
+from graphfeed.features.gather import THREAD_BYTES
 from graphfeed.planning.cache import key_of
 from graphfeed.planning.feature import Feature, Through
 from graphfeed.planning.plan import Plan, ids_change
 from graphfeed.planning.windows import Accesses, Windows
-from graphfeed.planning.work import Tally, Work
+from graphfeed.planning.work import Sink, Tally, Work
 
 
 class Serving:
@@ -21,6 +23,8 @@ class Serving:
     ) -> None:
         self.features, self.tally = features, Tally()
         self._plan, self._windows, self._cancelled = plan, None, False
+        # Batches that shared the disk would end together, and leave it idle while the next start.
+        self._turns = {feature: threading.Lock() for feature in features.values()}
         self.threads: list[threading.Thread] = []
         if plan.choice.shape and accesses:
             work, after = Work(plan.choice.buffers // 2, self.tally), plan.windows
@@ -45,21 +49,33 @@ class Serving:
             self._windows.close()
 
     def _read(self, feature: Feature, number: int, ids: Array, out: Array) -> None:
-        work = Work(self._plan.choice.lane_memory, self.tally, lambda: self._cancelled)
         split = feature.cache.split(ids)
-        feature.cache.copy_hits(split, out)
-        rows, sink, windows = split.missing, split.sink(out), self._windows
+        jobs = [
+            partial(self._read_missing, feature, number, split.missing, split.sink(out)),
+            partial(feature.cache.copy_hits, split, out),
+        ]
+        if len(split.places) * feature.width < THREAD_BYTES:
+            for job in jobs:
+                job()
+        else:  # the disk would stand idle during the copy
+            run_together(lambda: jobs.pop()(), len(jobs))
+
+    def _read_missing(self, feature: Feature, number: int, rows: Array, sink: Sink) -> None:
+        work = Work(self._plan.choice.lane_memory, self.tally, lambda: self._cancelled)
+        windows = self._windows
         volume, run = self._plan.volumes.get(feature), None
         if len(rows) and volume:
             if (run := volume.runs.get(key_of(rows))) is None:
                 raise ids_change(feature, f"batch {number} asks")
-            volume.packs.read(feature, run, rows, sink, work)
+            with self._turns[feature]:
+                volume.packs.read(feature, run, rows, sink, work)
         elif len(rows) and windows and feature in self._plan.choice.packed:
             run = windows.run_of(number, feature)
             if run and run.key != key_of(rows):
                 raise ids_change(feature, f"batch {number} asks")
             if run:
-                windows.packs.read(feature, run, rows, sink, work, lambda: windows.open)
+                with self._turns[feature]:
+                    windows.packs.read(feature, run, rows, sink, work, lambda: windows.open)
         direct = run is None and len(rows) > 0
         if direct:
             feature.source.read(rows, sink, work)
