@@ -3,10 +3,11 @@ BIN := .venv/bin
 WORKLOAD ?= products
 export DGLBACKEND := pytorch
 # The ignored tests import packages that only .venv has.
-PEER_TESTS := -m interop -rfE --ignore tests/services \
+PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/datasets/test_joining.py \
+	--ignore tests/datasets/test_fingerprints.py \
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py
 
-.PHONY: demo test lint test-peers test-services bench bench-remote bench-disk clean
+.PHONY: demo test lint test-peers test-services test-wheel bench bench-remote bench-disk clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
@@ -25,6 +26,9 @@ test-peers: .peers/.installed
 
 test-services: .venv/.test-installed
 	tests/services/with-services.sh $(BIN)/pytest -m services
+
+test-wheel:
+	PYTHON=$(PYTHON) tests/check-install.sh wheel
 
 bench-remote: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote

@@ -158,6 +158,22 @@ def topology(folder, sizes):
     target("peak memory over the saved size", found["peak"] / found["saved"], most=1.5)
 
 
+def importing(folder, sizes):
+    """Importing an edge list from CSV"""
+    build, seconds = run("ours", "importing.py", "build", folder)["seconds"], {}
+    show("building the topology", f"{build:.2f} s")
+    for label, options in (("ids from 0", []), ("ids of 13 digits", ["--gapped"])):
+        parse = run("ours", "importing.py", "parse", folder, *options)["seconds"]
+        found = run("ours", "importing.py", "whole", folder, *options)
+        seconds[label] = found["seconds"]
+        show(f"{label}: pyarrow's read_csv", f"{parse:.2f} s")
+        show("graphfeed", f"{found['seconds']:.2f} s; as a command, {found['command']:.2f} s")
+        target("over three parses and a build", found["seconds"] / (3 * parse + build), most=1)
+        target("peak memory", found["peak"] / 1e9, most=3, unit=" GB")
+    little = run("ours", "importing.py", "whole", prepared("small"))["seconds"]
+    show("the small workload", f"{little:.2f} s, {little / seconds['ids from 0']:.3f} of the time")
+
+
 def remote(folder, sizes):
     """Replay through a proxy that adds 20 ms to each request, per batch"""
     found = run("ours", "remote.py", folder)
@@ -173,7 +189,7 @@ def remote(folder, sizes):
 
 SECTIONS = {
     f.__name__: f
-    for f in (replay, size, memory, overlap, small, batching, sampling, topology, remote)
+    for f in (replay, size, memory, overlap, small, batching, sampling, topology, importing, remote)
 }
 
 
@@ -191,7 +207,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS)[:-1])
     args = parser.parse_args()
     folder, sizes = prepared(args.workload), None
-    if set(args.only) - {"batching", "sampling", "topology"}:
+    if set(args.only) - {"batching", "sampling", "topology", "importing"}:
         sizes = run("ours", "ours.py", "write", folder)
     for name in args.only:
         print(f"\n{SECTIONS[name].__doc__}", flush=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from graphfeed.core.errors import (
     AccessError,
     CorruptStoreError,
+    DatasetError,
     FeatureError,
     GraphError,
     GraphfeedError,
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
     from graphfeed.core.block import Block
     from graphfeed.core.graph import Graph
     from graphfeed.core.marks import LazyFeature
+    from graphfeed.datasets.dataset import Dataset, open_dataset
+    from graphfeed.datasets.id_map import IdMap
+    from graphfeed.datasets.importing import import_dataset
     from graphfeed.features.base import FeatureStorage
     from graphfeed.features.open import as_storage, open_features, write_redis
     from graphfeed.interop.marking import mark
@@ -61,6 +65,8 @@ __all__ = [
     "Block",
     "ClusterGCNSampler",
     "CorruptStoreError",
+    "Dataset",
+    "DatasetError",
     "FeatureError",
     "FeatureStorage",
     "Graph",
@@ -70,6 +76,7 @@ __all__ = [
     "GraphfeedWarning",
     "HopSampler",
     "IdError",
+    "IdMap",
     "LazyFeature",
     "LinkSampler",
     "LoaderTimeoutError",
@@ -94,7 +101,9 @@ __all__ = [
     "as_storage",
     "collate",
     "commit_samples",
+    "import_dataset",
     "mark",
+    "open_dataset",
     "open_features",
     "sample",
     "transforms",
@@ -105,10 +114,12 @@ __all__ = [
 _HOMES = {
     "Block": "core.block",
     "ClusterGCNSampler": "sampling.subgraphs",
+    "Dataset": "datasets.dataset",
     "FeatureStorage": "features.base",
     "Graph": "core.graph",
     "GraphDataLoader": "loader.loader",
     "HopSampler": "sampling.hops",
+    "IdMap": "datasets.id_map",
     "LazyFeature": "core.marks",
     "LinkSampler": "sampling.links",
     "Negatives": "sampling.negatives",
@@ -122,7 +133,9 @@ _HOMES = {
     "as_storage": "features.open",
     "collate": "loader.collate",
     "commit_samples": "store.commit",
+    "import_dataset": "datasets.importing",
     "mark": "interop.marking",
+    "open_dataset": "datasets.dataset",
     "open_features": "features.open",
     "sample": "sampling.batches",
     "write_redis": "features.open",

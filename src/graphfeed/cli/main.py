@@ -4,9 +4,15 @@ from typing import Annotated
 
 import typer
 
-from graphfeed import GraphfeedError, __version__
+from graphfeed import __version__
+from graphfeed.cli import importing, info, replay, sampling, terminal, verify
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -15,13 +21,29 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _common(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Sample a graph once, store the structure, and replay it with prefetched features."""
+    """Sample a graph once, store the structure, and replay it with prefetched features.
+
+    \b
+    Example:
+      graphfeed import edges.csv --nodes nodes.csv --split train=80% --out data
+      graphfeed sample data --split train --fanouts 10,10 --out samples
+      graphfeed info samples
+    """
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+        raise typer.Exit(2)
+
+
+app.command("import")(importing.import_files)
+for command in (sampling.sample, info.info, verify.verify, replay.plan, replay.bench):
+    app.command()(command)
 
 
 @app.command()
@@ -32,7 +54,7 @@ def demo(
     epochs: Annotated[int, typer.Option(min=1, help="Passes of training.")] = 4,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="Decides every random draw.")] = 0,
 ) -> None:
-    """Generate a graph, sample it to a store, and train a small GraphSAGE from that.
+    """Train a small GraphSAGE from stored samples of a generated graph.
 
     Example: graphfeed demo --nodes 500000
     """
@@ -42,8 +64,4 @@ def demo(
 
 
 def main() -> None:
-    try:
-        app()
-    except (GraphfeedError, OSError) as error:
-        typer.echo(f"graphfeed: {error}", err=True)
-        raise SystemExit(1) from None
+    raise SystemExit(terminal.run(lambda: app(prog_name="graphfeed", standalone_mode=False)))

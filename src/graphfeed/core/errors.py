@@ -68,6 +68,10 @@ class PlanError(GraphfeedError, ValueError):
     """A budget is too small, packs cannot be written, or the batches are not those planned for."""
 
 
+class DatasetError(GraphfeedError, ValueError):
+    """Users' files are malformed or ambiguous, or a dataset lacks what was asked of it."""
+
+
 class LoaderTimeoutError(GraphfeedError, TimeoutError, RuntimeError):
     """No batch arrived within the loader's `timeout`."""
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def progress_bar(
-    label: str, total: int | None, show: bool | None
+    label: str, total: int | None, show: bool | None, in_bytes: bool = False
 ) -> Iterator[Callable[[int], None]]:
     """Yields the function that advances it. `show=None` means only in a terminal or notebook."""
     if show is None:
@@ -16,9 +16,13 @@ def progress_bar(
         yield lambda steps: None
         return
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.markup import escape
+    from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    columns = (
+        *Progress.get_default_columns(),
+        DownloadColumn() if in_bytes else MofNCompleteColumn(),
+    )
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total)
+        task = bar.add_task(escape(label), total=total)
         yield lambda steps: bar.advance(task, steps)

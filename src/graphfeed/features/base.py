@@ -45,6 +45,8 @@ class RowStorage(FeatureStorage):
     #: Also for those: its files, and the options that decide what rows are made of them.
     files: Sequence[Source] = ()
     recipe = ""
+    #: For rows that are numbered by an import: see `core.fingerprints`.
+    id_fingerprint: str | None = None
 
     def __init__(self, source_dtype: torch.dtype, dtype: Any) -> None:
         wanted = source_dtype if dtype is None else torch_dtype(dtype)

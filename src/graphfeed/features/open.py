@@ -66,6 +66,7 @@ def open_features(
         sources = [source for each in urls for source in find_sources(each, storage_options)]
         storage = _open_files(sources, listed, shown, dtype, dict(options))
         storage.files = sources
+        storage.id_fingerprint = getattr(options.get("ids"), "fingerprint", None)
         storage.recipe = repr([options.get(name) for name in _RECIPE])
     again = urls if listed else urls[0]
     reopen = partial(open_features, again, dtype=dtype, storage_options=storage_options, **options)

@@ -178,6 +178,8 @@ def _as_type(cells: Any, kind: Any, name: str, source: Source) -> Any:
 
 
 def _arrow(ids: Any) -> Any:
+    if hasattr(ids, "fingerprint"):  # a dataset's id map
+        return ids.to_arrow()
     if isinstance(ids, Mapping) and sorted(ids.values()) == list(range(len(ids))):
         ids = sorted(ids, key=ids.__getitem__)
     elif isinstance(ids, Mapping | Set | str):

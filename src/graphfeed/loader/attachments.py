@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from graphfeed.core import fingerprints
 from graphfeed.core.arguments import one_of
 from graphfeed.core.errors import FeatureError, MissingStorageError
 from graphfeed.core.names import NID, AnyType, is_etype, listing, match_type, of_type
-from graphfeed.features.base import LocalStorage
+from graphfeed.features.base import LocalStorage, RowStorage
 from graphfeed.features.foreign import ForeignStorage
 from graphfeed.features.open import as_storage
 
@@ -22,6 +23,11 @@ class Attachment:
     type: AnyType | None
     on: str | None
     storage: LocalStorage | ForeignStorage
+
+    @property
+    def given(self) -> Any:
+        """The storage, without the loader's wrapper."""
+        return self.storage.storage if isinstance(self.storage, ForeignStorage) else self.storage
 
     def __str__(self) -> str:
         kind = "data" if self.kind == "data" else f"{self.kind} feature"
@@ -58,6 +64,21 @@ class Attachments:
             return (old.kind, old.name) == (kind, name) and same_type
 
         return Attachments((*(old for old in self.items if not replaced(old)), *new))
+
+    def check_numbering(self, dataset: Any) -> None:
+        """Refuse features from an import that numbers them otherwise than the samples' does."""
+        for item in self.items:
+            own = item.given.id_fingerprint if isinstance(item.given, RowStorage) else None
+            for prints in fingerprints.behind(dataset) if own and item.kind != "data" else ():
+                types = [each for each in prints if is_etype(each) == (item.kind == "edge")]
+                meant = types if item.type is None else [match_type(item.type, types)]
+                known = [prints[each] for each in meant if each is not None]
+                if own and known and not any(fingerprints.agree(own, each) for each in known):
+                    raise FeatureError(
+                        f"the rows of {item} are numbered otherwise than the samples' "
+                        f"{item.kind}s: they are of another type, or from another import. "
+                        "Sample again from the import that the features belong to."
+                    )
 
     def detach(self, name: str) -> "Attachments":
         if all(item.name != name for item in self.items):

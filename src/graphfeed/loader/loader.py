@@ -149,7 +149,7 @@ class GraphDataLoader:
         goes where marks ask for it. In a batch without marks it goes to the first block's sources
         and the last block's destinations; `on="inputs"` or `"outputs"` picks one, marks or not.
         """
-        self._attachments = self._attachments.attach("node", name, storage, ntype, on)
+        self._attach("node", name, storage, ntype, on)
 
     def attach_edata(
         self, name: str, storage: Any, etype: AnyType | None = None, on: str | None = None
@@ -159,11 +159,11 @@ class GraphDataLoader:
         In a batch without marks it goes to every block and to the positive pair graph;
         `on="blocks"` or `"pairs"` picks one, marks or not.
         """
-        self._attachments = self._attachments.attach("edge", name, storage, etype, on)
+        self._attach("edge", name, storage, etype, on)
 
     def attach_data(self, name: str, storage: Any) -> None:
         """Serve each `LazyFeature(name, id_)` that stands outside a graph from `storage`."""
-        self._attachments = self._attachments.attach("data", name, storage, None, None)
+        self._attach("data", name, storage, None, None)
 
     def detach(self, name: str) -> None:
         """Remove all that is attached under `name`, from the next pass on."""
@@ -249,6 +249,11 @@ class GraphDataLoader:
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update({"_planned": None, **fields}, _passes=weakref.WeakSet())
+
+    def _attach(self, kind: str, name: str, storage: Any, type_: Any, on: str | None) -> None:
+        attachments = self._attachments.attach(kind, name, storage, type_, on)
+        attachments.check_numbering(self.dataset)
+        self._attachments = attachments
 
     def _start(self) -> Running:
         options, depth = self._options, self.prefetch_depth

@@ -10,7 +10,6 @@ from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
 from graphfeed.core.errors import GraphfeedWarning
-from graphfeed.features.foreign import ForeignStorage
 from graphfeed.loader import order
 from graphfeed.loader.attachments import Attachment, Attachments
 from graphfeed.loader.foresight import Foresight, accesses
@@ -51,7 +50,7 @@ class Planned:
         self, options: Options, attachments: Attachments, epoch: int, depth: int, rebuild: bool
     ) -> PlanReport:
         memory, disk, directory, progress = self._request
-        found = {item: as_feature(_unwrapped(item), str(item)) for item in attachments.items}
+        found = {item: as_feature(item.given, str(item)) for item in attachments.items}
         features = {item: feature for item, feature in found.items() if feature is not None}
         report = PlanReport(())
         if features:
@@ -107,11 +106,6 @@ class Planned:
                     stacklevel=5,
                 )
         return {item: planned[item] for item in attachments.items if item in planned}
-
-
-def _unwrapped(attachment: Attachment) -> Any:
-    storage = attachment.storage
-    return storage.storage if isinstance(storage, ForeignStorage) else storage
 
 
 def _twice(items: Iterator[_T]) -> tuple[Iterator[_T], Iterator[_T]]:

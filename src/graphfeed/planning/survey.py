@@ -20,6 +20,13 @@ class Usage:
         #: A hash of all the batches' rows, whatever their order.
         self.digest = 0
 
+    def grow(self, rows: int) -> None:
+        """For a table whose size is learnt from its ids."""
+        if rows > len(self.counts):
+            self.counts = np.concatenate(
+                [self.counts, np.zeros(rows - len(self.counts), np.uint32)]
+            )
+
     def add(self, ids: Array) -> None:
         """The caller has checked the ids' range."""
         rows = distinct_rows(ids, len(self.counts))

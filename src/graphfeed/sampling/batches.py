@@ -42,6 +42,7 @@ class SampledBatches(EpochDataset):
         format: str,
     ) -> None:
         self.graph = graph
+        self.id_fingerprints = graph.id_fingerprints
         self.sampler = sampler
         self.format = format
         self._seeds = seeds

@@ -105,10 +105,15 @@ def build_relation(src: Array, dst: Array, num_src: int, num_dst: int, mirror: b
     indptr = np.zeros(num_dst + 2, index_type(count))
     entries = np.empty(count, [("src", index_type(num_src)), ("id", index_type(len(src)))])
     for ends in (dst, src)[: 1 + mirror]:
-        _count_degrees(_frozen(ends.view()), indptr[2:])
+        count_degrees(ends, indptr[2:])
     np.cumsum(indptr, dtype=indptr.dtype, out=indptr)
     _deal(_frozen(src.view()), _frozen(dst.view()), mirror, indptr[1:], entries)
     return Relation(indptr[:-1], entries, len(src), mirror, {})
+
+
+def count_degrees(nodes: Array, degrees: Array) -> None:
+    """Add one for each of the `nodes`, which are checked ids."""
+    _count_degrees(_frozen(nodes.view()), degrees)
 
 
 @kernel

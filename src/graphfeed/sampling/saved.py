@@ -3,15 +3,16 @@
 import mmap
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xxhash
 
+from graphfeed.core import fingerprints
 from graphfeed.core.errors import CorruptStoreError, StoreExistsError, StoreNotFoundError
 from graphfeed.core.ids import Array
-from graphfeed.core.names import EdgeType, check_etype
+from graphfeed.core.names import AnyType, EdgeType, check_etype
 from graphfeed.io.folder import Folder
 from graphfeed.sampling.relation import CHUNK, Relation, unsigned
 from graphfeed.store.document import Kind, read_document, reread
@@ -23,12 +24,13 @@ Parts = tuple[dict[EdgeType, Relation], dict[str, int], dict[EdgeType, EdgeType]
 LAYOUT = "topology.json"
 KIND = Kind("graphfeed-topology", 1, "topology")
 _ARRAY_NAME = re.compile(r"[0-9a-f]{32}\.array")
+_FIELDS = ("nodes", "relations", fingerprints.KEY)
 _INDEX_TYPES = ("int32", "int64")
 _DOWNLOAD_BYTES = 64 << 20
 _LARGEST = 1 << 62
 
 
-def describe(parts: Parts) -> dict[str, Any]:
+def describe(parts: Parts, prints: Mapping[AnyType, str]) -> dict[str, Any]:
     """The fields of the layout file. Arrays are named by their hashes, so it tells graphs apart."""
     relations, counts, reverses = parts
 
@@ -36,7 +38,7 @@ def describe(parts: Parts) -> dict[str, Any]:
         fields = [array.dtype[name] for name in array.dtype.names or ()] or [array.dtype]
         return [_name(array.view(np.uint8)), len(array), *(dtype.name for dtype in fields)]
 
-    return {
+    return ({fingerprints.KEY: fingerprints.to_json(prints)} if prints else {}) | {
         "nodes": list(counts.items()),
         "relations": [
             {
@@ -100,7 +102,7 @@ def load(folder: Folder) -> tuple[Parts, dict[str, Any]]:
             parts[0][etype] = _relation(folder, described, counts[etype[0]], counts[etype[2]])
             if described["reverse_of"] is not None:
                 parts[2][etype] = check_etype(tuple(described["reverse_of"]))
-        return parts, {name: fields[name] for name in ("nodes", "relations")}
+        return parts, {name: fields[name] for name in _FIELDS if name in fields}
 
     try:
         return KIND.read(folder, LAYOUT, parse)

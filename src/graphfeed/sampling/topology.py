@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from graphfeed.core import fingerprints
 from graphfeed.core.arguments import name_list
 from graphfeed.core.errors import GraphError, GraphfeedWarning, StoreError
 from graphfeed.core.names import AnyType, EdgeType, listing, of_type, resolve_type
@@ -34,11 +35,14 @@ class Topology:
         relations: dict[EdgeType, Relation],
         counts: dict[str, int],
         added_reverses: dict[EdgeType, EdgeType],
+        id_fingerprints: Mapping[AnyType, str] | None = None,
     ) -> None:
         self.relations = relations
         self.counts = counts
         #: Each edge type that `add_reverse` made, and the type that it reverses.
         self.added_reverses = added_reverses
+        #: By type, for an imported graph: see `core.fingerprints`.
+        self.id_fingerprints = dict(id_fingerprints or {})
         self._home: Folder | None = None
         self._derived: dict[Hashable, Any] = {}
         self._lock = ForkSafeLock()
@@ -105,7 +109,7 @@ class Topology:
             etype: relation.select(relation.by_entry(masks[etype])) if etype in masks else relation
             for etype, relation in self.relations.items()
         }
-        return Topology(relations, self.counts, self.added_reverses)
+        return Topology(relations, self.counts, self.added_reverses, self.id_fingerprints)
 
     def _mask(self, name: AnyType | None, edges: Any) -> tuple[EdgeType, Any]:
         etype = self.to_canonical_etype(name)
@@ -132,7 +136,7 @@ class Topology:
 
         It is read once, to check it. The result is pickled as its URL.
         """
-        return _open(open_folder(url, storage_options))
+        return open_topology(open_folder(url, storage_options))
 
     @property
     def fingerprint(self) -> str:
@@ -202,7 +206,7 @@ class Topology:
         return self.relations, self.counts, self.added_reverses
 
     def _layout(self) -> dict[str, Any]:
-        return self.derived("layout", lambda: saved.describe(self._parts()))
+        return self.derived("layout", lambda: saved.describe(self._parts(), self.id_fingerprints))
 
     def _publish(self, folder: Folder) -> Any:
         """What to send to a worker in place of this. It is saved to `folder` if it has no URL."""
@@ -212,16 +216,16 @@ class Topology:
 
     def __reduce__(self) -> Any:
         if self._home is None:
-            return Topology, self._parts()
+            return Topology, (*self._parts(), self.id_fingerprints)
         return Reference.open, (Reference(self._home, self.fingerprint),)
 
     def __repr__(self) -> str:
         return f"Topology(num_nodes={self.num_nodes():,}, num_edges={self.num_edges():,})"
 
 
-def _open(folder: Folder) -> Topology:
+def open_topology(folder: Folder) -> Topology:
     parts, layout = saved.load(folder)
-    graph = Topology(*parts)
+    graph = Topology(*parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())))
     graph._home, graph._derived["layout"] = folder, layout
     return graph
 
@@ -241,7 +245,7 @@ class Reference:
             graph = Reference._last
             wanted = (self.folder.name, self.fingerprint)
             if not graph or not graph._home or (graph._home.name, graph.fingerprint) != wanted:
-                graph = Reference._last = _open(self.folder)
+                graph = Reference._last = open_topology(self.folder)
         if graph.fingerprint != self.fingerprint:
             raise StoreError(
                 f"the topology in {self.folder.name!r} was replaced after it was opened"

@@ -11,6 +11,7 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from graphfeed import __version__
+from graphfeed.core import fingerprints
 from graphfeed.core.arguments import whole_number
 from graphfeed.core.datasets import (
     HIDDEN_EPOCHS,
@@ -71,7 +72,7 @@ def write_samples(
         storage_options=storage_options,
     )
     with writer, progress_bar("Writing samples", _total(samples, epochs), progress) as advance:
-        writer._source = _origin(samples)
+        writer._source = _origin(samples) | _numbering(samples)
         writer._holds_batches = holds_batches(samples)
         if executor is None and not _is_pure(samples):
             _write_in_turn(writer, samples, epochs, advance)
@@ -180,6 +181,12 @@ class _Job:
                 else:
                     samples = portion(view, range(start, end), share)
                     yield (epoch, start), Task(self._folder, self._writer._recorder, samples, name)
+
+
+def _numbering(samples: Any) -> dict[str, Any]:
+    found = list(fingerprints.behind(samples))
+    same = found and all(each == found[0] for each in found)
+    return {fingerprints.KEY: fingerprints.to_json(found[0])} if same else {}
 
 
 def _origin(samples: Any) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 import dataclasses
 from typing import Any
 
+from graphfeed.core import fingerprints
 from graphfeed.core.errors import StoreError
+from graphfeed.core.names import AnyType
 from graphfeed.io.folder import Folder
 from graphfeed.store import limits
 from graphfeed.store.document import Kind
@@ -28,6 +30,10 @@ class Manifest:
     @property
     def shards(self) -> dict[str, Shard]:
         return {shard.name: shard for epoch in self.epochs for shard in epoch}
+
+    @property
+    def id_fingerprints(self) -> dict[AnyType, str]:
+        return fingerprints.from_json(self.source.get(fingerprints.KEY, ()))
 
     @property
     def checksum(self) -> str:

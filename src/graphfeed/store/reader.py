@@ -81,6 +81,7 @@ class SampleStore(EpochDataset):
         self.format = format
         self.num_epochs = len(self._manifest.epochs)
         self.holds_batches = self._manifest.holds_batches
+        self.id_fingerprints = self._manifest.id_fingerprints
         self._starts = [
             [0, *itertools.accumulate(shard.samples for shard in epoch)]
             for epoch in self._manifest.epochs

@@ -1,0 +1,83 @@
+"""What the commands print: results on standard output, and all else, a line each, on the other."""
+
+import contextlib
+import json
+import logging
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from graphfeed.core.errors import GraphfeedError
+
+#: The library's messages name its keywords, where a command's user needs the flag.
+_FLAGS = [
+    (re.compile(r"\boverwrite=True"), "--overwrite"),
+    (re.compile(r"\bedge_ids=False"), "--no-edge-ids"),
+    (re.compile(r"(?<![\w'/-])(memory|disk|directory|time|weights)=(?=[\s.,])"), r"--\1"),
+    (re.compile(r"(?<![\w'/-])(memory|disk)=(?=\d)"), r"--\1 "),
+]
+_EXPECTED = (GraphfeedError, OSError, ValueError, TypeError, ImportError)
+
+
+def inert(text: object) -> str:
+    """Users' text can neither steer the terminal nor break the line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def say(message: object) -> None:
+    text = " ".join(str(message).splitlines())
+    for keyword, flag in _FLAGS:
+        text = keyword.sub(flag, text)
+    print(f"graphfeed: {inert(text)}", file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value))
+
+
+def print_rows(rows: Iterable[Sequence[object]]) -> None:
+    """In columns. A row's last cell does not widen its column."""
+    cells = [[inert(cell) for cell in row] for row in rows]
+    for row in cells:
+        widths = (max(len(r[i]) for r in cells if len(r) > i + 1) for i in range(len(row) - 1))
+        print(
+            "  ".join([*(c.ljust(w) for c, w in zip(row, widths, strict=False)), row[-1]]).rstrip()
+        )
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def run(command: Callable[[], Any]) -> int:
+    """Returns the exit status. GRAPHFEED_TRACEBACK=1 lets an error through."""
+    logger = logging.getLogger("graphfeed")
+    logger.handlers, logger.propagate = [_Notes()], False
+    logger.setLevel(logging.INFO)
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that it tidies up
+    with contextlib.suppress(AttributeError):
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = command()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("GRAPHFEED_TRACEBACK"):
+            raise
+        if hasattr(error, "format_message"):  # the command line itself is wrong
+            say(f"{error.format_message()} See --help.")
+            return 2
+        hint = "GRAPHFEED_TRACEBACK=1 shows where"
+        say(error if isinstance(error, _EXPECTED) else f"{type(error).__name__}: {error} ({hint})")
+        return 1
+    return status if isinstance(status, int) else 0

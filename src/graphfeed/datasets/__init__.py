@@ -1,0 +1,1 @@
+"""Users' edge lists and tables to a dataset folder, and back."""

@@ -1,0 +1,148 @@
+"""Giving the nodes of one type their numbers, and putting rows in that order."""
+
+import warnings
+
+import numpy as np
+
+from graphfeed.core.errors import DatasetError, GraphfeedWarning
+from graphfeed.core.ids import Array
+from graphfeed.core.names import of_type
+from graphfeed.datasets.id_map import IdMap
+from graphfeed.datasets.inputs import Column, Inputs
+from graphfeed.datasets.options import Options, note
+from graphfeed.datasets.rows import Rows, held, rearranged
+from graphfeed.datasets.tables.ids import Ids
+from graphfeed.sampling.relation import index_type
+
+
+def numbers_in(known: IdMap, ids: Ids, noun: str = "node") -> Array:
+    numbers = known.find(ids.values)
+    if numbers.min(initial=0) < 0:
+        row = int(numbers.argmin())
+        raise ids.places.error(row, f"no {noun} has the id {ids.item(row)!r:.100}")
+    return numbers
+
+
+class Nodes:
+    """A type has a node for every id that an edge or a table mentions."""
+
+    def __init__(self, inputs: Inputs, ntype: str) -> None:
+        self._noun, self._table = f"node{of_type(ntype)}", inputs.tables.get(ntype)
+        own = [each for key, each in inputs.columns.items() if key[:2] == ("node", ntype)]
+        self._mentions = [
+            ids
+            for etype, ends in inputs.edges.items()
+            for end, ids in zip(etype[::2], ends, strict=True)
+            if end == ntype
+        ]
+        keyed = [self._table and self._table[0], *(column.ids for column in own)]
+        self._mentions += {id(ids): ids for ids in keyed if ids is not None}.values()
+        self._places: dict[int, Array] = {}
+        #: The node table's ids, if arrays follow its rows.
+        self._order: Ids | None = None
+        if ntype in inputs.ranges:
+            self.map = IdMap(inputs.ranges[ntype])
+        else:
+            self.map = IdMap.of(self._mentions)
+            arrays = [column for column in own if column.ids is None] + [
+                Column(held(split.members), split.path, inputs.options)
+                for split in inputs.splits
+                if (split.part, split.type, type(split.members)) == ("node", ntype, np.ndarray)
+            ]
+            if arrays:
+                self._fit(arrays[0])
+        if self._table:
+            self._rows_of(self._table[0], self._table[2].fill is not None)
+
+    @classmethod
+    def counted(cls, count: int, noun: str) -> "Nodes":
+        """For other things that are numbered from 0."""
+        things = cls(Inputs(ranges={"": range(count)}), "")
+        things._noun = noun
+        return things
+
+    def mask(self, rows: Array, path: str) -> Array:
+        """From one whose rows are in the order of the arrays'."""
+        column = Column(held(rows), path, Options(fill=0))
+        return self.arranged(column).take(np.arange(len(self.map)))
+
+    def numbers(self, ids: Ids) -> Array:
+        return numbers_in(self.map, ids, self._noun)
+
+    def distinct(self, ids: Ids, advice: str = "") -> tuple[Array, Array]:
+        """Their numbers, and each node's place among them or -1."""
+        numbers, rows = self.numbers(ids), np.arange(len(ids), dtype=index_type(len(ids)))
+        places = np.full(len(self.map), -1, rows.dtype)
+        places[numbers[::-1]] = rows[::-1]
+        if (again := places[numbers] != rows).any():
+            row = int(again.argmax())
+            first = ids.places.name(int(places[numbers[row]]))
+            raise ids.places.error(row, f"the id {ids.item(row)!r:.100} is also in {first}{advice}")
+        return numbers, places
+
+    def arranged(self, column: Column) -> Rows:
+        rows, ids, fill = column.rows, column.ids, column.options.fill
+        if ids is None:
+            expected = len(self.map) if self._order is None else len(self._order)
+            if rows.shape[0] != expected:
+                raise DatasetError(
+                    f"{column.path!r} has {rows.shape[0]:,} rows, and no ids, but needs one for "
+                    f"each {self._noun}: {expected:,}"
+                )
+            if (ids := self._order) is None:
+                return rows
+        places = self._rows_of(ids, fill is not None)
+        fill = None if len(ids) == len(places) else fill
+        return rearranged(rows, len(places), lambda at: places[at].astype(np.int64), fill)
+
+    def _rows_of(self, ids: Ids, fills: bool) -> Array:
+        if id(ids) not in self._places:
+            self._places[id(ids)] = self.distinct(ids)[1]
+        places = self._places[id(ids)]
+        if not fills and len(ids) < len(places):
+            path = ids.places.name(0).rpartition(", ")[0] if len(ids) else "an empty table"
+            advice = f"has no row in {path}. Pass --fill with a number for such nodes' values."
+            for other in self._mentions:
+                if (lacking := places[self.numbers(other)] < 0).any():
+                    row = int(lacking.argmax())
+                    raise other.places.error(row, f"the id {other.item(row)!r:.100} {advice}")
+            raise DatasetError(f"the id {self.map.decode(int(places.argmin()))!r} {advice}")
+        return places
+
+    def _fit(self, array: Column) -> None:
+        """Work out whose rows those of an array are."""
+        count, order, known = array.rows.shape[0], array.options.row_order, self.map.originals
+        indexable = self.map.numeric and (not len(known) or (known[0] >= 0 and known[-1] < count))
+        from_one = isinstance(known, range) and known == range(1, count + 1)
+        if order is None and self._table and len(self._table[0]) == count:
+            order, numbers = "table", self.numbers(self._table[0])
+            if (indexable or from_one) and (np.diff(numbers) < 0).any():
+                raise DatasetError(
+                    f"the rows of {array.path!r} could be in the order of the ids, or in that of "
+                    "the node table. Pass --row-order sorted or --row-order table."
+                )
+        order = order or ("id" if indexable else "sorted" if from_one else None)
+        if order == "table" and self._table:
+            self._order = self._table[0]
+        elif order == "table":
+            raise DatasetError(f"--row-order table needs --nodes, for the rows of {array.path!r}")
+        elif order == "id" and indexable:
+            if len(known) < count:
+                note(f"{array.path!r} adds {count - len(known):,} nodes that have no edge")
+            if len(known) and known[0] == 1:
+                warnings.warn(
+                    f"row i of {array.path!r} goes to the id i, counted from 0, though no edge "
+                    "has the id 0. If ids count from 1, list them all with --nodes.",
+                    GraphfeedWarning,
+                    stacklevel=1,
+                )
+            self.map = IdMap(range(count))
+        elif order != "sorted":
+            ends = f"from {self.map.decode(0)!r:.40} to {self.map.decode(len(known) - 1)!r:.40}"
+            advice = "List its rows' ids with --nodes"
+            if count == len(known):
+                advice += ", or pass --row-order sorted"
+            raise DatasetError(
+                f"{array.path!r} has {count:,} rows and no ids, but there are {len(known):,} "
+                f"nodes, with ids {ends}. {advice}."
+            )

@@ -1,0 +1,79 @@
+"""Edge lists."""
+
+import re
+
+import numpy as np
+import pyarrow.compute as pc
+
+from graphfeed.core.errors import DatasetError
+from graphfeed.core.names import EdgeType, listing
+from graphfeed.datasets.inputs import Column, Inputs
+from graphfeed.datasets.options import Options, note
+from graphfeed.datasets.sources.splits import splits_from_column
+from graphfeed.datasets.tables.base import Table
+from graphfeed.datasets.tables.headings import find_ends, required
+from graphfeed.datasets.tables.reading import Columns, File, Picks, read_columns
+
+_NO_END = re.compile(r"(edge.?|e)?(id|idx|index)|time(stamp)?|date|ts|weight|label|type|relation")
+_SAY_WHICH = "Name its two ends with --src and --dst, as in --src col1 --dst col2."
+
+
+def _pick(table: Table, names: list[str], options: Options) -> Picks:
+    if table.width < 2:
+        raise DatasetError(
+            f"{table.path!r} has one column, but an edge list needs two. If it has more, pass "
+            "--separator."
+        )
+    # A nameless first column is the row number that pandas and R write.
+    indexed = table.width > 2 and table.headings[:1] == [""] and not options.names
+    free = list(range(indexed, table.width))
+    if options.src is not None and options.dst is not None:
+        ends = required(names, options.src, table.path), required(names, options.dst, table.path)
+        if ends[0] == ends[1]:
+            raise DatasetError(f"--src and --dst both name the column {names[ends[0]]!r}")
+    elif (named := find_ends(names)) is not None:
+        ends = named
+    else:
+        ends = free[0], free[1]
+        if len(free) > 2 and (any(_NO_END.fullmatch(names[at]) for at in ends) or _triples(table)):
+            raise DatasetError(
+                f"it is unclear which of {listing(names):.200} in {table.path!r} are an edge's "
+                f"ends. {_SAY_WHICH}"
+            )
+        if table.headings and len(free) > 2:
+            note(f"{table.path!r}: edges run from {names[ends[0]]!r} to {names[ends[1]]!r}")
+    return Picks(ends, [at for at in free if at not in ends])
+
+
+def _triples(table: Table) -> bool:
+    """Whether it looks like a knowledge graph's head, relation and tail."""
+    first, second, third = (set(map(str, column)) for column in table.sample()[:3])
+    words = not any(text.lstrip("-").isdigit() for text in second)
+    return words and not first & second and bool(first & third)
+
+
+def _check_one_header(read: Columns) -> None:
+    """Files that were strung together repeat their header, which would pass for text ids."""
+    if read.table.headings and not any(isinstance(ids.values, np.ndarray) for ids in read.ids):
+        headings = {heading.lower(): heading for heading in read.table.headings}
+        src, dst = (
+            np.asarray(pc.equal(ids.values, headings.get(name, "")))
+            for ids, name in zip(read.ids, read.id_names, strict=True)
+        )
+        if (src & dst).any():
+            raise read.places.error(int((src & dst).argmax()), "this repeats the header")
+
+
+def read_edges(
+    inputs: Inputs,
+    etype: EdgeType,
+    files: list[File],
+    split_column: str | None,
+    progress: bool | None,
+) -> None:
+    read = read_columns(files, "edges", _pick, progress, [split_column] if split_column else [])
+    _check_one_header(read)
+    inputs.add_edges(etype, *read.ids)
+    inputs.splits += splits_from_column(read, split_column, "edge", etype)
+    for name, rows in read.values.items():
+        inputs.add(("edge", etype, name), Column(rows, read.table.path, files[0].options))

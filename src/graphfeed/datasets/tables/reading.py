@@ -1,0 +1,113 @@
+"""Tables of any format, in one file or many, read into ids and features."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from graphfeed.core.errors import DatasetError
+from graphfeed.core.names import listing
+from graphfeed.core.progress_bar import progress_bar
+from graphfeed.datasets.options import Options
+from graphfeed.datasets.rows import Rows
+from graphfeed.datasets.tables.base import Collector, Table
+from graphfeed.datasets.tables.headings import column_names, position
+from graphfeed.datasets.tables.ids import IdColumn, Ids
+from graphfeed.datasets.tables.places import Places
+from graphfeed.datasets.tables.sniffing import Role
+from graphfeed.datasets.tables.text import open_text
+from graphfeed.datasets.tables.typed import ArrowTable, open_arrays
+from graphfeed.datasets.tables.values import ValueColumn
+from graphfeed.features.layouts import kind_of
+from graphfeed.io.source import Source
+
+
+class File(NamedTuple):
+    source: Source
+    options: Options
+
+
+class Picks(NamedTuple):
+    """Which of a table's columns hold ids, and which features."""
+
+    ids: Sequence[int]
+    values: Sequence[int]
+
+
+class Columns(NamedTuple):
+    ids: list[Ids]
+    values: dict[str, Rows]
+    places: Places
+    #: The last file's, and what it calls its ids.
+    table: Table
+    id_names: list[str]
+
+
+def open_table(file: File, role: Role) -> Table | None:
+    """None for an empty file."""
+    source, options = file
+    kind = kind_of(source, raw=False)
+    if kind in ("Parquet", "Arrow"):
+        return ArrowTable(source)
+    if kind in (".npy", ".npz"):
+        by_rows = None if options.src is None else options.src.startswith("row")
+        return open_arrays(source, role == "edges", role == "edges" and by_rows)
+    return open_text(source, role, options)
+
+
+def names_of(table: Table, given: Sequence[str] = ()) -> list[str]:
+    if given and len(given) != table.width:
+        raise DatasetError(
+            f"--names has {len(given)} names, but {table.path!r} has {table.width} columns"
+        )
+    names = column_names(given or table.headings or [""] * table.width)
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise DatasetError(f"{table.path!r} has two columns {twice!r}. Rename them with --names.")
+    return names
+
+
+def read_columns(
+    files: Sequence[File],
+    role: Role,
+    pick: Callable[[Table, list[str], Options], Picks],
+    progress: bool | None,
+    texts: Sequence[str] = (),
+) -> Columns:
+    """The rows of all the `files`, one after another. The columns named in `texts` are classes."""
+    places, ids, values, found = Places(), list[IdColumn](), dict[str, ValueColumn](), None
+    label = f"Reading {posixpath.basename(files[0].source.path)!r}"
+    doubts, size = [], sum(file.source.size for file in files)
+    with progress_bar(label, size, progress, in_bytes=True) as advance:
+        for file in files:
+            if (table := open_table(file, role)) is None:
+                continue
+            options, names = file.options, names_of(table, file.options.names)
+            picks = pick(table, names, options)
+            dropped = {position(names, name) for name in options.drop_columns}
+            kept = {names[at]: at for at in picks.values if at not in dropped}
+            if found is None:
+                ids = [IdColumn(places, options.text_ids) for _ in picks.ids]
+                classes = {position(names, name) for name in (*options.text_columns, *texts)}
+                for name, at in kept.items():
+                    narrow = role in ("features", "dense") and len(kept) > 1
+                    values[name] = ValueColumn(name, places, options, narrow, at in classes)
+            elif (len(ids), values.keys()) != (len(picks.ids), kept.keys()):
+                raise DatasetError(
+                    f"{table.path!r} has the columns {listing(kept):.200} beside its ids, but "
+                    f"{found[0].path!r} has {listing(values):.200}"
+                )
+            collectors: dict[int, Collector] = dict(zip(picks.ids, ids, strict=True))
+            collectors |= {at: values[name] for name, at in kept.items()}
+            table.read(collectors, places, advance)
+            found = table, [names[at] for at in picks.ids]
+            doubts += [table] * bool(table.doubt and options.comments is None and 0 in picks.ids)
+    if found is None:
+        raise DatasetError(f"{files[0].source.path!r} is empty")
+    finished = [column.finish() for column in ids]
+    if doubts and any(len(each) and isinstance(each.item(0), str) for each in finished):
+        raise DatasetError(
+            f"{doubts[0].path!r}, line {doubts[0].doubt}: this could be a comment, or a row whose "
+            "id starts with its mark. Pass --comments '#%' to skip such lines, or --comments '' "
+            "to read them."
+        )
+    return Columns(finished, {name: each.finish() for name, each in values.items()}, places, *found)
