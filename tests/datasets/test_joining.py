@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from imports import imported, pairs, put, rows
 
 import graphfeed as gf
+from graphfeed.datasets import lookup
+from graphfeed.datasets.tables import decoding
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(3, 2) + 0.5
 
@@ -53,6 +55,18 @@ def test_every_row_follows_its_id(tmp_path_factory, edges, random):
     data = imported(tmp_path_factory.mktemp("ids"), text, table)
     assert pairs(data) == edges
     assert rows(data.ndata["rank"]) == data.ids().encode(ids).tolist() == list(range(len(ids)))
+
+
+@pytest.mark.parametrize("gap", [1, 3, 10**12])
+def test_ids_through_many_blocks(tmp_path, monkeypatch, gap):
+    monkeypatch.setattr(lookup, "CHUNK", 100)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 500)
+    edges = [(0, 1)] * 200 + [*map(tuple, np.random.default_rng(0).integers(-9, 900, (3000, 2)))]
+    edges = [(int(a) * gap, int(b) * gap) for a, b in edges]
+    data = imported(tmp_path, "".join(f"{a} {b}\n" for a, b in edges))
+    assert pairs(data) == edges
+    assert data.ids().decode(range(len(data.ids()))).tolist() == sorted(set().union(*edges))
+    assert data.ids().find(np.array([-(2**63), 900 * gap, 2**63 - 1])).tolist() == [-1] * 3
 
 
 def _save_table(folder, frame, **options):

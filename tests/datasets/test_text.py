@@ -7,6 +7,7 @@ import io
 import logging
 import re
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from imports import files_in, imported, pairs, put, rows
 
 import graphfeed as gf
 from graphfeed.datasets.tables import decoding
+from graphfeed.datasets.tables.ids import whole_numbers
 
 EDGES = "src,dst,weight\n5,900,0.5\n900,7,1.25\n7,5,-3.0\n5,7,20.75\n"
 NODES = "id,score,kind\n900,1.5,cat\n5,-0.25,dog\n7,3.0,cat\n"
@@ -182,6 +184,7 @@ def test_a_bad_row_is_reported_with_its_line(tmp_path, monkeypatch, block, bad, 
         (gzip.compress(b"1,2\n" * 9999)[:-9], "damaged or cut short"),
         ("src,dst\nann,bob\nsrc,dst\n", "line 3: this repeats the header"),
         ("src,dst,w\n1,2,0,5\n2,3,1,5\n", "line 2.*4 fields, but the header has 3"),
+        ("src,dst\n1,2\n3\n4,5,6\n", "line 3.*1 field"),
         ("src,dst,t\n1,2,2024-02-30\n", "line 2.*not a time that exists"),
     ],
 )
@@ -253,6 +256,15 @@ def test_what_the_csv_module_writes_is_read_back(
         data = imported(folder, text.getvalue())
     notes = [data.classes["t"][number] for number in rows(data.edata["t"])]
     assert [(*pair, note) for pair, note in zip(pairs(data), notes, strict=True)] == table
+
+
+@given(st.lists(st.text("0123456789-/:+é", max_size=21) | st.integers().map(str), max_size=3))
+@settings(max_examples=400)
+def test_only_plain_whole_numbers_take_the_quick_way(texts):
+    found = whole_numbers(pa.array(["1", *texts], pa.string())[1:])
+    plain = all(re.fullmatch("0|-?[1-9][0-9]*", t) and abs(int(t)) < 92 * 10**17 for t in texts)
+    assert (found is not None) == plain
+    assert found is None or found.tolist() == list(map(int, texts))
 
 
 @settings(max_examples=150)

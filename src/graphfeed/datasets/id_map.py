@@ -12,12 +12,11 @@ import xxhash
 
 from graphfeed.core.errors import IdError
 from graphfeed.core.ids import Array, as_ids, check_range
+from graphfeed.datasets import lookup
 from graphfeed.datasets.tables.ids import Ids, as_texts
 from graphfeed.sampling.relation import index_type
 
 _CHUNK = 1 << 20
-#: Ids that are denser than this are looked up in a plain array, and not by hash.
-_SPARSEST, _ALWAYS_DENSE = 16, 1 << 16
 
 
 class IdMap:
@@ -42,8 +41,8 @@ class IdMap:
         columns = [column for column in columns if len(column)]
         numbers = [column.values for column in columns if isinstance(column.values, np.ndarray)]
         if len(numbers) == len(columns):
-            return cls(_distinct_numbers(numbers))
-        pieces = [as_texts(_distinct_numbers(numbers))]
+            return cls(lookup.distinct(numbers))
+        pieces = [as_texts(lookup.distinct(numbers))]
         texts = [column for column in columns if not isinstance(column.values, np.ndarray)]
         pieces += [pc.unique(column.values) for column in texts]
         distinct = pc.unique(pa.chunked_array(pieces))
@@ -82,30 +81,28 @@ class IdMap:
             ids = np.array(list(map(int, texts)) if self.huge else texts, object)
         return ids.reshape(given.shape) if given.ndim else ids.tolist()[0]
 
-    def find(self, ids: Any) -> Array:
-        """Each id's number, or -1. `ids` are a vector of NumPy integers or Arrow texts."""
+    def find(self, ids: Any, spend: bool = False) -> Array:
+        """Each id's number, or -1. `ids` are a vector of NumPy integers or Arrow texts.
+
+        With `spend`, they are all known, and may be overwritten.
+        """
         if not self.numeric:
             return self._hashed(as_texts(ids), self.originals)
         if not isinstance(ids, np.ndarray):
             return self._hashed(ids, as_texts(self.to_arrow()))
-        if not len(self) or not len(ids):
-            return np.full(len(ids), -1, np.int32)
-        low, high, kind = int(self.originals[0]), int(self.originals[-1]), index_type(len(self))
-        inside = low <= int(ids.min()) and int(ids.max()) <= high
-        if inside and isinstance(self.originals, range) and low == 0:
-            return ids.astype(kind, copy=False)
-        if not inside or high - low > _SPARSEST * len(self) + _ALWAYS_DENSE:
-            return self._hashed(pa.array(ids), self.to_arrow())
-        table, numbers = np.full(high - low + 1, -1, kind), np.empty(len(ids), kind)
-        table[self.to_arrow().to_numpy() - low] = np.arange(len(self), dtype=kind)
-        for at in range(0, len(ids), _CHUNK):
-            numbers[at : at + _CHUNK] = table[ids[at : at + _CHUNK].astype(np.int64) - low]
+        kind = index_type(len(self))
+        numbers = ids if spend and ids.itemsize >= kind.itemsize else np.empty(len(ids), kind)
+        self._lookup.places(ids, numbers)
         return numbers
+
+    @cached_property
+    def _lookup(self) -> lookup.Lookup:
+        return lookup.Lookup(self.originals)
 
     @staticmethod
     def _hashed(ids: Any, known: Any) -> Array:
         found = pc.index_in(ids.cast(known.type), value_set=known).fill_null(-1)
-        return np.asarray(found).reshape(-1).astype(np.int32, copy=False)
+        return np.asarray(found, np.int32)
 
     @property
     def numeric(self) -> bool:
@@ -146,17 +143,3 @@ def _spelled(value: Any) -> str:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise IdError(f"ids are whole numbers or texts, but got {value!r:.100}")
     return str(operator.index(value))
-
-
-def _distinct_numbers(columns: list[Array]) -> Array:
-    if not columns:
-        return np.empty(0, np.int64)
-    low, high = min(int(c.min()) for c in columns), max(int(c.max()) for c in columns)
-    if high - low > 4 * sum(map(len, columns)) + _ALWAYS_DENSE:
-        pieces = [pc.unique(pa.array(column)).cast(pa.int64()) for column in columns]
-        return np.sort(pc.unique(pa.chunked_array(pieces)).to_numpy())
-    seen = np.zeros(high - low + 1, np.bool_)
-    for column in columns:
-        for at in range(0, len(column), _CHUNK):
-            seen[np.subtract(column[at : at + _CHUNK], low, dtype=np.int64)] = True
-    return np.flatnonzero(seen) + low

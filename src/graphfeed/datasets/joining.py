@@ -32,19 +32,20 @@ def join(inputs: Inputs, undirected: bool, self_loops: bool, seed: int) -> Conte
     """It empties `inputs`, so that the original ids take no memory beside the topology."""
     nodes = {ntype: Nodes(inputs, ntype) for ntype in inputs.ntypes}
     maps, sizes = {ntype: each.map for ntype, each in nodes.items()}, inputs.graph_sizes
-    edges: EdgeLists = {
-        etype: (nodes[etype[0]].numbers(src), nodes[etype[2]].numbers(dst))
-        for etype, (src, dst) in inputs.edges.items()
-    }
-    if not any(len(src) for src, _ in edges.values()) and not any(map(len, maps.values())):
+    if not any(map(len, maps.values())):
         raise DatasetError("the files hold no edge and no node")
     counts: dict[tuple[str, Any], int] = {("node", t): len(each) for t, each in maps.items()}
-    counts |= {("edge", etype): len(src) for etype, (src, _) in edges.items()}
+    counts |= {("edge", etype): len(src) for etype, (src, _) in inputs.edges.items()}
     if sizes is not None:
         counts["graph", ""] = len(sizes)
-        _check_apart(inputs, edges, sizes)
     columns = {key: _arranged(key, each, nodes, counts) for key, each in inputs.columns.items()}
     splits = _Splits(nodes, counts, seed).numbered(inputs.splits)
+    edges: EdgeLists = {
+        etype: (nodes[etype[0]].spent(src), nodes[etype[2]].spent(dst))
+        for etype, (src, dst) in inputs.edges.items()
+    }
+    if sizes is not None:
+        _check_apart(inputs, edges, sizes)
     vars(inputs).update(vars(Inputs()))
     del nodes
     prints = structure.node_fingerprints(edges, maps)

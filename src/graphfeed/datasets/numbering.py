@@ -40,7 +40,8 @@ class Nodes:
         self._places: dict[int, Array] = {}
         #: The node table's ids, if arrays follow its rows.
         self._order: Ids | None = None
-        if ntype in inputs.ranges:
+        self._given = ntype in inputs.ranges
+        if self._given:
             self.map = IdMap(inputs.ranges[ntype])
         else:
             self.map = IdMap.of(self._mentions)
@@ -68,6 +69,10 @@ class Nodes:
 
     def numbers(self, ids: Ids) -> Array:
         return numbers_in(self.map, ids, self._noun)
+
+    def spent(self, ids: Ids) -> Array:
+        """The same for an edge list's end, in the memory of its ids, which are then gone."""
+        return self.numbers(ids) if self._given else self.map.find(ids.values, spend=True)
 
     def distinct(self, ids: Ids, advice: str = "") -> tuple[Array, Array]:
         """Their numbers, and each node's place among them or -1."""

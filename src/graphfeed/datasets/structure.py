@@ -16,7 +16,7 @@ from graphfeed.datasets.inputs import Key
 from graphfeed.datasets.options import note
 from graphfeed.datasets.rows import Rows, rearranged
 from graphfeed.sampling import building
-from graphfeed.sampling.relation import Relation, count_degrees, index_type
+from graphfeed.sampling.relation import CHUNK, Relation, count_degrees, index_type
 from graphfeed.sampling.topology import Topology
 
 #: A self-loop's edge features, as in DGL and PyG.
@@ -53,7 +53,8 @@ def _edge_fingerprint(etype: EdgeType, ends: tuple[Array, Array], maps: Mapping[
     hasher = xxhash.xxh3_128(b"edges")
     for ntype, ids in zip(etype[::2], ends, strict=True):
         hasher.update(maps[ntype].fingerprint.encode())
-        hasher.update(np.ascontiguousarray(ids, index_type(len(maps[ntype]))).data)
+        for start in range(0, len(ids), CHUNK):
+            hasher.update(ids[start : start + CHUNK].astype(index_type(len(maps[ntype]))).data)
     return hasher.hexdigest()
 
 

@@ -36,23 +36,28 @@ class Ids(NamedTuple):
 
 
 @kernel
-def _parse_whole(offsets: Array, data: Array, out: Array) -> bool:
+def _parse_whole(offsets: Array, words: Array, out: Array) -> bool:
+    """`words[i]` is the eight bytes from byte `i` on. Taken so, digits cost no branch each."""
+    wrong = 0
     for i in range(len(out)):
-        start, end = offsets[i], offsets[i + 1]
-        negative = start < end and data[start] == 45
+        start, end = np.int64(offsets[i]), np.int64(offsets[i + 1])
+        negative = words[start] & 0xFF == ord("-")
         start += negative
-        if not 0 < end - start <= 19 or (data[start] == 48 and (negative or end - start > 1)):
+        size, first, second = end - start, words[start] & 0xFF, words[start] >> 8 & 0xFF
+        if not 0 < size <= 19 or (first == ord("0") and (negative or size > 1)):
             return False
-        value = np.int64(0)
-        for at in range(start, end):
-            digit = np.int64(data[at]) - 48
-            if not 0 <= digit <= 9:
-                return False
-            value = value * 10 + digit
-        if end - start == 19 and (data[start] == 57 and data[start + 1] > 49):
+        if size == 19 and first == ord("9") and second > ord("1"):
             return False  # it may be past 2**63
+        value, count = 0, (size - 1) % 8 + 1
+        while start < end:
+            digits = (words[start] ^ 0x3030303030303030) << 8 * (8 - count)
+            wrong |= (digits | digits + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F
+            digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+            digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF
+            value = value * 10**8 + ((digits * 10000 + (digits >> 32)) & 0xFFFFFFFF)
+            start, count = start + count, np.int64(8)
         out[i] = -value if negative else value
-    return True
+    return not wrong
 
 
 def whole_numbers(texts: Any) -> Array | None:
@@ -60,9 +65,10 @@ def whole_numbers(texts: Any) -> Array | None:
     if texts.null_count or texts.type != pa.string() or texts.buffers()[2] is None:
         return None
     offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
-    data, out = np.frombuffer(texts.buffers()[2], np.uint8), np.empty(len(texts), np.int64)
-    offsets.flags.writeable = data.flags.writeable = False
-    return out if _parse_whole(offsets, data, out) else None
+    data = np.concatenate([np.frombuffer(texts.buffers()[2], np.uint8), np.zeros(9, np.uint8)])
+    words, out = np.ndarray(len(data) - 7, "<i8", data, 0, (1,)), np.empty(len(texts), np.int64)
+    offsets.flags.writeable = False
+    return out if _parse_whole(offsets, words, out) else None
 
 
 def narrowed(numbers: Array) -> Array:
@@ -82,7 +88,10 @@ def matches(texts: Any, pattern: str) -> Array:
 
 class IdColumn:
     def __init__(self, places: Places, text: bool | None) -> None:
-        self._places, self._text = places, text
+        self._places, self._text, self._count = places, text, 0
+        # Numbers grow in place, where joining chunks would need their memory twice over.
+        self._numbers, self._type = bytearray(), np.dtype(np.int32)
+        #: All that follows the first text.
         self._chunks: list[Any] = []
 
     def prepare(self, cells: Any, table: Table | None = None) -> Any:
@@ -109,13 +118,21 @@ class IdColumn:
             problem = f"ids must be whole numbers or texts, but these are of type {prepared.kind}"
             if prepared.value is not None:
                 problem = f"the id {prepared.value!r} is no whole number that {prepared.kind} holds"
-            raise self._places.error(sum(map(len, self._chunks)) + prepared.row, problem)
-        self._chunks.append(prepared)
+            raise self._places.error(self._count + prepared.row, problem)
+        self._count += len(prepared)
+        if self._chunks or not isinstance(prepared, np.ndarray):
+            self._chunks.append(prepared)
+            return
+        if prepared.itemsize > self._type.itemsize:
+            wide = np.frombuffer(self._numbers, self._type).astype(prepared.dtype)
+            self._numbers, self._type = bytearray(wide.data), prepared.dtype
+        self._numbers += prepared.astype(self._type, copy=False).data
 
     def finish(self) -> Ids:
-        chunks, self._chunks = self._chunks, []
-        if all(isinstance(chunk, np.ndarray) for chunk in chunks):
-            return Ids(np.concatenate([np.empty(0, np.int32), *chunks]), self._places)
+        chunks = [np.frombuffer(self._numbers, self._type), *self._chunks]
+        self._numbers, self._chunks = bytearray(), []
+        if len(chunks) == 1:
+            return Ids(chunks[0], self._places)
         texts = pa.chunked_array(map(as_texts, chunks), pa.large_string())
         if not (sound := matches(texts, r"^[^\r\n]+$")).all():
             row = int(sound.argmin())

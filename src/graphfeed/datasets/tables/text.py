@@ -1,7 +1,7 @@
 """CSV, TSV and the like."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -45,12 +45,13 @@ class TextTable(Table):
                 data, line = data[skipped[-1].end() :], line + len(skipped)
             if not data:
                 continue
-            done = tidy.tidy(
-                data, self._byte, options.quote, marks, self.width, self._keep_empty, line
-            )
+            rules = (data, self._byte, options.quote, marks, self.width)
+            thorough = partial(tidy.tidy, *rules, self._keep_empty, line)
+            done = tidy.as_it_is(*rules, line) or thorough()
             rest, line, self.doubt = data[done.used :], done.line, self.doubt or done.doubt
             if done.rows:
-                yield Batch(done.rows, done.breaks, partial(self._parse, done, columns), size)
+                cells = partial(self._cells, done, columns, thorough, data)
+                yield Batch(done.rows, done.breaks, cells, size)
             if done.status != tidy.OPEN_QUOTE or len(rest) > decoding.ROW_BYTES:
                 self._check(done, rest)
         if rest:
@@ -61,6 +62,20 @@ class TextTable(Table):
             for batch in batches:
                 return [cells[:10_000].to_pylist() for cells in batch.cells()]
         return [[] for _ in range(self.width)]
+
+    def _cells(
+        self,
+        done: tidy.Tidied,
+        columns: list[int],
+        thorough: Callable[[], tidy.Tidied],
+        data: bytes,
+    ) -> list[Any]:
+        try:
+            return self._parse(done, columns)
+        except pa.ArrowInvalid as error:
+            again = thorough()  # it knows the line
+            self._check(again, data[again.used :])
+            raise DatasetError(f"{self.path!r} cannot be split into rows: {error}") from None
 
     def _parse(self, done: tidy.Tidied, columns: list[int]) -> list[Any]:
         names = [str(column) for column in range(self.width)]
@@ -80,7 +95,7 @@ class TextTable(Table):
             ),
         )
         if len(table) != done.rows:
-            raise DatasetError(f"{self.path!r} cannot be split into rows; check its quotes")
+            raise pa.ArrowInvalid(f"{done.rows} were expected, and {len(table)} found")
         return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
 
     def _check(self, done: tidy.Tidied, rest: bytes) -> None:

@@ -105,6 +105,21 @@ def _tidy(
     return o, rows, count, DONE, size, line, 0, doubt
 
 
+def as_it_is(
+    data: bytes, separator: str, quote: str, marks: str, width: int, line: int
+) -> Tidied | None:
+    """If there is plainly nothing to tidy. Rows may still differ in width, as pyarrow will find."""
+    if any(ord(each) in data for each in f"\r \t{quote}{marks}" if each != separator):
+        return None
+    text = np.frombuffer(data, np.uint8)
+    ends = text == _LF
+    rows = int(np.count_nonzero(ends))
+    ends |= text == ord(separator)
+    if np.count_nonzero(ends) != rows * width or ends[0] or (ends[1:] & ends[:-1]).any():
+        return None
+    return Tidied(text, rows, np.array([[0, line]]), DONE, len(data), line + rows, 0, 0)
+
+
 def tidy(
     data: bytes, separator: str, quote: str, marks: str, width: int, keep_empty: bool, line: int
 ) -> Tidied:
