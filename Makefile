@@ -34,7 +34,7 @@ bench-remote: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote
 
 bench-disk: .venv/.test-installed .peers/.installed
-	tests/services/with-services.sh $(BIN)/python bench/run_disk.py
+	tests/services/with-services.sh $(BIN)/python bench/run_disk.py --plot .bench/budgets.svg
 
 bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)

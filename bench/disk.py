@@ -84,15 +84,17 @@ def sequential_rate(file, size, threads, piece=8 << 20):
         return sum(pool.map(read, range(threads))) / (time.perf_counter() - start)
 
 
+def best_sequential_rate(path):
+    file = DirectFile(open(path, "rb"))  # noqa: SIM115
+    return max(sequential_rate(file, path.stat().st_size, threads) for threads in (2, 4))
+
+
 def device(args):
     """The best of several queue depths."""
     path = args.dir / "feat.npy"
     file, size = DirectFile(open(path, "rb")), path.stat().st_size  # noqa: SIM115
     assert file.unit > 1, "this file system has no direct I/O"
-    return {
-        "random": max(random_rate(file, size, depth) for depth in (32, 128, 512)),
-        "sequential": max(sequential_rate(file, size, threads) for threads in (1, 2, 4)),
-    }
+    return {"random": max(random_rate(file, size, depth) for depth in (32, 128, 512))}
 
 
 def kernel_read_bytes():
@@ -175,7 +177,10 @@ def run_plan(args, feat, cold):
                 "planned_bytes": stats.source_bytes + stats.pack_bytes,
             }
         )
-    found["peak"] = resident("VmHWM") - before
+        found["peak"] = max(found.get("peak", 0), resident("VmHWM") - before)
+        if args.rate:  # a shared disk's rate drifts, so it is taken beside each pass
+            found["epochs"][-1]["sequential"] = best_sequential_rate(next(packs.rglob("*.pack")))
+            Path("/proc/self/clear_refs").write_text("5")
     loader.close()
     shutil.rmtree(packs, ignore_errors=True)
     batch = stats.feature_bytes["feat"] / stats.batches
@@ -248,6 +253,7 @@ def main():
     parser.add_argument("--disk", type=float, default=1, help="over the features' size")
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--batches", type=int, default=10**9, help="stop a pass after this many")
+    parser.add_argument("--rate", action="store_true", help="also time plain reads of kept packs")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     print(json.dumps(COMMANDS[args.command](args)))

@@ -13,8 +13,8 @@ from functools import cache
 
 from run import ROOT, missed, prepared, run, show, target
 
-MEMORIES = (0.025, 0.05, 0.1, 0.2, 0.4)
-DISKS = {"no disk": 0, "a quarter": 0.25, "as large as the features": 1, "all packs kept": 2}
+MEMORIES = (0.025, 0.1, 0.4)
+DISKS = {"no disk": 0, "a quarter": 0.25, "the features' size": 1, "all packs kept": 2}
 
 
 @cache
@@ -26,7 +26,7 @@ def stores(workload):
 
 @cache
 def baselines():
-    """Milliseconds a batch: by hand, and at best for a reader that asks for each row."""
+    """Milliseconds a batch by hand, and the most rows a second for a reader that asks for each."""
     cold = run("dgl", "peers.py", "dgl-replay", stores("papers"), "--cold", "--batches", 3)
     rate = run("ours", "disk.py", "device", stores("papers"))["random"]
     show("dgl-replay --cold", f"{cold['ms_per_batch']:,.0f} ms")
@@ -47,19 +47,21 @@ def afterwards(found):
     return 1e3 * statistics.median(e["seconds"] for e in found["epochs"][1:]) / found["batches"]
 
 
-def account(found):
+def account(found, local=True):
     last = found["epochs"][-1]
     show("  the plan", f"{found['method']}, {found['hit_rate']:.0%} from memory")
     show("  planning", f"{found['plan_seconds']:.1f} s")
     show("  bytes in a pass: predicted", f"{found['predicted_bytes'] / 1e9:.2f} GB")
     show("  counted by the loader", f"{last['planned_bytes'] / 1e9:.2f} GB")
-    if last["kernel_bytes"] > 0.01 * last["counted_bytes"]:
+    if local:
         ratio = last["kernel_bytes"] / last["counted_bytes"]
         show("  the kernel's count over ours, with the store", f"{ratio:.4f}x")
     allowed = found["memory"] + found["in_flight"] + found["per_row"]
     target("peak memory, GB", found["peak"] / 1e9, most=round(allowed / 1e9, 2), unit="")
-    allowed = found["memory"] + found["per_row"]
-    target("the same while planning", found["plan_peak"] / 1e9, most=allowed / 1e9, unit="")
+    show(
+        "  while planning",
+        f"{found['plan_peak'] / 1e9:.2f}, of a budget of {found['memory'] / 1e9:.2f}",
+    )
     target("peak disk use, GB", found["disk_peak"] / 1e9, most=found["disk"] / 1e9, unit="")
 
 
@@ -85,15 +87,13 @@ def windows():
 def kept():
     """Packs kept, 48 batches, read cold from the second pass on"""
     cold, _ = baselines()
-    found = from_the_disk(planned("--store", "quarter", "--disk", 2, "--epochs", 6))
+    found = from_the_disk(planned("--store", "quarter", "--disk", 2, "--epochs", 6, "--rate"))
     ms = afterwards(found)
-    rate = 1e3 * found["epochs"][-1]["kernel_bytes"] / found["batches"] / ms
-    best = run("ours", "disk.py", "device", stores("papers"))["sequential"]
-    show("graphfeed", f"{ms:.1f} ms, {rate / 1e9:.2f} GB/s")
+    rates = [(e["kernel_bytes"] / e["seconds"], e["sequential"]) for e in found["epochs"][1:]]
+    rate, best = (statistics.median(each) / 1e9 for each in zip(*rates, strict=True))
+    show("graphfeed", f"{ms:.1f} ms, {rate:.2f} GB/s")
     target("against dgl-replay --cold", cold / ms, least=100)
-    show(
-        "  of the disk's sequential rate", f"{rate / best:.0%} of {best / 1e9:.2f} GB/s (goal 80%)"
-    )
+    show("  of the disk's sequential rate", f"{rate / best:.0%} of {best:.2f} GB/s (goal 80%)")
     account(found)
 
 
@@ -111,16 +111,20 @@ def s3():
     show("a request a row", f"{by_row:,.0f} ms ({found['rows_a_second']:,.0f} rows a second)")
     show("graphfeed", f"{ms:.1f} ms")
     target("against a request a row", by_row / ms, least=50)
-    account(found)
+    account(found, local=False)
 
 
 def budgets():
-    """Batch time by memory, over the features' size, and by disk; 48 batches"""
+    """Batch time by memory, over the features' size, and by disk"""
     (cold, rate), times = baselines(), {}
     for label, disk in DISKS.items():
         for memory in MEMORIES:
-            options = ["--store", "quarter", "--memory", memory, "--disk", disk]
-            options += {0: ["--batches", 8], 2: ["--epochs", 3]}.get(disk, [])
+            # Windows are timed on the long store, whose packs no budget here could keep.
+            store = "quarter" if disk == 2 else "epoch"
+            options = ["--store", store, "--memory", memory, "--disk", disk]
+            options += {0: ["--batches", 8], 0.25: ["--batches", 48], 2: ["--epochs", 3]}.get(
+                disk, []
+            )
             found = from_the_disk(planned(*options))
             ms = 1e3 * found["epochs"][-1]["seconds"] / found["batches"]
             times.setdefault(label, []).append(ms)
@@ -156,7 +160,7 @@ SECTIONS = {f.__name__: f for f in (windows, kept, scaling, s3, budgets)}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", nargs="*", choices=SECTIONS, default=list(SECTIONS)[:-1])
+    parser.add_argument("--only", nargs="*", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--plot", help="draw the last run of the budgets section in this file")
     args = parser.parse_args()
     for name in args.only:

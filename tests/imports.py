@@ -62,7 +62,7 @@ def command(*arguments):
         contextlib.redirect_stderr(err),
         warnings.catch_warnings(),
         mock.patch.object(sys, "argv", ["graphfeed", *map(str, arguments)]),
-        mock.patch.multiple(logger, handlers=[], propagate=True, level=logger.level),
+        mock.patch.multiple(logger, handlers=[], propagate=True),
     ):
         warnings.simplefilter("always", gf.GraphfeedWarning)
         try:

@@ -138,7 +138,7 @@ def test_info_counts_the_reuse_of_rows(data, tmp_path):
 def test_verify_names_each_damaged_sample(data, tmp_path):
     batches = gf.sample(data.topology, range(100), gf.NeighborSampler([2]), batch_size=10)
     gf.write_samples("s", batches, epochs=2, samples_per_shard=2)
-    assert ok("verify s") == "All 20 samples are sound.\n"
+    assert ok("verify s") == "No damage found; samples checked: 20\n"
     epochs = json.loads((tmp_path / "s/manifest.json").read_text())["epochs"]
     (tmp_path / "s/shards" / epochs[0][1][0]).unlink()
     with open(tmp_path / "s/shards" / epochs[1][4][0], "r+b") as shard:
@@ -151,7 +151,7 @@ def test_verify_names_each_damaged_sample(data, tmp_path):
         (1, 8),
     ]
     assert "sample 8 of epoch 1" in command("verify", "s").out
-    assert "sound" in ok("verify data")
+    assert "No damage" in ok("verify data")
     next((tmp_path / "data/arrays").iterdir()).unlink()
     assert command("verify", "data").status == 1
 
@@ -192,6 +192,8 @@ def test_bench_reports_what_it_fetched(data):
         ("sample data --out s --seeds edges.csv", "one id a row"),
         ("sample data --out s --fanouts a", "whole numbers"),
         ("sample data --out s --negatives 3", "no effect on --sampler neighbor"),
+        ("sample data --out data", "a dataset's folder"),
+        ("import edges.csv --out x --drop-columns leek", "no table has a column 'leek'"),
         ("info nothing", "no dataset or store"),
         ("info data --plot x.png", "needs a store"),
         ("info data --storage-options secret", "a JSON object"),

@@ -124,6 +124,10 @@ def test_json_lists_of_feature_ids_become_multi_hot(tmp_path):
         ("f.json", '{"0": [1],\n"1": [', "line 2: this is not JSON"),
         ("f.json", '{"0": [1]}', "edges.csv', line 1: the id 1 has no row in .*f.json.*--fill"),
         ("f.csv", "id,x,y\n0,1,cat\n1,2,dog\n", "'y'.*holds texts.*--columns"),
+        ("f.json", '{"0": [1, 0], "1": [0, 1]}', "--json-lists"),
+        ("f.csv", "0\n7\n8\n", "pandas' column numbers.*--header"),
+        ("f.csv", "rank,score\n1,5\n0,6\n", "could hold ids or a feature.*--id-column"),
+        ("f.csv", "31,100\n45,200\n", "no id in .* is among the edges'"),
         ("f.npy", np.ones((1, 2)), "1 rows and no ids, but there are 2 nodes"),
         ("f.npy", np.array([{}, {}]), "must be numbers"),
     ],
@@ -154,6 +158,43 @@ def test_whose_an_arrays_rows_are(tmp_path, edges, nodes, options, owners):
     data = imported(tmp_path, edges, nodes, **arrays, **options)
     assert data.ndata["f"].fetch(data.ids().encode(owners)).tolist() == MATRIX.tolist()
     assert data.ids().decode(data.splits["first"]).tolist() == owners[:1]
+
+
+def test_a_tables_ids_are_not_taken_from_a_foreign_key(tmp_path):
+    nodes = "user,group_id,age\n1,3,10\n2,1,20\n3,2,30\n"
+    with pytest.raises(gf.DatasetError, match=r"'user', 'group_id'.*--id-column"):
+        imported(tmp_path, "1,2\n2,3\n", nodes)
+    assert rows(imported(tmp_path, "user,friend\n1,2\n2,3\n", nodes).ndata["age"]) == [10, 20, 30]
+
+
+def test_an_edge_feature_table_is_checked_against_the_edges(tmp_path):
+    features = {"w": put(tmp_path, "w.csv", "src,dst,w\n1,2,0.5\n2,3,4\n")}
+    assert rows(imported(tmp_path, "1,2\n2,3\n", edge_features=features).edata["w"]) == [0.5, 4]
+    with pytest.raises(gf.DatasetError, match=r"w.csv', line 2: this is not the edge in"):
+        imported(tmp_path, "2,3\n1,2\n", edge_features=features)
+
+
+def test_lists_of_one_relation_are_matched_by_their_headers(tmp_path):
+    lists = [put(tmp_path, "a", "user,item\n1,7\n"), put(tmp_path, "b", "item,user\n8,2\n")]
+    data = gf.import_dataset(lists, tmp_path / "out", splits=["edges:a=0.5", "edges:b=50%"])
+    assert pairs(data) == [(1, 7), (2, 8)]
+    assert (data.split_kind("a"), data.splits["a"].item() + data.splits["b"].item()) == ("edge", 1)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_a_sparse_matrix_as_edges_and_as_features(tmp_path, form):
+    dense = np.array([[0, 2.0, 0], [0, 0, 0], [3, 0, 0]])
+    scipy.sparse.save_npz(path := tmp_path / "a.npz", scipy.sparse.coo_matrix(dense).asformat(form))
+    data = gf.import_dataset(path, tmp_path / "out", features={"f": path})
+    assert dict(zip(pairs(data), rows(data.edata["weight"]), strict=True)) == {(0, 1): 2, (2, 0): 3}
+    assert rows(data.ndata["f"]) == dense.tolist()
+
+
+def test_a_first_row_that_may_be_pandas_header_is_pointed_out(tmp_path, caplog):
+    edges = pd.DataFrame([(n, n + 1) for n in range(5, 50)]).to_csv(index=False)
+    test = put(tmp_path, "test.csv", pd.Series(range(20, 45)).to_csv(index=False))
+    imported(tmp_path, edges, splits={"test": test})
+    assert [message.count("pass --header") for message in caplog.messages] == [1, 1]
 
 
 def test_a_node_without_a_row_needs_fill(tmp_path):

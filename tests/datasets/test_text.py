@@ -116,6 +116,9 @@ def test_every_form_gives_the_dataset_of_the_clean_files(tmp_path, monkeypatch, 
         ("a,b\nb,c\nfrom,to\n", [("a", "b"), ("b", "c"), ("from", "to")]),
         ("src,dst\n007,7\n7,07\n", [("007", "7"), ("7", "07")]),
         ("1.000000000000000000e+00 2.000000000000000000e+01\n", [(1, 20)]),
+        ("0,1,2\n5,6,0.5\n6,7,1.5\n7,5,2.5\n", [(5, 6), (6, 7), (7, 5)]),
+        ("Unnamed: 0,a,b\n0,5,6\n", [(5, 6)]),
+        ('"a" "b"\n"1" 10 20\n"2" 20 30\n', [(10, 20), (20, 30)]),
         ("0,1\n#1,2\n2,3\n", [(0, 1), (2, 3)]),
         ("%%MatrixMarket matrix coordinate real general\n%\n3 3 1\n1 2 0.5\n", [(1, 2)]),
     ],
@@ -132,6 +135,10 @@ def test_a_first_row_is_a_header_only_if_it_is_one(tmp_path, text, expected):
         ("src;dst;w\n1;2;5\n2;3;1,250\n", "line 3.*--decimal", {"decimal": ","}, (1, 2)),
         ("src;dst;w\n1;2;1.250\n", "line 2.*--decimal", {"decimal": "."}, (1, 2)),
         ("src,dst\n#ai,ml\nml,db\n", "line 2.*--comments", {"comments": ""}, ("#ai", "ml")),
+        ("t,src,dst\n#ml,1,2\nx,2,3\n", "line 2.*--comments", {"comments": ""}, (1, 2)),
+        ("1,2\n#N/A,3\n", "line 2.*spreadsheet.*--comments", {"comments": "#"}, (1, 2)),
+        ("a,b,NA\nc,d,1\n", "--no-header", {"header": False, "fill": 0}, ("a", "b")),
+        ("0 1 2 3 4\n5 6 7 8 9\n", "--src and --dst", {"src": "col1", "dst": "col2"}, (0, 1)),
         ("src,dst\n1,2\n2,3\nx,4\n", "line 4.*'x'.*--text-ids", {"text_ids": True}, ("1", "2")),
         ("src,dst\n1.45E+14,2\n", "line 2.*--text-ids", {"text_ids": True}, ("1.45E+14", "2")),
         (b"src,dst\nZo\xeb,b\n", "line 2.*--encoding", {"encoding": "latin-1"}, ("Zoë", "b")),
@@ -180,6 +187,8 @@ def test_a_bad_row_is_reported_with_its_line(tmp_path, monkeypatch, block, bad, 
     [
         ("", "is empty"),
         ("# only\n\n", "is empty"),
+        ("(0, 1)\n", "Python or JSON"),
+        ("0 1 {'weight': 4}\n", "Python or JSON"),
         ("src,dst\n", "no edge and no node"),
         (gzip.compress(b"1,2\n" * 9999)[:-9], "damaged or cut short"),
         ("src,dst\nann,bob\nsrc,dst\n", "line 3: this repeats the header"),
@@ -223,6 +232,8 @@ def test_what_is_skipped_or_suspect_is_said(tmp_path, caplog):
     ):
         imported(tmp_path, "Title\nsrc,dst,kind\n1,2,Cat\n2,1,cat\n")
     assert "line 1: skipped as a title" in caplog.text
+    with pytest.warns(gf.GraphfeedWarning, match="line 5 looks like a row of totals"):
+        imported(tmp_path, "src,dst\na,b\n", "Who,Values\nid,x\na,1\nb,2\nTotal,3\n")
 
 
 def test_options_for_one_file(tmp_path):

@@ -237,3 +237,45 @@ def test_a_scan_that_skips_or_adds_rows_is_refused(folder, firsts):
 
     with pytest.raises(gf.FeatureError, match="must give its 20,000 rows in order"):
         planned(loader_in(folder, Wrong()), "kept")
+
+
+def test_a_users_own_map_is_watched_or_left_alone(tmp_path):
+    path = prepare(tmp_path) / "feat.npy"
+    writable = np.load(path, mmap_mode="r+")
+    loader = loader_in(tmp_path, writable)
+    with pytest.warns(gf.GraphfeedWarning, match="writable map"):
+        loader.plan("1MB", "1GB")
+    writable += 1
+    check_rows(loader, np.array(writable))
+    loader = loader_in(tmp_path, np.load(path, mmap_mode="r"))
+    assert loader.plan("1MB", "1GB").method == "kept"
+    np.save(path, np.zeros_like(np.array(writable)))
+    with pytest.raises(gf.FeatureError, match="has changed"):
+        next(iter(loader))
+
+
+def test_a_replacement_with_the_same_size_and_time_is_noticed(tmp_path):
+    path = prepare(tmp_path) / "feat.npy"
+    loader = loader_in(tmp_path)
+    planned(loader, "kept", tmp_path)
+    np.save(other := tmp_path / "other.npy", np.load(path) + 1)
+    os.utime(other, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns))
+    os.replace(other, path)
+    with pytest.raises(gf.FeatureError, match="has changed"):
+        next(iter(loader))
+
+
+def test_planning_again_frees_the_old_packs_and_a_failure_keeps_the_plan(tmp_path):
+    loader = loader_in(prepare(tmp_path), num_workers=1, persistent_workers=True)
+    disk = loader.plan("1MB").keeping_bytes
+    for memory in ("1MB", "1.1MB"):
+        assert loader.plan(memory, disk, tmp_path).method == "kept"
+        next(iter(loader))
+        assert len(list(tmp_path.rglob("*.pack"))) == 1
+    with pytest.raises(gf.PlanError):
+        loader.plan(1)
+    check_rows(loader, table())
+    assert loader.stats.pack_bytes
+    with pytest.warns(gf.GraphfeedWarning, match="other plans are using"):
+        loader_in(tmp_path).plan("1MB", disk, tmp_path)
+    loader.close()

@@ -33,15 +33,19 @@ def type_name(type_: Any) -> str:
     return ":".join(part for part in parts if part not in ("_N", "_E"))
 
 
-def opened(url: str, options: str | None) -> Any:
-    """The dataset or the store at `url`."""
-    import graphfeed as gf
+def is_dataset(url: str, options: dict[str, Any] | None) -> bool:
     from graphfeed.datasets.manifest import MANIFEST, TOPOLOGY_NAME
     from graphfeed.io.remote import open_folder
 
-    given = storage_options(options)
-    names = open_folder(url, given).entries("")
-    if MANIFEST in names or any(map(TOPOLOGY_NAME.fullmatch, names)):
+    names = open_folder(url, options).entries("")
+    return MANIFEST in names or any(map(TOPOLOGY_NAME.fullmatch, names))
+
+
+def opened(url: str, options: str | None) -> Any:
+    """The dataset or the store at `url`."""
+    import graphfeed as gf
+
+    if is_dataset(url, given := storage_options(options)):
         return gf.open_dataset(url, storage_options=given)
     try:
         return gf.SampleStore(url, storage_options=given)

@@ -75,6 +75,10 @@ def graph_and_seeds(
         return graph, np.arange(flags["parts"])
     seeds = _seeds(data, links, flags, storage_options)
     if isinstance(seeds, gf.Seeds):
+        if flags["time"]:
+            raise ValueError(
+                "--time needs seeds that are edges, with times: a --split of them, or all"
+            )
         return graph, seeds
     if not links:
         return graph, gf.Seeds(
@@ -90,7 +94,8 @@ def graph_and_seeds(
 def _split(data: Dataset, name: str, kinds: tuple[str, ...], flag: str) -> Any:
     """Ids by type, or pairs."""
     if (kind := data.split_kind(name)) not in kinds:
-        raise ValueError(f"{flag} needs a split of {kinds[0]}s here, but {name!r} is of {kind}s")
+        how = ". Import with --split edges:NAME=80%, or --split-column" * (kinds[0] == "edge")
+        raise ValueError(f"{flag} needs a split of {kinds[0]}s, but {name!r} is of {kind}s{how}")
     members = data.splits[name]
     if isinstance(members, gf.Seeds | dict):
         return members

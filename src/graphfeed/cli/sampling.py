@@ -77,6 +77,8 @@ def sample(
 
     options = common.storage_options(storage_options)
     data = gf.open_dataset(dataset, storage_options=options)
+    if common.is_dataset(out, options):
+        raise ValueError("--out is a dataset's folder. Choose another, such as one inside it.")
     made = samplers.make_sampler(sampler.value, data, given)
     graph, chosen = samplers.graph_and_seeds(sampler.value, data, given, options)
     batches = gf.sample(

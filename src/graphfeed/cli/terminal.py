@@ -58,7 +58,6 @@ def run(command: Callable[[], Any]) -> int:
     """Returns the exit status. GRAPHFEED_TRACEBACK=1 lets an error through."""
     logger = logging.getLogger("graphfeed")
     logger.handlers, logger.propagate = [_Notes()], False
-    logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that it tidies up
     with contextlib.suppress(AttributeError):

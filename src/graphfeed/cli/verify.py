@@ -33,7 +33,7 @@ def verify(
     if as_json:
         print_json({noun: count, "damaged": damaged})
     elif not damaged:
-        print(f"All {count:,} {noun} are sound.")
+        print(f"No damage found; {noun} checked: {count:,}")
     if damaged:
         say(f"{len(damaged):,} of {count:,} {noun} are damaged")
         raise typer.Exit(1)

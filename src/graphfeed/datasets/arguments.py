@@ -17,7 +17,10 @@ def labelled(given: Any, lists: bool = True) -> Iterator[tuple[Any, Any]]:
         return
     for each in given if isinstance(given, list | tuple) else [given] * (given is not None):
         if not isinstance(each, str | os.PathLike):
-            raise TypeError(f"expected a path or a URL, but got {type(each).__name__}")
+            raise TypeError(
+                f"expected a path or a URL, but got {type(each).__name__}. For edges in memory, "
+                "use Topology.from_edges."
+            )
         label, sign, rest = os.fspath(each).partition("=")
         plain = not sign or not isinstance(each, str) or "/" in label or os.path.exists(each)
         yield (None, each) if plain else (label, rest)

@@ -5,12 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from graphfeed.core import fingerprints
 from graphfeed.core.arguments import whole_number
 from graphfeed.core.errors import DatasetError
-from graphfeed.core.names import ETYPE, NTYPE, EdgeType
+from graphfeed.core.names import ETYPE, NTYPE, EdgeType, match_type
 from graphfeed.datasets import arguments, writing
 from graphfeed.datasets.dataset import Dataset
 from graphfeed.datasets.inputs import Column, Files, Inputs, Part, Split, shown
@@ -144,23 +142,22 @@ class _Reader:
         types: Any = self.inputs.ntypes if part == "node" else self.inputs.edges
         for label, name, value in arguments.named(given, flag):
             type_ = arguments.one_of_types(label, types, part, f"the feature {name!r}")
-            id_names = None
-            if part == "node":
-                id_names = [f"{type_}_id", type_, *self.inputs.tables.get(type_, ())[1:2]]
+            owners: Any = self.inputs.names_for(type_) if part == "node" else types[type_]
             if _is_path(value):
-                column = read_feature(value, name, id_names, self._files)
+                column = read_feature(value, name, owners, self._files)
             else:
                 column = Column(from_storage(value), f"the array {name}", self._files.options)
             self.inputs.add((part, type_, name), column)
 
     def splits(self, given: Any) -> None:
-        inputs = self.inputs
+        options = self._files.options
         for label, name, value in arguments.named(given, "--split"):
-            part: Part = "node" if inputs.graph_sizes is None else "graph"
-            type_ = arguments.one_of_types(label, inputs.ntypes, "node", f"the split {name!r}")
-            path = f"the split {name}"
-            if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?%", value):
-                value = float(value[:-1]) / 100
+            (part, type_), path = self._split_of(label, name), f"the split {name}"
+            share = (
+                re.fullmatch(r"(\d+\.?\d*)%|(0?\.\d+)", value) if isinstance(value, str) else None
+            )
+            if share and not os.path.exists(value):
+                value = float(share[1]) / 100 if share[1] else float(share[2])
             if isinstance(value, float):
                 if not 0 < value <= 1:
                     raise DatasetError(f"the split {name!r} cannot be {value:.0%} of the {part}s")
@@ -169,8 +166,20 @@ class _Reader:
                 path = shown(value)
                 members = read_members(self._files.find(value), self._files.progress)
             else:
-                members = given_members(np.asarray(value), path, self._files.options)
-            inputs.splits.append(Split(name, part, type_ if part == "node" else "", members, path))
+                members = given_members(
+                    sorted(value) if isinstance(value, set) else value, path, options
+                )
+            self.inputs.splits.append(Split(name, part, type_, members, path))
+
+    def _split_of(self, label: Any, name: str) -> tuple[Part, Any]:
+        inputs, what = self.inputs, f"the split {name!r}"
+        other = label is not None and label not in inputs.ntypes
+        if other and (label == "edges" or ":" in label or match_type(label, inputs.edges)):
+            label = None if label == "edges" and len(inputs.edges) == 1 else label
+            return "edge", arguments.one_of_types(label, inputs.edges, "edge", what)
+        if inputs.graph_sizes is not None:
+            return "graph", ""
+        return "node", arguments.one_of_types(label, inputs.ntypes, "node", what)
 
 
 def _are_parts(names: list[str]) -> bool:

@@ -29,6 +29,13 @@ class Column(NamedTuple):
     options: Options
     #: Whose each row is. Without, its position tells.
     ids: Ids | None = None
+    #: Its first row is 0, 1, 2 and so on, which is also how pandas names nameless columns.
+    counts_up: bool = False
+
+
+class NodeTable(NamedTuple):
+    ids: Ids
+    fills: bool
 
 
 class Split(NamedTuple):
@@ -47,8 +54,9 @@ class Inputs:
     options: Options = field(default_factory=Options)
     edges: dict[EdgeType, tuple[Ids, Ids]] = field(default_factory=dict)
     columns: dict[Key, Column] = field(default_factory=dict)
-    #: By type: the node table's ids and what it calls them; and the ids, where a format fixes them.
-    tables: dict[str, tuple[Ids, str, Options]] = field(default_factory=dict)
+    #: By node type: its table, what columns of its ids are called, and ids that a format fixes.
+    tables: dict[str, NodeTable] = field(default_factory=dict)
+    id_names: dict[str, list[str]] = field(default_factory=dict)
     ranges: dict[str, range] = field(default_factory=dict)
     splits: list[Split] = field(default_factory=list)
     #: For many small graphs, each one's number of nodes.
@@ -75,6 +83,9 @@ class Inputs:
             raise DatasetError(f"the edges{of_type(etype)} are given twice")
         self.edges[etype] = src, dst
 
+    def names_for(self, ntype: str) -> list[str]:
+        return self.id_names.setdefault(ntype, [f"{ntype}_id", ntype])
+
     @property
     def ntypes(self) -> list[str]:
         ends = [ntype for etype in self.edges for ntype in etype[::2]]
@@ -93,7 +104,7 @@ class Files:
     ) -> None:
         self.options, self.storage_options, self.progress = options, storage_options, progress
         self._own = {shown(url): given for url, given in by_file.items()}
-        self._unused = set(self._own)
+        self._unused, self._named = set(self._own), dict[str, bool]()
 
     def find(self, url: Url, edges: bool = False) -> list[File]:
         """One file, or the parts in a folder. Only `edges` take `names` from the common options."""
@@ -107,7 +118,7 @@ class Files:
             names = {shown(url), source.path} & self._own.keys()
             self._unused -= names
             own = {key: value for name in sorted(names) for key, value in self._own[name].items()}
-            files.append(File(source, common.updated(own)))
+            files.append(File(source, common.updated(own), self._named))
         return files
 
     @staticmethod
@@ -118,6 +129,8 @@ class Files:
     def check_used(self) -> None:
         for name in sorted(self._unused):
             raise DatasetError(f"there are options for {name!r}, which is none of the inputs")
+        for name in (name for name, found in self._named.items() if not found):
+            raise DatasetError(f"no table has a column {name!r}, to drop or to read as text")
 
 
 def shown(url: Url) -> str:

@@ -46,7 +46,8 @@ def join(inputs: Inputs, undirected: bool, self_loops: bool, seed: int) -> Conte
     }
     if sizes is not None:
         _check_apart(inputs, edges, sizes)
-    vars(inputs).update(vars(Inputs()))
+    for held in (inputs.edges, inputs.columns, inputs.tables, inputs.splits):
+        held.clear()
     del nodes
     prints = structure.node_fingerprints(edges, maps)
     if self_loops:
@@ -118,7 +119,11 @@ class _Splits:
             return np.array([self._nodes[ntype].numbers(ids) for ntype, ids in ends], np.int64)
         count = _count(split.part, split.type, self._counts, split.path)
         if isinstance(members, Ids):
-            own = self._nodes[split.type] if split.part == "node" else Nodes.counted(count, "graph")
+            own = (
+                self._nodes[split.type]
+                if split.part == "node"
+                else Nodes.counted(count, split.part)
+            )
             return own.distinct(members, ". If this is a mask, save it as bool")[0].astype(np.int64)
         if split.part == "node":
             return np.flatnonzero(self._nodes[split.type].mask(members, split.path))

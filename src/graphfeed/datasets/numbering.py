@@ -1,10 +1,8 @@
 """Giving the nodes of one type their numbers, and putting rows in that order."""
 
-import warnings
-
 import numpy as np
 
-from graphfeed.core.errors import DatasetError, GraphfeedWarning
+from graphfeed.core.errors import DatasetError
 from graphfeed.core.ids import Array
 from graphfeed.core.names import of_type
 from graphfeed.datasets.id_map import IdMap
@@ -23,6 +21,22 @@ def numbers_in(known: IdMap, ids: Ids, noun: str = "node") -> Array:
     return numbers
 
 
+def _check_added(array: Column, known: range | Array) -> None:
+    """Rows for ids that nothing else mentions may be nodes without edges, or a shift."""
+    count, told = array.rows.shape[0], array.options.row_order is not None
+    if array.counts_up and len(known) and known[-1] < count - 1:
+        raise DatasetError(
+            f"{array.path!r} has more rows than the ids need, and its first could be pandas' "
+            "column numbers. Pass --header or --no-header (for one file, with --file-option)."
+        )
+    if len(known) < count and not told:
+        doubt = ". If ids count from 1, list them with --nodes" * bool(len(known) and known[0])
+        note(
+            f"{array.path!r}: row i goes to the id i, counted from 0; {count - len(known):,} of "
+            f"those are in no edge{doubt}"
+        )
+
+
 class Nodes:
     """A type has a node for every id that an edge or a table mentions."""
 
@@ -35,7 +49,8 @@ class Nodes:
             for end, ids in zip(etype[::2], ends, strict=True)
             if end == ntype
         ]
-        keyed = [self._table and self._table[0], *(column.ids for column in own)]
+        keyed = [self._table and self._table.ids, *(column.ids for column in own)]
+        self._ends = list(self._mentions)
         self._mentions += {id(ids): ids for ids in keyed if ids is not None}.values()
         self._places: dict[int, Array] = {}
         #: The node table's ids, if arrays follow its rows.
@@ -53,7 +68,7 @@ class Nodes:
             if arrays:
                 self._fit(arrays[0])
         if self._table:
-            self._rows_of(self._table[0], self._table[2].fill is not None)
+            self._rows_of(self._table.ids, self._table.fills)
 
     @classmethod
     def counted(cls, count: int, noun: str) -> "Nodes":
@@ -104,9 +119,20 @@ class Nodes:
         if id(ids) not in self._places:
             self._places[id(ids)] = self.distinct(ids)[1]
         places = self._places[id(ids)]
-        if not fills and len(ids) < len(places):
-            path = ids.places.name(0).rpartition(", ")[0] if len(ids) else "an empty table"
-            advice = f"has no row in {path}. Pass --fill with a number for such nodes' values."
+        if len(ids) == len(places):
+            return places
+        path = ids.places.name(0).rpartition(", ")[0] if len(ids) else "an empty table"
+        ends = [end for end in self._ends if len(end)]
+        if ends and len(ids) and not any((places[self.numbers(e)] >= 0).any() for e in ends):
+            raise DatasetError(
+                f"no id in {path}, such as {ids.item(0)!r:.40}, is among the edges', such as "
+                f"{ends[0].item(0)!r:.40}. Name its ids with --id-column, or '' if it has none."
+            )
+        if not fills:
+            advice = (
+                f"has no row in {path}. If that is joined by the right --id-column, pass --fill "
+                "with a number for such nodes' values."
+            )
             for other in self._mentions:
                 if (lacking := places[self.numbers(other)] < 0).any():
                     row = int(lacking.argmax())
@@ -119,8 +145,8 @@ class Nodes:
         count, order, known = array.rows.shape[0], array.options.row_order, self.map.originals
         indexable = self.map.numeric and (not len(known) or (known[0] >= 0 and known[-1] < count))
         from_one = isinstance(known, range) and known == range(1, count + 1)
-        if order is None and self._table and len(self._table[0]) == count:
-            order, numbers = "table", self.numbers(self._table[0])
+        if order is None and self._table and len(self._table.ids) == count:
+            order, numbers = "table", self.numbers(self._table.ids)
             if (indexable or from_one) and (np.diff(numbers) < 0).any():
                 raise DatasetError(
                     f"the rows of {array.path!r} could be in the order of the ids, or in that of "
@@ -128,19 +154,11 @@ class Nodes:
                 )
         order = order or ("id" if indexable else "sorted" if from_one else None)
         if order == "table" and self._table:
-            self._order = self._table[0]
+            self._order = self._table.ids
         elif order == "table":
             raise DatasetError(f"--row-order table needs --nodes, for the rows of {array.path!r}")
         elif order == "id" and indexable:
-            if len(known) < count:
-                note(f"{array.path!r} adds {count - len(known):,} nodes that have no edge")
-            if len(known) and known[0] == 1:
-                warnings.warn(
-                    f"row i of {array.path!r} goes to the id i, counted from 0, though no edge "
-                    "has the id 0. If ids count from 1, list them all with --nodes.",
-                    GraphfeedWarning,
-                    stacklevel=1,
-                )
+            _check_added(array, known)
             self.map = IdMap(range(count))
         elif order != "sorted":
             ends = f"from {self.map.decode(0)!r:.40} to {self.map.decode(len(known) - 1)!r:.40}"

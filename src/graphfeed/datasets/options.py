@@ -9,8 +9,8 @@ from typing import Any
 from graphfeed.core.arguments import name_list, one_of, whole_number
 from graphfeed.core.names import listing
 
-#: What an import decided by itself, such as a title that it skipped.
-note = logging.getLogger("graphfeed").info
+#: What an import decided by itself, such as a title that it skipped. Python shows it too.
+note = logging.getLogger("graphfeed").warning
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _LISTS = ("names", "columns", "text_columns", "drop_columns")

@@ -25,11 +25,14 @@ from graphfeed.io.folder import TEMPORARY, Folder
 from graphfeed.sampling import saved
 from graphfeed.store.document import read_document
 from graphfeed.store.limits import MalformedError
+from graphfeed.store.shard import SHARD_NAME, SHARDS
 
 _PIECE_BYTES = 16 << 20
 
 
 def check_writable(folder: Folder, overwrite: bool) -> None:
+    if any(map(SHARD_NAME.fullmatch, folder.sizes(SHARDS))):
+        raise StoreExistsError(f"{folder.name!r} holds a sample store. Choose another folder.")
     try:
         ours = KIND.matches(read_document(folder, MANIFEST))
     except FileNotFoundError:

@@ -19,6 +19,18 @@ ATTEMPTS = 8
 _PIECES_AT_ONCE = 8
 
 
+def stamp_of(path: str) -> tuple[int, ...] | None:
+    """It tells a local file from any that takes its place. None if there is no such file.
+
+    Copying tools can carry a modification time over, but not the inode or the time of change.
+    """
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return found.st_size, found.st_mtime_ns, found.st_ino, found.st_ctime_ns
+
+
 class Source:
     """It is the file as it was when opened: its size, and its ETag or modification time."""
 
@@ -28,6 +40,7 @@ class Source:
         self.path = folder.path_of(name)
         self.size = stat.size
         self.remote = folder.remote
+        self.stamp = None if self.remote else stamp_of(self.path)
 
     @cached_property
     def head(self) -> bytes:

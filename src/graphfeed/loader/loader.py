@@ -192,13 +192,17 @@ class GraphDataLoader:
         if directory is not None and folder is None:
             raise ValueError("directory must be a folder on this machine")
         budgets = byte_count(memory, "memory"), byte_count(disk, "disk")
-        self._planned = None  # first, so that the two plans never hold their memory at once
+        if self._planned is not None:  # first, so that two plans never hold their memory at once
+            self._planned.release()
         planned = Planned(Request(*budgets, folder, progress))
         report = planned.make(
             self._options, self._attachments, self.epoch, self.prefetch_depth, bool(rebuild)
         )
         if report.method == "unplanned":
-            _warn("plan() has nothing to do: no attached feature is on disk or on a server")
+            _warn(
+                "plan() has nothing to do: each attached feature is in memory, as tables of up to "
+                "1 GiB are, or is a writable map, or cannot be scanned"
+            )
         self._planned = planned
         return report
 

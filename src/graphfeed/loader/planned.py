@@ -1,6 +1,7 @@
 """A loader's plan, and its part in a pass."""
 
 import dataclasses
+import gc
 import itertools
 import os
 import threading
@@ -46,6 +47,13 @@ class Planned:
     def __reduce__(self) -> Any:
         return type(self), (self._request,)
 
+    def release(self) -> None:
+        """Give up the packs and the memory. Another pass would plan again."""
+        if self._plan is not None:
+            self._plan.release()
+        self._plan = self._features = None
+        gc.collect()  # the error of a cancelled fetch may hold the caches in a cycle
+
     def make(
         self, options: Options, attachments: Attachments, epoch: int, depth: int, rebuild: bool
     ) -> PlanReport:
@@ -55,7 +63,7 @@ class Planned:
         report = PlanReport(())
         if features:
             rank, world = rank_and_world()
-            ranks = int(os.environ.get("LOCAL_WORLD_SIZE", world)) if world > 1 else 1
+            ranks = _local_ranks(world) if world > 1 else 1
             budgets = Budgets(memory, disk, ranks, directory is not None, max(1, depth))
             batches = Foresight(options, attachments, features, epoch)
             show = False if rank and progress is None else progress
@@ -106,6 +114,13 @@ class Planned:
                     stacklevel=5,
                 )
         return {item: planned[item] for item in attachments.items if item in planned}
+
+
+def _local_ranks(world: int) -> int:
+    """As torchrun, Open MPI or Slurm tell it. Else all of them, which can only waste room."""
+    names = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE")
+    told = (os.environ.get(name, "") for name in names)
+    return max(1, next((int(each) for each in told if each.isdecimal()), world))
 
 
 def _twice(items: Iterator[_T]) -> tuple[Iterator[_T], Iterator[_T]]:

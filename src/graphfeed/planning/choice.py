@@ -73,6 +73,8 @@ class Choice:
     sizes: dict[Feature, int] = field(default_factory=dict)
     shape: Shape | None = None
     window_memory: int = 0
+    #: The `disk` at which packs would be kept, if they are not and that would pay.
+    keeping_bytes: int = 0
 
 
 def buffer_bytes(features: list[Feature], budgets: Budgets) -> int:
@@ -84,8 +86,10 @@ def buffer_bytes(features: list[Feature], budgets: Budgets) -> int:
             f"memory={budgets.memory:,} is too small for the read buffers. "
             f"The smallest that works is memory={least}."
         )
-    remote = any(feature.source.remote for feature in features)
-    return max(least, min(budgets.memory // 8, SERVER_BUFFERS if remote else DISK_BUFFERS))
+    # From a server, long requests save more time than the rows that their memory could cache.
+    if any(feature.source.remote for feature in features):
+        return max(least, min(budgets.memory // 2, SERVER_BUFFERS))
+    return max(least, min(budgets.memory // 8, DISK_BUFFERS))
 
 
 class Chooser:
@@ -101,7 +105,7 @@ class Chooser:
         demands = self._set_caches(self._spare)
         direct = Choice("direct", self._buffers, self._lane, demands)
         needy = [feature for feature, demand in demands.items() if demand.missing]
-        if not needy or not self._budgets.disk or not self._outlook.foreseeable:
+        if not needy or not self._outlook.foreseeable:
             return direct
         block = self._block(needy, demands)
         keeping = self._kept(demands, needy, block)
@@ -111,13 +115,17 @@ class Chooser:
             size = sum(keeping.sizes.values()) * (self._budgets.ranks if private else 1)
             if size <= self._budgets.disk:
                 return keeping
-            least = min(least, size)
+            least, direct.keeping_bytes = min(least, size), size
+        if not self._budgets.disk:
+            return direct
         if self._budgets.disk < least:
             raise PlanError(
                 f"disk={self._budgets.disk:,} is too small for one batch's packs. The smallest "
                 f"that works is disk={least}; disk=0 does without packs."
             )
-        return self._windows(demands, needy, block) or direct
+        choice = self._windows(demands, needy, block) or direct
+        choice.keeping_bytes = direct.keeping_bytes
+        return choice
 
     def _sizes(self, memory: int) -> dict[Feature, int]:
         usages, widths = list(self._usages.values()), [f.width for f in self._usages]

@@ -10,7 +10,7 @@ import torch
 
 from graphfeed.core.ahead import on_threads
 from graphfeed.core.dtypes import tensor_bytes, torch_dtype
-from graphfeed.core.errors import IdError
+from graphfeed.core.errors import FeatureError, IdError
 from graphfeed.core.ids import Array, first_outside
 from graphfeed.features.base import RowStorage
 from graphfeed.features.file import FileStorage, Parts
@@ -20,7 +20,7 @@ from graphfeed.features.memory import ArrayStorage
 from graphfeed.features.ranged import RangedStorage
 from graphfeed.features.spool import SpoolMap
 from graphfeed.io.direct import DirectFile
-from graphfeed.io.source import Source
+from graphfeed.io.source import Source, stamp_of
 from graphfeed.planning.cache import RowCache
 from graphfeed.planning.sources import Extent, FileRows, RowSource, ScannedRows
 from graphfeed.store.document import hash_of
@@ -38,16 +38,22 @@ class Feature:
         self.keyed = isinstance(storage, KeyedStorage)
         files = list(storage.files) if isinstance(storage, RowStorage) else []
         # A table was copied when it was opened, so a later change to its files alters nothing.
-        self._watched = files if isinstance(storage, FileStorage | RangedStorage) else []
+        watched = files if isinstance(storage, FileStorage | RangedStorage) else []
+        self._remote = [file for file in watched if file.remote]
+        self._stamps = {file.path: file.stamp for file in watched if not file.remote}
+        if isinstance(storage, ArrayStorage) and (path := _mapped_path(storage.array)):
+            self._stamps[path] = stamp_of(path)
         self.check()
         #: Tells these rows from all others, in any process. None if nothing can.
         self.identity = _identity(files, storage, element)
 
     def check(self, remote: bool = True) -> None:
         """Raise if a file has changed. A server is asked only if `remote`."""
-        files = [file for file in self._watched if remote or not file.remote]
-        threads = min(AT_ONCE, sum(file.remote for file in files))
-        list(on_threads(Source.check_unchanged, files, threads))
+        for path, stamp in self._stamps.items():
+            if stamp_of(path) != stamp:
+                raise FeatureError(f"{path!r} has changed since it was opened, or is gone")
+        files = self._remote if remote else []
+        list(on_threads(Source.check_unchanged, files, min(AT_ONCE, len(files))))
 
     def rows_of(self, ids: Array) -> Array:
         """The source's rows for `ids`. Raises `IdError` if one is out of range."""
@@ -106,6 +112,8 @@ def _source_of(storage: Any, name: str) -> RowSource | None:
         if isinstance(mapping, SpoolMap):
             file = DirectFile(open(os.dup(mapping.file.fileno()), "rb", buffering=0))  # noqa: SIM115
             return FileRows([Extent(file, 0, len(storage.array), name)], width)
+        if _mapped_path(storage.array) is None:
+            return None
     else:
         return None
     return ScannedRows(storage, storage.dtype, name)
@@ -136,16 +144,20 @@ def _mapping(array: Any) -> mmap.mmap | None:
     return array if isinstance(array, mmap.mmap) else None
 
 
+def _mapped_path(array: Any) -> str | None:
+    """The file of a user's read-only map. Writes through any other could not be noticed."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and array.mode == "r" and array.filename:
+            return os.fspath(array.filename) if os.path.exists(array.filename) else None
+        array = array.base
+    return None
+
+
 def _identity(files: list[Source], storage: Any, element: torch.dtype) -> str | None:
-    def describe(file: Source) -> list[Any] | None:
+    def describe(file: Source) -> Any:
         if file.remote:
             return [file.path, *file.stat] if file.stat.version else None
-        try:
-            now, same = os.stat(file.path), file.folder.stat(file.name) == file.stat
-        except FileNotFoundError:
-            return None
-        # Copying tools can carry a modification time over, but not these two.
-        return [*file.stat, now.st_ino, now.st_ctime_ns] if same else None
+        return file.stamp and list(file.stamp)
 
     described = [describe(file) for file in files]
     if not files or None in described:

@@ -6,12 +6,13 @@ words, and at the very end the index's length and checksum.
 """
 
 import contextlib
+import logging
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import xxhash
@@ -27,6 +28,7 @@ from graphfeed.store.document import hash_of
 VERSION = 1
 FOLDER = "graphfeed-packs"
 _OURS = re.compile(r"[0-9a-f]{32}\.pack(\.part)?")
+_PATIENCE = 60  # seconds, before a wait for another process is mentioned
 _WORD = (1 << 64) - 1
 
 
@@ -125,6 +127,12 @@ class Volume:
                 os.replace(f"{self.path}.part", self.path)
         self.size += len(tail)
 
+    def release(self) -> None:
+        """Let other plans delete it. A forked worker would else hold the lock until it ends."""
+        import fcntl
+
+        fcntl.flock(self.packs.file.descriptor, fcntl.LOCK_UN)
+
     def discard(self) -> None:
         if hasattr(self, "packs"):
             os.ftruncate(self.packs.file.descriptor, 0)  # a traceback may hold the file open
@@ -135,9 +143,8 @@ class Volume:
         import fcntl
 
         self.packs = PackFile(DirectFile(file), self.block, self.directory)
-        fcntl.flock(
-            self.packs.file.descriptor, fcntl.LOCK_SH
-        )  # tells `make_room` that it is in use
+        # It tells `make_room` that the file is in use.
+        fcntl.flock(self.packs.file.descriptor, fcntl.LOCK_SH)
 
     def _read_index(self) -> Array | None:
         def last(size: int) -> Array:
@@ -161,22 +168,28 @@ class Volume:
 @contextlib.contextmanager
 def sole_use(directory: str) -> Iterator[None]:
     """Other processes wait here while this one packs, and then find its files."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     lock = FileLock(os.path.join(directory, "lock"))
     with writing(directory):
-        lock.acquire()
+        try:
+            lock.acquire(timeout=_PATIENCE)
+        except Timeout:
+            logging.getLogger("graphfeed").warning(
+                f"waiting for a plan that packs in {directory!r}"
+            )
+            lock.acquire()
     try:
         yield
     finally:
         lock.release()
 
 
-def make_room(directory: str, size: int, budget: int, replaced: list[str]) -> None:
+def make_room(directory: str, size: int, budget: int, replaced: list[str], own: list[Any]) -> int:
     """Delete what a dead writer left, the `replaced` files, and the longest unused of the rest,
-    until those that remain leave `size` of the `budget`. Files in use are other plans' to count.
+    until those that remain leave `size` of the `budget`. Returns the bytes that other plans use.
     """
-    unused = []
+    unused, others = [], 0
     for entry in list(os.scandir(directory)):
         if not _OURS.fullmatch(entry.name) or not entry.is_file(follow_symlinks=False):
             continue
@@ -185,11 +198,14 @@ def make_room(directory: str, size: int, budget: int, replaced: list[str]) -> No
             continue
         if not in_use(entry.path):
             unused.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+        elif entry.name not in own:
+            others += entry.stat().st_size
     excess = sum(each for _, each, _ in unused) + size - budget
     for _, each, path in sorted(unused):
         if excess > 0:
             _remove(path)
             excess -= each
+    return others
 
 
 def in_use(path: str) -> bool:

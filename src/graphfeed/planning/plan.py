@@ -5,12 +5,13 @@ import math
 import os
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
 
-from graphfeed.core.errors import PlanError
+from graphfeed.core.errors import GraphfeedWarning, PlanError
 from graphfeed.core.ids import Array
 from graphfeed.core.progress_bar import progress_bar
 from graphfeed.planning import kept
@@ -74,6 +75,10 @@ class Plan:
             self._load_cache(feature)
         self.report = self._report(steps, time.perf_counter() - began)
 
+    def release(self) -> None:
+        for volume in self.volumes.values():
+            volume.release()
+
     def _choose(self, batches: Batches, budgets: Budgets) -> tuple[Choice, int, dict[Feature, int]]:
         usages, seen = {feature: Usage(feature.source.rows) for feature in self.features}, 0
         with progress_bar("Reading ids", batches.surveyed, self._progress) as advance:
@@ -111,7 +116,15 @@ class Plan:
             replaced = [volume.name for volume in new.values() if volume.name]
             total = held + size * (1 if named and not choice.shape else budgets.ranks)
             with writing(self.directory):
-                kept.make_room(self.directory, total, budgets.disk, replaced)
+                others = kept.make_room(self.directory, total, budgets.disk, replaced, [*by_name])
+            if others and total + others > budgets.disk:
+                warnings.warn(
+                    f"with the packs that other plans are using, {self.directory!r} will hold more "
+                    "than disk=, and later plans will delete some. Give each its own directory=, "
+                    "or all a disk= for their sum.",
+                    GraphfeedWarning,
+                    stacklevel=5,
+                )
         kept.check_free(self.directory, size)
         self._reused = bool(self.volumes) and not new
         for feature, volume in new.items():
@@ -219,6 +232,7 @@ class Plan:
             disk_bytes=shape.blocks * shape.block if shape else kept_bytes,
             batches=steps,
             window=shape.batches if shape else 0,
+            keeping_bytes=choice.keeping_bytes,
             reused=self._reused,
             seconds=seconds,
         )

@@ -27,6 +27,8 @@ class PlanReport:
     #: The batches in a pass, and in a window if there are windows.
     batches: int = 0
     window: int = 0
+    #: The `disk` that it would take to keep packs, where they are not kept but would pay.
+    keeping_bytes: int = 0
     #: Whether kept packs were found, and not made.
     reused: bool = False
     seconds: float = 0.0
@@ -61,10 +63,15 @@ class PlanReport:
             if each.method in ways:
                 text += f"; the rest {ways[each.method]}"
             elif each.method == "unplanned":
-                text = "left as it is, since it is in memory or cannot be scanned"
+                text = (
+                    "left as it is, since it is in memory, can be written to, or cannot be scanned"
+                )
             lines.append(f"  {each.name}: {text}")
-        lines.append(
-            f"A pass of {self.batches:,} batches should read {size_text(self.source_bytes)} from "
-            f"sources and {size_text(self.pack_bytes)} from packs."
-        )
+        if self.batches:
+            lines.append(
+                f"A pass of {self.batches:,} batches should read {size_text(self.source_bytes)} "
+                f"from sources and {size_text(self.pack_bytes)} from packs."
+            )
+        if self.keeping_bytes:
+            lines.append(f"Packs would be kept with a disk budget of {self.keeping_bytes} bytes.")
         return "\n".join(lines)

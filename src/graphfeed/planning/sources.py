@@ -29,6 +29,7 @@ SERVER_REQUEST = GAP_BYTES
 SERVER_BYTE = 4
 _DISK_READS, _DISK_GROUP = 32, 512 << 10
 _DISK_PIECES, _SERVER_PIECES = 3, 8
+_SERVER_PIECE = 1 << 20  # a scan rather has fewer requests under way than shorter ones
 _CLIENT_COPIES = 3  # of a reply, at worst, on its way through an HTTP client
 
 Pieces = Generator[tuple[int, Array], None, None]
@@ -94,8 +95,9 @@ class FileRows(RowSource):
         self.remote = any(isinstance(extent.file, Source) for extent in extents)
 
     def scan(self, work: Work) -> Pieces:
+        most = max(2, min(_SERVER_PIECES, work.memory // _CLIENT_COPIES // _SERVER_PIECE))
         threads, size = self._buffers(
-            work.memory, _SERVER_PIECES if self.remote else _DISK_PIECES, PIECE_BYTES
+            work.memory, most if self.remote else _DISK_PIECES, PIECE_BYTES
         )
         step = (size - 2 * PAGE) // self.width
         buffers = itertools.cycle(page_buffers(threads, size))

@@ -6,6 +6,7 @@ passes them. So a window can take nearly the whole budget, and still be made in 
 """
 
 import heapq
+import os
 import tempfile
 import threading
 from collections.abc import Generator
@@ -76,6 +77,7 @@ class Windows:
         after: "Windows | None",
     ) -> None:
         with writing(directory):
+            os.makedirs(directory, exist_ok=True)
             file = tempfile.TemporaryFile(buffering=0, dir=directory)  # noqa: SIM115
         self.packs, self._file = PackFile(DirectFile(file), shape.block, directory), file
         self.open = True

@@ -4,40 +4,55 @@ import zipfile
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 import torch
 
 from graphfeed.core.errors import DatasetError, FeatureError
-from graphfeed.core.ids import Array, first_outside
+from graphfeed.core.ids import Array
 from graphfeed.datasets.inputs import Column, Files
 from graphfeed.datasets.options import Options, note
 from graphfeed.datasets.rows import Rows, as_classes, held, side_by_side, sparse
 from graphfeed.datasets.sources.json_features import is_json, read_json
 from graphfeed.datasets.sources.nodes import beside, id_position
 from graphfeed.datasets.tables.base import Table
-from graphfeed.datasets.tables.headings import is_like_id, required
+from graphfeed.datasets.tables.headings import find_ends, is_like_id, required
+from graphfeed.datasets.tables.ids import Ids, as_texts
 from graphfeed.datasets.tables.reading import Columns, File, Picks, read_columns
-from graphfeed.datasets.tables.typed import load_arrays
+from graphfeed.datasets.tables.typed import load_arrays, sparse_entries
 from graphfeed.features.layouts import kind_of
 from graphfeed.features.open import as_storage, open_features
 from graphfeed.io.source import Source
 from graphfeed.io.urls import Url
 
 _EXACT_IN_FLOAT32 = 1 << 24
+_FEW_ROWS = 10  # in fewer, decimals may well be whole and distinct by chance
 
 
-def read_feature(url: Url, name: str, id_names: list[str] | None, finder: Files) -> Column:
-    """`id_names` are what a column of ids may be called. None means that rows have no ids."""
+def read_feature(url: Url, name: str, owners: list[str] | tuple[Ids, Ids], finder: Files) -> Column:
+    """`owners` is what a column of the nodes' ids may be called, or the ends of the edges."""
     files = finder.find(url)
-    source, options = files[0]
+    source, options, _ = files[0]
     kind = kind_of(source, raw=False)
     if kind in (".npy", ".npz", "safetensors"):
         return Column(_array(url, source, name, options, finder), source.path, options)
     if kind == "raw" and len(files) == 1 and is_json(source, options):
         return read_json(source, options)
-    read = _table(files, id_names, finder.progress)
-    if not read.ids:
-        finder.check_order(files)
-    return Column(_matrix(read), source.path, options, *read.ids)
+    read = _table(files, owners if isinstance(owners, list) else None, finder.progress)
+    if len(read.ids) == 1:
+        return Column(_matrix(read), source.path, options, read.ids[0])
+    finder.check_order(files)
+    for own, end in zip(read.ids, owners, strict=False):
+        if isinstance(end, Ids) and len(own) == len(end):
+            differs = np.asarray(pc.not_equal(as_texts(own.values), as_texts(end.values)))
+            if differs.any():
+                row = int(differs.argmax())
+                raise own.places.error(row, f"this is not the edge in {end.places.name(row)}")
+    rows, table = _matrix(read), read.table
+    unsure = rows.shape[0] and table.separator and not table.headings and options.header is None
+    first = rows.take(np.zeros(1, np.int64)).reshape(-1).tolist() if unsure else []
+    return Column(
+        rows, source.path, options, counts_up=bool(first) and first == [*range(len(first))]
+    )
 
 
 def from_storage(features: Any) -> Rows:
@@ -57,7 +72,7 @@ def _array(url: Url, source: Source, name: str, options: Options, finder: Files)
     if source.head.startswith(b"PK"):
         with source.open(False) as file:
             keys = zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
-        if {"format.npy", "indptr.npy", "shape.npy"} <= set(keys):
+        if {"format.npy", "data.npy", "shape.npy"} <= set(keys):
             return _sparse_matrix(load_arrays(source), source.path)
     elif source.head.startswith(b"\x93NUMPY") and b"U" in source.head[21:23]:
         return as_classes(load_arrays(source)[""])
@@ -70,36 +85,24 @@ def _array(url: Url, source: Source, name: str, options: Options, finder: Files)
 
 
 def _sparse_matrix(arrays: dict[str, Array], path: str) -> Rows:
-    """As SciPy saves one."""
-    try:
-        starts, places, values = (arrays[key] for key in ("indptr", "indices", "data"))
-        (rows, width), by_rows = (
-            arrays["shape"].tolist(),
-            arrays["format"].item() in ("csr", b"csr"),
-        )
-        spans = (len(starts), starts[0], starts[-1]) == (rows + 1, 0, len(places))
-        ordered = (np.diff(starts) >= 0).all() and first_outside(places, width) is None
-        cells = np.repeat(np.arange(rows), np.diff(starts)) * width + places if by_rows else places
-        sound = by_rows and spans and ordered and len(np.unique(cells)) == len(values) == len(cells)
-    except (IndexError, KeyError, ValueError):
-        sound = False
-    if not sound:
-        raise DatasetError(
-            f"{path!r} is a sparse matrix, but not a sound one in CSR form. Save its tocsr(), "
-            "after sum_duplicates()."
-        )
-    return sparse(starts.astype(np.int64), places, values, width)
+    rows, columns, values = sparse_entries(arrays, path)
+    (count, width), order = arrays["shape"].tolist(), np.lexsort((columns, rows))
+    rows, columns, values = rows[order], columns[order], values[order]
+    if ((np.diff(rows) == 0) & (np.diff(columns) == 0)).any():
+        raise DatasetError(f"{path!r} has two values for one cell. Save it after sum_duplicates().")
+    return sparse(np.searchsorted(rows, np.arange(count + 1)), columns, values, width)
 
 
 def _table(files: list[File], id_names: list[str] | None, progress: bool | None) -> Columns:
     def pick(table: Table, names: list[str], options: Options) -> Picks:
-        at = None
+        at, chosen = None, [required(names, name, table.path) for name in options.columns]
+        if id_names is None and (ends := find_ends(names)):
+            return Picks(ends, chosen or [each for each in beside(table, None) if each not in ends])
         if id_names is not None and options.id_column != "" and table.width > 1:
             at = id_position(table, names, options, id_names)
-            if at is None and _starts_with_ids(table):
+            if at is None and 0 not in chosen and _starts_with_ids(table):
                 at = 0
                 note(f"{table.path!r}: joined by its first column; --id-column '' joins by order")
-        chosen = [required(names, name, table.path) for name in options.columns]
         return Picks([] if at is None else [at], chosen or beside(table, at))
 
     return read_columns(files, "features", pick, progress)
@@ -111,15 +114,26 @@ def _starts_with_ids(table: Table) -> bool:
     first = table.sample()[0]
     if not all(isinstance(value, int | str) for value in first) or len(set(first)) < len(first):
         return False
-    return not any(_is_fraction(str(value)) for value in first)
-
-
-def _is_fraction(text: str) -> bool:
-    try:
-        float(text.replace(",", "."))
-    except ValueError:
+    numbers = [_number(str(value)) for value in first]
+    if all(number is None for number in numbers):
+        return True
+    if not all(number is None or number.is_integer() for number in numbers):
         return False
-    return not text.lstrip("-").isdigit()
+    if len(first) < _FEW_ROWS and any("." in str(value) for value in first):
+        return False
+    if table.headings:
+        raise DatasetError(
+            f"the column {table.headings[0]!r} of {table.path!r} could hold ids or a feature. "
+            f"Pass --id-column {table.headings[0]!r}, or --id-column '' to join by order."
+        )
+    return True
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None
 
 
 def _matrix(read: Columns) -> Rows:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from graphfeed.core.errors import DatasetError
 from graphfeed.datasets.inputs import Column
-from graphfeed.datasets.options import Options
+from graphfeed.datasets.options import Options, note
 from graphfeed.datasets.rows import Rows, as_classes, held, sparse
 from graphfeed.datasets.tables import decoding
 from graphfeed.datasets.tables.ids import IdColumn
@@ -69,12 +69,16 @@ def _rows(values: list[Any], places: Places, options: Options) -> Rows:
     lengths = np.array(list(map(len, values)))
     even, meaning = (lengths == lengths[0]).all(), options.json_lists
     if meaning is None:
-        meaning = "ids" if flat.dtype.kind == "i" or not len(flat) else "values"
-        if meaning == "ids" and even and any(len(set(each)) < len(each) for each in values):
+        whole = flat.dtype.kind == "i" or not len(flat) or (not even and (flat % 1 == 0).all())
+        meaning = "ids" if whole else "values"
+        alike = meaning == "ids" and even and lengths[0] > 1
+        if alike and (flat.max() <= 1 or any(len(set(each)) < len(each) for each in values)):
             raise DatasetError(
                 f"{places.name(0)} and the others could be lists of feature ids or vectors. Pass "
                 "--json-lists ids or --json-lists values."
             )
+        if alike:
+            note(f"{places.name(0)} and the others are taken for feature ids; see --json-lists")
     if meaning == "values":
         if not even:
             row = int((lengths != lengths[0]).argmax())

@@ -83,7 +83,7 @@ class Layout:
         self.inputs.add(key, Column(rows, self.folder.path_of(name), PLAIN))
 
     def _read(self, name: str, role: Role, pick: Any) -> Columns:
-        return read_columns([File(self.source(name), PLAIN)], role, pick, self.progress)
+        return read_columns([File(self.source(name), PLAIN, {})], role, pick, self.progress)
 
 
 def numbered(values: Array, path: str) -> Ids:

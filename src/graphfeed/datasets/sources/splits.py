@@ -6,19 +6,18 @@ import numpy as np
 import pyarrow as pa
 
 from graphfeed.core.errors import DatasetError
-from graphfeed.core.ids import Array
 from graphfeed.core.names import listing
 from graphfeed.datasets.inputs import Part, Split
-from graphfeed.datasets.options import Options
+from graphfeed.datasets.options import Options, note
 from graphfeed.datasets.tables.base import Table
 from graphfeed.datasets.tables.headings import find_id, position, required
-from graphfeed.datasets.tables.ids import IdColumn, Ids
+from graphfeed.datasets.tables.ids import IdColumn, Ids, matches
 from graphfeed.datasets.tables.places import Places
 from graphfeed.datasets.tables.reading import Columns, File, Picks, read_columns
 from graphfeed.datasets.tables.typed import load_arrays
 from graphfeed.features.layouts import kind_of
 
-_MOST_SPLITS = 100
+_MOST_SPLITS, _FEW_IDS = 100, 20
 
 
 def _pick(table: Table, names: list[str], options: Options) -> Picks:
@@ -40,11 +39,24 @@ def read_members(files: list[File], progress: bool | None) -> Any:
         array = load_arrays(files[0].source)[""]
         if array.dtype == np.bool_ and array.ndim == 1:
             return np.array(array)
-    return read_columns(files, "list", _pick, progress).ids[0]
+    read = read_columns(files, "list", _pick, progress)
+    (ids,) = read.ids
+    if not isinstance(ids.values, np.ndarray):
+        truth = matches(ids.values, "(?i)^(true|false)$").all()
+        return matches(ids.values, "(?i)^true$") if truth else ids
+    unsure = read.table.separator and not read.table.headings and files[0].options.header is None
+    if unsure and len(ids) > _FEW_IDS and ids.item(0) == 0:
+        gaps = np.diff(ids.values)
+        if gaps.min() < 0 or gaps[0] > 2 * gaps[1:].max():
+            note(f"{ids.places.name(0)}: if this 0 is pandas' column name, pass --header")
+    return ids
 
 
-def given_members(array: Array, shown: str, options: Options) -> Any:
-    """The same from an array in memory."""
+def given_members(given: Any, shown: str, options: Options) -> Any:
+    """The same from a list or an array."""
+    array = np.asarray(given)
+    if array.dtype.kind == "f" and isinstance(given, list):  # NumPy rounds large whole numbers
+        array = np.array(given, object)
     if array.ndim != 1:
         raise DatasetError(f"{shown} has shape {array.shape}, but must be ids, a mask or a share")
     if array.dtype == np.bool_:

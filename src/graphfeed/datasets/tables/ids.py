@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from graphfeed.core.ids import Array
 from graphfeed.core.kernel import kernel
+from graphfeed.datasets.options import note
 from graphfeed.datasets.tables.base import Table
 from graphfeed.datasets.tables.places import Places
 from graphfeed.features.cells import plain_type
@@ -153,6 +154,9 @@ class IdColumn:
                 return Ids(texts_or_whole, self._places, huge=True)
         real = matches(texts, _REAL)
         if 2 * real.sum() < len(real):
+            if (null := matches(texts, r"^(NA|N/A|NULL|null|None|nan|NaN|\\N)$")).any():
+                row = int(null.argmax())
+                note(f"{self._places.name(row)}: {texts[row].as_py()!r} is taken for a node's id")
             return Ids(texts, self._places)
         if real.all():
             values = texts.cast(pa.float64()).to_numpy()

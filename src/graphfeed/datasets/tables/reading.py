@@ -24,6 +24,8 @@ from graphfeed.io.source import Source
 class File(NamedTuple):
     source: Source
     options: Options
+    #: Shared by an import's files: whether any of them has a column that an option names.
+    named: dict[str, bool]
 
 
 class Picks(NamedTuple):
@@ -44,7 +46,7 @@ class Columns(NamedTuple):
 
 def open_table(file: File, role: Role) -> Table | None:
     """None for an empty file."""
-    source, options = file
+    source, options, _ = file
     kind = kind_of(source, raw=False)
     if kind in ("Parquet", "Arrow"):
         return ArrowTable(source)
@@ -83,6 +85,11 @@ def read_columns(
                 continue
             options, names = file.options, names_of(table, file.options.names)
             picks = pick(table, names, options)
+            if found and table.headings and set(found[1]) <= set(names) and role == "edges":
+                ends = [names.index(name) for name in found[1]]  # in whatever order it has them
+                picks = Picks(ends, [at for at in (*picks.ids, *picks.values) if at not in ends])
+            for name in (*options.drop_columns, *options.text_columns):
+                file.named[name] = file.named.get(name) or position(names, name) is not None
             dropped = {position(names, name) for name in options.drop_columns}
             kept = {names[at]: at for at in picks.values if at not in dropped}
             if found is None:
@@ -100,14 +107,16 @@ def read_columns(
             collectors |= {at: values[name] for name, at in kept.items()}
             table.read(collectors, places, advance)
             found = table, [names[at] for at in picks.ids]
-            doubts += [table] * bool(table.doubt and options.comments is None and 0 in picks.ids)
+            if table.doubt and options.comments is None:
+                doubts.append((table, list(picks.ids).index(0) if 0 in picks.ids else None))
     if found is None:
         raise DatasetError(f"{files[0].source.path!r} is empty")
     finished = [column.finish() for column in ids]
-    if doubts and any(len(each) and isinstance(each.item(0), str) for each in finished):
-        raise DatasetError(
-            f"{doubts[0].path!r}, line {doubts[0].doubt}: this could be a comment, or a row whose "
-            "id starts with its mark. Pass --comments '#%' to skip such lines, or --comments '' "
-            "to read them."
-        )
+    for table, first in doubts:  # only among numeric ids is such a line surely no row
+        if first is None or (len(finished[first]) and isinstance(finished[first].item(0), str)):
+            raise DatasetError(
+                f"{table.path!r}, line {table.doubt}: this could be a comment, or a row that "
+                "starts with its mark. Pass --comments '#%' to skip such lines, or --comments '' "
+                "to read them."
+            )
     return Columns(finished, {name: each.finish() for name, each in values.items()}, places, *found)

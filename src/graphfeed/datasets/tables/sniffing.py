@@ -1,7 +1,7 @@
 """From the first lines of a text table: its separator, its header, and where its rows start.
 
-Whatever is not taken for a title, a comment or a header is a row, so a wrong guess ends in an error
-about that row and never in its loss.
+Whatever is not taken for a title, a comment or a header is a row, which must then fit. A title,
+and a header that only its shape gave away, are reported.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from graphfeed.core.errors import DatasetError
 from graphfeed.datasets.options import Options, note
 from graphfeed.datasets.tables.headings import find_ends, find_id, is_like_id
+from graphfeed.datasets.tables.spelling import MISSING
 
 #: In a "list", a header that passed for a row would be noticed later, so doubt is no error.
 #: In a "dense" table, a row of empty fields is a row.
@@ -23,6 +24,7 @@ LINES = 300
 _TITLES = 30
 _CANDIDATES = ("\t", ";", "|", "::", ",", " ")
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|inf|nan)", re.I)
+_WHOLE = re.compile(r"-?\d+")
 _NUMBERS = re.compile(r"[-+.,\de]+(\s+[-+.,\de]+)+", re.I)
 
 
@@ -125,7 +127,7 @@ class _Sniffer:
     def is_over_numbers(self, row: _Row) -> bool:
         """Whether it has only words where other rows have numbers."""
         cells = [row.cells[i] for i in self.numeric if i < len(row.cells) and row.cells[i]]
-        return bool(cells) and not any(map(_is_number, cells))
+        return bool(cells) and not any(_is_number(c) or re.match(MISSING, c) for c in cells)
 
     def recurs(self, at: int) -> bool:
         ids = slice(2 if self.role == "edges" else 1)
@@ -143,6 +145,7 @@ class _Sniffer:
             and (
                 self.is_misfit(row)
                 or at < max(gaps, default=0)
+                or self.is_over_numbers(row)
                 or (0 in self.numeric and not _is_number(row.cells[0]))
             )
             for at, row in enumerate(rows[:named])
@@ -163,14 +166,31 @@ class _Sniffer:
         prose = row.filled == 1 or self.separator == " "
         return self.is_misfit(row) and prose and 0 in self.numeric
 
+    def is_keyed(self, below: list[_Row]) -> bool:
+        """Whether a first row of 0 and 1 may be the id 0's, since no later row is."""
+        firsts = [row.cells[0] for row in below]
+        return self.role != "edges" and all(map(_WHOLE.fullmatch, firsts)) and "0" not in firsts
+
+    def lacks_row_names(self, at: int) -> bool:
+        """R writes row numbers, and a header that is one name short."""
+        firsts = [row.cells[0] for row in self.rows[at + 1 :]]
+        short = len(self.rows[at].cells) == self.width - 1 > 1 and self.separator in " \t"
+        words = not any(map(_is_number, self.rows[at].cells))
+        return (
+            short
+            and words
+            and len(firsts) > 1
+            and firsts == [str(n + 1) for n in range(len(firsts))]
+        )
+
     def is_header(self, at: int) -> bool:
         row, below = self.rows[at], self.rows[at + 1 :]
         cells, counting = row.cells, [str(i) for i in range(len(row.cells))]
         if self.is_named(cells) or (len(cells) > 1 and cells == ["", *counting[:-1]]):
             return True
         if row.numbers:  # pandas numbers the columns of a frame that has no names
-            points = any("." in cell for column in self.body for cell in column)
-            return self.role == "features" and len(cells) > 2 and cells == counting and points
+            unlike = any(not any(map(_WHOLE.fullmatch, column)) for column in self.body if column)
+            return cells == counting and unlike and len(below) > 2 and not self.is_keyed(below)
         if self.recurs(at):
             return False
         if self.is_over_numbers(row) or any(map(is_like_id, cells[:2])):
@@ -182,6 +202,7 @@ class _Sniffer:
         if not under and any(map(str.isdigit, cells[0])) and _shape(cells[0]) in shapes:
             return False
         if below and all("9" in shape for shape in shapes) and "9" not in _shape(cells[0]):
+            note(f"{self.path!r}, line {row.first}: taken for a header; --no-header reads it")
             return True
         if self.role == "list" or (self.role == "features" and self.width == 1):
             return False
@@ -204,6 +225,8 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
         separator, skip = separator or declared[1], max(skip, 1)
     if lines and lines[0].startswith("%%MatrixMarket") and options.skip_lines is None:
         skip = next((n for n, line in enumerate(lines, 1) if line.strip()[:1] not in "%"), 0)
+        if "symmetric" in lines[0]:
+            note(f"{path!r} lists each pair of a symmetric matrix once; --undirected gives both")
     comments = {
         number: line.strip()
         for number, line in enumerate(lines, 1)
@@ -218,18 +241,25 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
     if not (rows := splits[separator]):
         return None
     sniffer = _Sniffer(rows, separator, role, path)
+    if (
+        options.header is not False
+        and '"' in lines[rows[0].first - 1]
+        and sniffer.lacks_row_names(0)
+    ):
+        rows[0].cells.insert(0, "")
     at = sniffer.titles() if options.skip_lines is None and options.header is not False else 0
     for row in rows[:at]:
         note(f"{path!r}, line {row.first}: skipped as a title")
     header = sniffer.is_header(at) if options.header is None else options.header
-    headings, first = rows[at].cells if header else [], rows[at].first
+    headings = ["" if cell == "Unnamed: 0" else cell for cell in rows[at].cells] if header else []
+    first = rows[at].first
     above = {n: text for n, text in comments.items() if n < first}
     cells = {n: _split([text[1:]], separator, options.quote) for n, text in above.items()}
     alike = [n for n, found in cells.items() if found and len(found[0].cells) == sniffer.width]
     if not header and options.header is None and alike and alike[-1] == max(above):
         named = cells[alike[-1]][0].cells
         headings = named if sniffer.is_named(named) else []
-    close = [n for n in alike if re.match(rf".[^\s{MARKS}]", above[n]) and not headings]
+    close = [n for n in alike if re.match(rf".[{MARKS}]*[^\s{MARKS}]", above[n]) and not headings]
     width = len(headings) or sniffer.width
     while width > 1 and not any(any(row.cells[width - 1 : width]) for row in rows[at:]):
         width -= 1  # a separator at the end of each line

@@ -12,7 +12,7 @@ from graphfeed.datasets.rows import NO_CLASS, Rows, held
 from graphfeed.datasets.tables.ids import matches
 from graphfeed.datasets.tables.places import Places
 
-_MISSING = r"(?i)^(|na|n/a|#n/a|<na>|null|none|\\n|\?|-)$"
+MISSING = r"(?i)^(|na|n/a|#n/a|<na>|null|none|\\n|\?|-)$"
 _TRUTH = "(?i)^(true|false)$"
 _TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?$"
 _ZONE = r":\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)$"
@@ -39,9 +39,9 @@ class Texts:
         self._codes: Array = pc.index_in(texts, value_set=self._distinct).to_numpy()
         self._counts = np.bincount(self._codes, minlength=len(self._distinct))
         self._bare = pc.utf8_trim_whitespace(self._distinct)
-        for odd, plain in (("\u2212", "-"), ("\u00a0", " "), ("\u202f", " ")):
+        for odd, plain in (("\u2212", "-"), ("\u00a0", " "), ("\u202f", " "), (" UTC", "Z")):
             self._bare = pc.replace_substring(self._bare, odd, plain)
-        self._missing = matches(self._bare, _MISSING)
+        self._missing = matches(self._bare, MISSING)
 
     @property
     def missing(self) -> Array:

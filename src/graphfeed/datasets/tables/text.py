@@ -1,6 +1,7 @@
 """CSV, TSV and the like."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -17,6 +18,8 @@ from graphfeed.datasets.tables.sniffing import LINES, MARKS, Dialect, Role, snif
 from graphfeed.io.source import Source
 
 _STAND_IN = "\x1f"  # for a separator of several bytes
+_FAILED_CELL = re.compile(rb"(?m)^#(N/A|[A-Z/0]{3,5}[!?])")
+_LITERALS = re.compile(r"[\[({].*[,:].*[\])}],?|\S+ \S+ \{'.*\}")
 
 
 class TextTable(Table):
@@ -45,10 +48,16 @@ class TextTable(Table):
                 data, line = data[skipped[-1].end() :], line + len(skipped)
             if not data:
                 continue
-            rules = (data, self._byte, options.quote, marks, self.width)
+            first, rules = line, (data, self._byte, options.quote, marks, self.width)
             thorough = partial(tidy.tidy, *rules, self._keep_empty, line)
             done = tidy.as_it_is(*rules, line) or thorough()
             rest, line, self.doubt = data[done.used :], done.line, self.doubt or done.doubt
+            if done.doubt and options.comments is None and (cell := _FAILED_CELL.search(data)):
+                at = first + len(decoding.LINE_END.findall(data, 0, cell.start()))
+                raise DatasetError(
+                    f"{self.path!r}, line {at}: {cell[0].decode()!r} is a spreadsheet's error. "
+                    "Mend the row, or pass --comments '#' to skip it."
+                )
             if done.rows:
                 cells = partial(self._cells, done, columns, thorough, data)
                 yield Batch(done.rows, done.breaks, cells, size)
@@ -135,5 +144,10 @@ def open_text(source: Source, role: Role, options: Options) -> TextTable | None:
             break
     if role == "dense" and lines:
         return TextTable(source, Dialect(",", [], lines[0].count(",") + 1, 0, 0), options, True)
+    if lines and options.separator is None and _LITERALS.fullmatch(lines[0].strip()):
+        raise DatasetError(
+            f"{source.path!r}, line 1: {lines[0]!r:.60} is Python or JSON, and no table. Save "
+            "plain columns, as with networkx's data=['weight']; or if it is one, pass --separator."
+        )
     dialect = sniff(lines, role, options, source.path)
     return dialect and TextTable(source, dialect, options)

@@ -51,7 +51,10 @@ def _tidy(
         while kinds[data[i]] & _BLANK:
             i += 1
         comment = kinds[data[i]] & _MARK != 0
-        close = comment and not kinds[data[i + 1]]
+        after = i
+        while kinds[data[after]] & _MARK:
+            after += 1
+        close = comment and not kinds[data[after]]
         while True:
             if data[i] == quote and not comment:
                 field, closed = o, False

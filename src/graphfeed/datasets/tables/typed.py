@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphfeed.core.errors import DatasetError
-from graphfeed.core.ids import Array
+from graphfeed.core.ids import Array, first_outside
 from graphfeed.datasets.tables.base import Batch, Table
 from graphfeed.features.table_files import pandas_index, read_batches, read_schema
 from graphfeed.io.source import Source
@@ -26,7 +26,7 @@ class ArrowTable(Table):
             stored = [ranged["name"]]
         # An index comes first, as it does when pandas writes text.
         self._names = stored + [name for name in schema.names if name not in stored]
-        headings = ["" if name == _NAMELESS else str(name) for name in self._names]
+        headings = ["" if name in (_NAMELESS, "Unnamed: 0") else str(name) for name in self._names]
         super().__init__(source.path, headings, len(headings))
         self._source = source
 
@@ -84,10 +84,34 @@ def load_arrays(source: Source) -> dict[str, Array]:
     return arrays
 
 
+def sparse_entries(arrays: dict[str, Array], path: str) -> tuple[Array, Array, Array]:
+    """The rows, columns and values of a matrix that SciPy saved."""
+    try:
+        form, values = str(arrays["format"].astype(str)), arrays["data"]
+        if form == "coo":
+            rows, columns = (
+                arrays["coords"] if "coords" in arrays else (arrays["row"], arrays["col"])
+            )
+        else:
+            counts = np.diff(arrays["indptr"])
+            if counts.sum() != len(values) or form not in ("csr", "csc"):
+                raise ValueError
+            rows, columns = np.repeat(np.arange(len(counts)), counts), arrays["indices"]
+            rows, columns = (rows, columns) if form == "csr" else (columns, rows)
+        for ids, count in zip((rows, columns), arrays["shape"].tolist(), strict=True):
+            if ids.shape != values.shape or first_outside(ids, count) is not None:
+                raise ValueError
+    except (KeyError, TypeError, ValueError):
+        raise DatasetError(f"{path!r} is no sound sparse matrix in CSR, CSC or COO form") from None
+    return rows, columns, values
+
+
 def open_arrays(source: Source, edges: bool, by_rows: bool | None) -> ArrayTable:
     """`by_rows` says that each row of a matrix is one end of all the edges, as in PyG."""
     arrays, path = load_arrays(source), source.path
     shapes = [each.shape for each in arrays.values()]
+    if edges and {"format", "shape", "data"} <= arrays.keys():
+        return ArrayTable(path, ["src", "dst", "weight"], list(sparse_entries(arrays, path)))
     if len(arrays) > 1:
         if len({shape[:1] for shape in shapes}) > 1 or () in shapes:
             raise DatasetError(f"{path!r} is no table: its arrays have the shapes {shapes}")
