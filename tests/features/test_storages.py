@@ -60,6 +60,7 @@ def test_rows_equal_plain_indexing(rows, row_shape, dtype, layout, as_array, dat
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_large_gathers_are_exact_on_any_number_of_threads(width, threads, monkeypatch):
     monkeypatch.setenv("GRAPHFEED_THREADS", threads)
+    monkeypatch.setattr(gather, "NEAR", threads == "1")  # each processor's way of prefetching
     table = random_bits((211, width), torch.uint8).numpy()
     count = 3 * gather.THREAD_BYTES // max(width, 64) + 37
     ids = np.random.default_rng(0).integers(len(table), size=count)

@@ -118,7 +118,8 @@ def test_only_our_own_unused_packs_make_room(folder, tmp_path):
     theirs = [tmp_path / old.name, old.with_name("notes.pack"), old.with_name("x.pack.part")]
     for path in theirs:
         path.write_text("mine")
-    planned(loader_in(folder), "kept", tmp_path, memory="2MB", disk=size)
+    with pytest.warns(gf.GraphfeedWarning, match="other plans are using"):
+        planned(loader_in(folder), "kept", tmp_path, memory="2MB", disk=size)
     assert old.exists()  # it is in use
     del first
     gc.collect()

@@ -2,7 +2,7 @@
 
 Numba's disk cache watches only the file that defines a kernel. So a kernel calls only kernels and
 intrinsics of its own file, or an edit elsewhere would leave stale machine code in use. The
-exceptions are the two intrinsics here, whose meaning never changes.
+exceptions are the intrinsics here, whose meaning never changes.
 """
 
 import os
@@ -26,18 +26,26 @@ def kernel(function: _F) -> _F:
         return cast(_F, numba.njit(nogil=True)(function))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(context: Any, address: Any) -> Any:
-    """In a kernel: start loading the cache line at `address`, which need not be valid."""
-
+def _prefetcher(locality: int) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # Locality 2 is the second-level cache, which can have more misses in flight than the first.
-        builder.call(function, [builder.inttoptr(args[0], pointer), word(0), word(2), word(1)])
+        builder.call(function, [builder.inttoptr(args[0], pointer), *map(word, (0, locality, 1))])
 
     return numba.types.void(numba.types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(context: Any, address: Any) -> Any:
+    """In a kernel: start loading the cache line at `address`, which need not be valid."""
+    return _prefetcher(2)  # the second-level cache, which can have more misses in flight
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch_near(context: Any, address: Any) -> Any:
+    """The same, into the first-level cache."""
+    return _prefetcher(3)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

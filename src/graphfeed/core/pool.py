@@ -7,9 +7,10 @@ buffer back. So nothing that a user still holds, in any form, is ever overwritte
 
 import math
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,9 @@ class _Lease:
             "version": 3,
         }
 
-    def __del__(self) -> None:
-        self.pool.give_back(self.buffer)
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not exiting():  # by then this module's names may be gone
+            self.pool.give_back(self.buffer)
 
 
 class BufferPool:

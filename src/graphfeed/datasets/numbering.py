@@ -65,8 +65,11 @@ class Nodes:
                 for split in inputs.splits
                 if (split.part, split.type, type(split.members)) == ("node", ntype, np.ndarray)
             ]
+            told = {array.options.row_order: array for array in arrays if array.options.row_order}
+            if len(told) > 1:
+                raise DatasetError("the arrays of one node type must all have the same --row-order")
             if arrays:
-                self._fit(arrays[0])
+                self._fit([*told.values(), *arrays][0])
         if self._table:
             self._rows_of(self._table.ids, self._table.fills)
 

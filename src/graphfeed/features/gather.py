@@ -10,12 +10,12 @@ The kernels work on addresses, so one compiled version serves every dtype and sh
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
-from graphfeed.core.kernel import copy_bytes, kernel, prefetch
+from graphfeed.core.kernel import copy_bytes, kernel, prefetch, prefetch_near
 from graphfeed.core.threads import run_together, thread_count
 
 LINE = 64
@@ -25,6 +25,10 @@ CHUNK_BYTES = 1 << 20
 AHEAD_BYTES = 16 << 10
 STAGE_BYTES = 8 << 10
 PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by itself
+#: AMD's cores keep many first-level misses in flight, and are faster with rows fetched straight
+#: there, a short way ahead. Intel's keep few.
+NEAR = binding.get_host_cpu_name().startswith("znver")
+NEAR_BYTES = 6400
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _LINE = ir.VectorType(_I64, LINE // 8)
@@ -58,9 +62,17 @@ def _drain(context: Any) -> Any:
 
 
 @kernel
-def _look_ahead(table: int, stride: int, width: int, ids: Array, i: int, ahead: int) -> None:
-    """A row's first line is asked for twice as early, so that its page is found by its turn."""
-    if i + 2 * ahead < len(ids):
+def _look_ahead(
+    table: int, stride: int, width: int, ids: Array, i: int, ahead: int, near: bool
+) -> None:
+    """Unless `near`, a row's first line is asked for twice as early, to find its page in time."""
+    if i + 2 * ahead >= len(ids):
+        return
+    if near:
+        row = table + ids[i + min(2 * ahead, NEAR_BYTES // min(width, PREFETCHED_BYTES))] * stride
+        for line in range(row & -LINE, row + min(width, PREFETCHED_BYTES), LINE):
+            prefetch_near(line)
+    else:
         prefetch(table + ids[i + 2 * ahead] * stride)
         row = table + ids[i + ahead] * stride
         for line in range((row & -LINE) + LINE, row + min(width, PREFETCHED_BYTES), LINE):
@@ -71,7 +83,7 @@ def _look_ahead(table: int, stride: int, width: int, ids: Array, i: int, ahead: 
 def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
     ahead = max(2, min(32, AHEAD_BYTES // max(width, 1)))
     for i in range(len(ids)):
-        _look_ahead(table, stride, width, ids, i, ahead)
+        _look_ahead(table, stride, width, ids, i, ahead, False)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
@@ -87,7 +99,7 @@ def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: 
 
 @kernel
 def _stream_rows(
-    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int
+    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int, near: bool
 ) -> bool:
     """Needs `out` aligned to a line, and `STAGE_BYTES` of scratch at `stage`.
 
@@ -97,7 +109,7 @@ def _stream_rows(
     ahead = max(2, min(32, AHEAD_BYTES // width))
     held = 0
     for i in range(len(ids)):
-        _look_ahead(table, stride, width, ids, i, ahead)
+        _look_ahead(table, stride, width, ids, i, ahead, near)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
@@ -116,7 +128,15 @@ def _stream_rows(
 
 @kernel
 def _gather_chunks(
-    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stream: bool, state: Array
+    table: int,
+    rows: int,
+    stride: int,
+    width: int,
+    ids: Array,
+    out: int,
+    stream: bool,
+    near: bool,
+    state: Array,
 ) -> None:
     """Copy chunks until none is left. `state` is the next row to claim, and a flag for a bad id.
 
@@ -131,7 +151,7 @@ def _gather_chunks(
             break
         some, to = ids[start : start + chunk], out + start * width
         if stream:
-            good = _stream_rows(table, rows, stride, width, some, to, stage)
+            good = _stream_rows(table, rows, stride, width, some, to, stage, near)
         else:
             good = _copy_rows(table, rows, stride, width, some, to)
         if not good:
@@ -150,7 +170,7 @@ def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out:
     state = np.zeros(2, np.int64)
 
     def work() -> None:
-        _gather_chunks(table, rows, stride, width, ids, out, stream, state)
+        _gather_chunks(table, rows, stride, width, ids, out, stream, NEAR, state)
 
     if traffic < 2 * THREAD_BYTES:
         work()

@@ -85,7 +85,8 @@ def read_columns(
                 continue
             options, names = file.options, names_of(table, file.options.names)
             picks = pick(table, names, options)
-            if found and table.headings and set(found[1]) <= set(names) and role == "edges":
+            by_name = role == "edges" and table.headings and options.src is None
+            if found and by_name and set(found[1]) <= set(names):
                 ends = [names.index(name) for name in found[1]]  # in whatever order it has them
                 picks = Picks(ends, [at for at in (*picks.ids, *picks.values) if at not in ends])
             for name in (*options.drop_columns, *options.text_columns):
