@@ -5,7 +5,9 @@ intrinsics of its own file, or an edit elsewhere would leave stale machine code 
 exceptions are the intrinsics here, whose meaning never changes.
 """
 
+import contextlib
 import os
+import secrets
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -21,9 +23,16 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 def kernel(function: _F) -> _F:
     """Compile `function` on first use, to run without the GIL; cache it on disk if possible."""
     try:
-        return cast(_F, numba.njit(nogil=True, cache=True)(function))
+        compiled = numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # no folder is writable
         return cast(_F, numba.njit(nogil=True)(function))
+    # Numba numbers a kernel's cached files from 1, without a lock. Ranks that compile at once would
+    # then run the code of another dtype, or of an earlier release. So no name is used twice.
+    with contextlib.suppress(AttributeError):
+        files = compiled._cache._cache_file
+        numbered = files._data_name
+        files._data_name = lambda number: numbered(secrets.randbits(63))
+    return cast(_F, compiled)
 
 
 def _prefetcher(locality: int) -> Any:
