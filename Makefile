@@ -20,6 +20,8 @@ lint: .venv/.test-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Two releases of Numba would take turns to empty one cache.
+test-peers: export NUMBA_CACHE_DIR := $(CURDIR)/.peers/kernels
 test-peers: .peers/.installed
 	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest $(PEER_TESTS)
 	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest $(PEER_TESTS)

@@ -31,5 +31,6 @@ create dgl dgl=2.3.0 'pytorch=*=cpu*' 'numpy<2'
 create pyg pyg-lib=0.4.0 'pytorch=2.7.1=cpu*' pytorch_geometric
 # DGL 2.3 imports torchdata.datapipes, which later torchdata releases removed.
 install dgl --no-deps torchdata==0.7.1
-install dgl -e "${root}[test]" 'pyarrow<21' 'numpy<2'
+# GraphBolt writes into the arrays that pandas gives it, which are read-only from pandas 3.
+install dgl -e "${root}[test]" 'pyarrow<21' 'numpy<2' 'pandas<3'
 install pyg -e "${root}[test]"

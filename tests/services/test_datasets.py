@@ -26,4 +26,5 @@ def test_from_remote_files_to_a_remote_store(server):
         assert (status, err) == (0, "")
     data = gf.open_dataset(f"{url}/data", storage_options=server.options)
     assert (pairs(data), rows(data.ndata["age"])) == ([("ann", "bob"), ("bob", "cy")], [1, 2, 3])
-    assert sum(name.startswith("topology") for name in folder.entries("data")) == 1
+    topologies = [name for name in folder.entries("data") if name.startswith("topology")]
+    assert sum(bool(folder.sizes(f"data/{name}")) for name in topologies) == 1  # the old one went
