@@ -137,13 +137,13 @@ tasks:
 """
 
 
-def on_disk(folder):
+def on_disk(folder, features="feat.bin"):
     arrays = {"like": [[0, 3, 1], [1, 0, 2]], "price": [[2.5], [4.0]], "seeds": [3, 1]}
     for name, array in (arrays | {"labels": [5, 6], "pairs": [[0, 3], [1, 1], [1, 0]]}).items():
         put(folder, f"{name}.npy", np.array(array))
     put(folder, "buys.csv", "1,2\n0,0\n")
-    torch.save(torch.arange(8.0).view(4, 2), folder / "feat.bin")
-    return put(folder, "metadata.yaml", METADATA).parent
+    torch.save(torch.arange(8.0).view(4, 2), folder / features)
+    return put(folder, "metadata.yaml", METADATA.replace("feat.bin", features)).parent
 
 
 def test_graphbolt(tmp_path):
@@ -159,7 +159,8 @@ def test_graphbolt(tmp_path):
 
 @pytest.mark.interop
 def test_graphbolt_itself_reads_the_same(tmp_path):
-    graphbolt, folder = need("graphbolt"), on_disk(tmp_path / "set")
+    graphbolt = need("graphbolt")
+    folder = on_disk(tmp_path / "set", "feat.pt")  # GraphBolt depends on the suffix
     theirs = graphbolt.OnDiskDataset(str(folder), include_original_edge_id=True).load()
     data = gf.import_dataset(folder, tmp_path / "out")
     assert data.topology.counts == theirs.graph.num_nodes

@@ -135,9 +135,11 @@ def test_an_error_in_a_worker_keeps_its_type():
 
 
 BLOCKED = """
-    import sys, threading, torch
+    import signal, sys, threading, torch
     import graphfeed as gf
     from support import Rows, ring
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
     def block(indices):
         if indices[0]:

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import itertools
 import os
 import shutil
 
@@ -128,12 +129,11 @@ def test_a_pack_with_a_damaged_index_is_made_again(folder, damage):
 
 
 def test_a_window_that_the_disk_garbles_is_mended(folder, monkeypatch):
-    write, calls = DirectFile.write, []
+    write, calls = DirectFile.write, itertools.count(1)
 
     def garbling(self, start, buffer):
-        calls.append(start)
         write(self, start, buffer)
-        if len(calls) == 9:
+        if next(calls) == 9:
             os.ftruncate(self.descriptor, start)
 
     monkeypatch.setattr(DirectFile, "write", garbling)
