@@ -1,4 +1,6 @@
+import ctypes
 import math
+import mmap
 import pickle
 
 import numpy as np
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from support import assert_same
 
 import graphfeed as gf
+from graphfeed.core.race import Race
 from graphfeed.features import gather
 
 DTYPES = [
@@ -56,26 +59,64 @@ def test_rows_equal_plain_indexing(rows, row_shape, dtype, layout, as_array, dat
     assert (storage.shape, storage.dtype) == (table.shape, dtype)
 
 
+@pytest.fixture(params=gather.WAYS)
+def one_way(request, monkeypatch):
+    monkeypatch.setattr(gather, "_race", lambda width: Race([request.param]))
+
+
 @pytest.mark.parametrize("width", [1, 4, 8, 63, 64, 65, 127, 128, 400, 1433, 70_001])
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_large_gathers_are_exact_on_any_number_of_threads(width, threads, monkeypatch):
     monkeypatch.setenv("GRAPHFEED_THREADS", threads)
-    monkeypatch.setattr(gather, "NEAR", threads == "1")  # each processor's way of prefetching
+    monkeypatch.setattr(gather, "_race", lambda width: Race(gather.WAYS))  # each has some chunks
     table = random_bits((211, width), torch.uint8).numpy()
     count = 3 * gather.THREAD_BYTES // max(width, 64) + 37
     ids = np.random.default_rng(0).integers(len(table), size=count)
     assert np.array_equal(gf.as_storage(table).fetch(ids).numpy(), table[ids])
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_gather_writes_nothing_outside_its_output(stream):
+def test_gathers_are_exact_before_during_and_after_a_race():
+    gather._race.cache_clear()
+    table = random_bits((211, 400), torch.uint8).numpy()
+    ids = np.random.default_rng(0).integers(len(table), size=100_000)
+    storage, expected = gf.as_storage(table), table[ids]
+    for _ in range(8):
+        assert np.array_equal(storage.fetch(ids).numpy(), expected)
+    assert len(set(gather._race(400).deal(10).tolist())) == 1
+
+
+@pytest.mark.parametrize("offset", [0, 8])
+@pytest.mark.parametrize("extra", [None, 0, 1, 3, 64])
+def test_a_gather_fills_its_output_and_writes_nothing_outside(one_way, extra, offset):
     table = random_bits((50, 77), torch.uint8).numpy()
-    ids = np.arange(gather.STREAM_BYTES // 77 + 3 if stream else 101) % 50
+    ids = np.arange(101 if extra is None else 64 * (gather.STREAM_BYTES // 4096) + extra) % 50
     space = np.full(len(ids) * 77 + 256, 0xAB, np.uint8)
-    start = -space.ctypes.data % 64 + 64
+    start = -space.ctypes.data % 64 + 64 + offset
     assert gather.gather_rows(table.ctypes.data, 50, 77, 77, ids, space.ctypes.data + start)
-    assert (space[:start] == 0xAB).all()
-    assert (space[start + len(ids) * 77 :] == 0xAB).all()
+    before, rows, after = np.split(space, [start, start + len(ids) * 77])
+    assert np.array_equal(rows, table[ids].reshape(-1))
+    assert set(before.tolist()) == set(after.tolist()) == {0xAB}
+
+
+@pytest.mark.parametrize("width", [64, 65, 400])
+def test_a_gather_reads_nothing_outside_its_table(one_way, width):
+    """The table fills the pages between two that may not be touched."""
+    page = mmap.PAGESIZE
+    space = np.frombuffer(mmap.mmap(-1, (width + 2) * page), np.uint8)
+    table = space[page:-page].reshape(page, width)
+    table[:] = random_bits(table.shape, torch.uint8).numpy()
+    for guard in (space[:page], space[-page:]):
+        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, 0)
+    ids = np.resize([0, page - 1, page - 1], gather.STREAM_BYTES // width + 1)
+    assert np.array_equal(gf.as_storage(table).fetch(ids).numpy(), table[ids])
+
+
+@pytest.mark.parametrize("bad", [-1, 10, 2**62])
+def test_every_way_checks_its_ids(one_way, bad):
+    ids = np.zeros(gather.STREAM_BYTES // 80 + 1, np.int64)
+    ids[1000] = bad
+    with pytest.raises(gf.IdError, match=f"10 rows, and no row {bad}"):
+        gf.as_storage(torch.zeros(10, 20)).fetch(ids)
 
 
 @pytest.mark.parametrize("bad", [-1, 10, 2**31, 2**62, -(2**63)])

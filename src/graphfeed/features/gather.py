@@ -2,11 +2,13 @@
 
 Two things get it there. Each row is prefetched some rows before its turn, so that many cache misses
 overlap. And a large result is written with streaming stores, which spare the memory bus the read
-of every line that is about to be overwritten.
+of every line that is about to be overwritten. How best to do each depends on the processor and on
+the width of a row, by up to a quarter of the time, so the ways race each other as batches go by.
 
 The kernels work on addresses, so one compiled version serves every dtype and shape.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,19 +18,27 @@ from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
 from graphfeed.core.kernel import copy_bytes, kernel, prefetch, prefetch_near
+from graphfeed.core.race import Race
 from graphfeed.core.threads import run_together, thread_count
 
 LINE = 64
 STREAM_BYTES = 8 << 20  # a smaller result is better left in the cache for its consumer
 THREAD_BYTES = 4 << 20  # the least work that pays for starting a thread
 CHUNK_BYTES = 1 << 20
-AHEAD_BYTES = 16 << 10
 STAGE_BYTES = 8 << 10
 PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by itself
-#: AMD's cores keep many first-level misses in flight, and are faster with rows fetched straight
-#: there, a short way ahead. Intel's keep few.
-NEAR = binding.get_host_cpu_name().startswith("znver")
-NEAR_BYTES = 6400
+
+# A way is how rows are prefetched...
+FAR = 0  # into the second-level cache, for cores that keep few first-level misses in flight
+NEAR = 1  # into the first-level cache, a short way ahead
+HINT = 2  # one line in `HINTED_BYTES`, for cores that learn to fetch the lines around it
+AHEAD_BYTES = (16 << 10, 6400, 4000)  # for each of those
+HINTED_BYTES = 7 * LINE
+# ...plus how they are written.
+BURSTS = 0  # for cores whose streaming stores hold up the buffers that reads need
+DIRECT = 4
+PLAIN = 8  # no streaming stores
+WAYS = (FAR + BURSTS, NEAR + BURSTS, FAR + DIRECT, NEAR + DIRECT, HINT + DIRECT)
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _LINE = ir.VectorType(_I64, LINE // 8)
@@ -61,29 +71,52 @@ def _drain(context: Any) -> Any:
     return types.void(), lambda context, builder, signature, args: builder.fence("seq_cst") and None
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _ticks(context: Any) -> Any:
+    """A fast clock. It stands still except on x86: elsewhere, reading it may be forbidden."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not binding.get_process_triple().startswith("x86_64"):
+            return _I64(0)
+        kind = ir.FunctionType(_I64, [])
+        return builder.call(builder.module.declare_intrinsic("llvm.readcyclecounter", (), kind), [])
+
+    return types.int64(), build
+
+
 @kernel
-def _look_ahead(
-    table: int, stride: int, width: int, ids: Array, i: int, ahead: int, near: bool
-) -> None:
-    """Unless `near`, a row's first line is asked for twice as early, to find its page in time."""
-    if i + 2 * ahead >= len(ids):
-        return
-    if near:
-        row = table + ids[i + min(2 * ahead, NEAR_BYTES // min(width, PREFETCHED_BYTES))] * stride
-        for line in range(row & -LINE, row + min(width, PREFETCHED_BYTES), LINE):
+def _look_ahead(row: int, later: int, width: int, reach: int) -> None:
+    """From `FAR`, the first line of a `later` row is asked for too, to find its page in time.
+
+    It takes no array: counting references to one here would cost more than the row's copy.
+    """
+    end = row + min(width, PREFETCHED_BYTES)
+    if reach == FAR:
+        prefetch(later)
+        for line in range((row & -LINE) + LINE, end, LINE):
+            prefetch(line)
+    elif reach == NEAR:
+        for line in range(row & -LINE, end, LINE):
             prefetch_near(line)
     else:
-        prefetch(table + ids[i + 2 * ahead] * stride)
-        row = table + ids[i + ahead] * stride
-        for line in range((row & -LINE) + LINE, row + min(width, PREFETCHED_BYTES), LINE):
-            prefetch(line)
+        for line in range(row + min(width - 1, LINE), end, HINTED_BYTES):
+            prefetch_near(line)
+
+
+@kernel
+def _rows_ahead(width: int, reach: int) -> int:
+    if reach == FAR:
+        return max(2, min(32, AHEAD_BYTES[FAR] // max(width, 1)))
+    return min(64, AHEAD_BYTES[reach] // min(width, PREFETCHED_BYTES))
 
 
 @kernel
 def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
-    ahead = max(2, min(32, AHEAD_BYTES // max(width, 1)))
+    ahead = _rows_ahead(width, FAR)
     for i in range(len(ids)):
-        _look_ahead(table, stride, width, ids, i, ahead, False)
+        if i + 2 * ahead < len(ids):
+            soon, later = ids[i + ahead] * stride, ids[i + 2 * ahead] * stride
+            _look_ahead(table + soon, table + later, width, FAR)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
@@ -98,18 +131,16 @@ def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: 
 
 
 @kernel
-def _stream_rows(
-    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int, near: bool
+def _stream_in_bursts(
+    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int, reach: int
 ) -> bool:
-    """Needs `out` aligned to a line, and `STAGE_BYTES` of scratch at `stage`.
-
-    Rows collect there and leave in bursts: streaming stores between the reads would hold up the
-    buffers that those need.
-    """
-    ahead = max(2, min(32, AHEAD_BYTES // width))
+    """Rows collect in the `STAGE_BYTES` at `stage`, and leave together."""
+    ahead = _rows_ahead(width, reach)
     held = 0
     for i in range(len(ids)):
-        _look_ahead(table, stride, width, ids, i, ahead, near)
+        if i + 2 * ahead < len(ids):
+            soon, later = ids[i + ahead] * stride, ids[i + 2 * ahead] * stride
+            _look_ahead(table + soon, table + later, width, reach)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
@@ -127,6 +158,34 @@ def _stream_rows(
 
 
 @kernel
+def _stream_directly(
+    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int, reach: int
+) -> bool:
+    """Lines go straight from the table. One that two rows share is put together at `stage`."""
+    ahead = _rows_ahead(width, reach)
+    seam = stage + LINE  # the last row's end lies before it, and the next row's start after
+    for i in range(len(ids)):
+        if i + 2 * ahead < len(ids):
+            soon, later = ids[i + ahead] * stride, ids[i + 2 * ahead] * stride
+            _look_ahead(table + soon, table + later, width, reach)
+        row = ids[i]
+        if row < 0 or row >= rows:
+            return False
+        at, begun = table + row * stride, out % LINE
+        done = -out % LINE
+        if begun:
+            copy_bytes(seam, at, LINE)
+            _stream_line(out - begun, seam - begun)
+        while done + LINE <= width:
+            _stream_line(out + done, at + done)
+            done += LINE
+        copy_bytes(stage, at + width - LINE, LINE)
+        out += width
+    copy_bytes(out & -LINE, seam - out % LINE, out % LINE)
+    return True
+
+
+@kernel
 def _gather_chunks(
     table: int,
     rows: int,
@@ -134,29 +193,39 @@ def _gather_chunks(
     width: int,
     ids: Array,
     out: int,
-    stream: bool,
-    near: bool,
+    chunk: int,
+    ways: Array,
+    ticks: Array,
     state: Array,
 ) -> None:
-    """Copy chunks until none is left. `state` is the next row to claim, and a flag for a bad id.
+    """Copy chunks, each in its way, until none is left, and note the `ticks` that each took.
 
-    Threads share the work in here, and not in Python, where each chunk would wait for the GIL.
+    `state` is the next chunk to claim, and a flag for a bad id. Threads share the work in here, and
+    not in Python, where each chunk would wait for the GIL.
     """
-    chunk = LINE * max(1, CHUNK_BYTES // (LINE * max(width, LINE)))  # so each starts on a line
     scratch = np.empty(STAGE_BYTES + LINE, np.uint8)
     stage = (int(np.int64(scratch.ctypes.data)) + LINE) & -LINE
     while True:
-        start = _claim(state.ctypes.data, chunk)
-        if start >= len(ids):
+        number = _claim(state.ctypes.data, 1)
+        if number >= len(ways):
             break
+        start, way, began = number * chunk, ways[number], _ticks()
         some, to = ids[start : start + chunk], out + start * width
-        if stream:
-            good = _stream_rows(table, rows, stride, width, some, to, stage, near)
-        else:
+        if way == PLAIN:
             good = _copy_rows(table, rows, stride, width, some, to)
+        elif way & DIRECT:
+            good = _stream_directly(table, rows, stride, width, some, to, stage, way - DIRECT)
+        else:
+            good = _stream_in_bursts(table, rows, stride, width, some, to, stage, way)
+        ticks[number] = _ticks() - began
         if not good:
             state[1] = 1
     scratch[0] = 0  # Numba frees an array after its last use, and taking its address is not one
+
+
+@lru_cache(maxsize=256)
+def _race(width: int) -> Race:
+    return Race(WAYS)
 
 
 def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
@@ -166,16 +235,20 @@ def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out:
     """
     ids = np.require(ids, np.int64, ["C", "A", "W"])
     traffic = len(ids) * max(width, LINE)
-    stream = width >= LINE and traffic >= STREAM_BYTES and out % LINE == 0
-    state = np.zeros(2, np.int64)
-
-    def work() -> None:
-        _gather_chunks(table, rows, stride, width, ids, out, stream, NEAR, state)
-
-    if traffic < 2 * THREAD_BYTES:
-        work()
-    else:
-        run_together(work, min(thread_count(), traffic // THREAD_BYTES))
+    if traffic < STREAM_BYTES:
+        return _copy_rows(table, rows, stride, width, ids, out)
+    chunk = LINE * max(1, CHUNK_BYTES // (LINE * max(width, LINE)))  # so each starts on a line
+    chunks = -(-len(ids) // chunk)
+    race = _race(width) if width >= LINE and out % LINE == 0 else None
+    ways = race.deal(chunks) if race else np.full(chunks, PLAIN, np.int64)
+    ticks, state = np.zeros(chunks, np.int64), np.zeros(2, np.int64)
+    run_together(
+        lambda: _gather_chunks(table, rows, stride, width, ids, out, chunk, ways, ticks, state),
+        min(thread_count(), traffic // THREAD_BYTES),
+    )
+    if race:
+        whole = len(ids) // chunk
+        race.report(ways[:whole], ticks[:whole])
     return not state[1]
 
 
