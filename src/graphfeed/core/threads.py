@@ -6,7 +6,6 @@ a moment.
 """
 
 import atexit
-import ctypes
 import os
 import threading
 import time
@@ -67,19 +66,6 @@ def join(threads: Iterable[threading.Thread], seconds: float) -> None:
     for thread in threads:
         if thread is not threading.current_thread() and thread.is_alive():
             thread.join(max(0.0, deadline - time.monotonic()))
-
-
-def declare_to_openmp(threads: int) -> None:
-    """Count `threads` of ours among the process's OpenMP threads, until the calling one ends.
-
-    After each operation, PyTorch's idle threads spin for milliseconds, unless GNU OpenMP knows of
-    more threads than cores. It knows only of those in its teams, so this starts one that sleeps.
-    With cores to spare, nothing changes.
-    """
-    loaded = ctypes.CDLL(None) if os.name == "posix" else None
-    # LLVM's runtime has GNU's entry points too, but its threads yield their core as they spin.
-    if loaded and hasattr(loaded, "GOMP_parallel") and not hasattr(loaded, "kmp_set_blocktime"):
-        loaded.GOMP_parallel(loaded.free, None, 1 + threads, 0)  # each calls free(NULL)
 
 
 def run_together(work: Callable[[], None], threads: int) -> None:

@@ -6,17 +6,19 @@ A batch needs a ticket from the moment that it is read until it is handed over, 
 """
 
 import threading
+import time
 from collections.abc import Generator
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from graphfeed.core import threads
+from graphfeed.core import openmp, threads
 from graphfeed.core.errors import LoaderTimeoutError
 from graphfeed.loader.fetch import Fetcher, Pending, Ready
 from graphfeed.loader.stats import Cost
 
 Samples = Generator[tuple[Any, Cost], None, None]
 STARVED = 3  # waits in a row by the consumer, which show that the loader is the bottleneck
+LONG_WAIT = 0.002  # seconds; a shorter one would not repay waking the model's threads again
 
 
 class Prefetcher:
@@ -28,6 +30,7 @@ class Prefetcher:
         self._number = first
         self._cancelled = False
         self._waits = 0
+        self._last_wait = 0.0
         self._tickets: SimpleQueue[None] = SimpleQueue()
         self._pending: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
         self._ready: SimpleQueue[Ready | BaseException | None] = SimpleQueue()
@@ -44,8 +47,12 @@ class Prefetcher:
             pending = self._begin()
             return pending and self._fetcher.finish(pending)
         self._waits = self._waits + 1 if self._ready.empty() else 0
+        if self._waits >= STARVED and self._last_wait > LONG_WAIT:
+            openmp.rest()
         try:
+            start = time.perf_counter()
             item = self._ready.get(timeout=timeout or None)
+            self._last_wait = time.perf_counter() - start
         except Empty:
             culprit = self._fetcher.waiting_for or "the dataset"
             raise LoaderTimeoutError(
@@ -103,7 +110,7 @@ class Prefetcher:
                     break
                 # It slows the model's own operations a little, so only if the model waits anyway.
                 if self._waits >= STARVED and not declared:
-                    threads.declare_to_openmp(len(self._threads))
+                    openmp.declare(len(self._threads))
                     declared = True
                 finished = self._fetcher.finish(item)
                 del item  # the consumer may be done with the batch before this thread runs again
