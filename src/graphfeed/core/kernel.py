@@ -68,6 +68,16 @@ def copy_bytes(context: Any, to: Any, source: Any, size: Any) -> Any:
     return numba.types.void(*[numba.types.int64] * 3), build
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def load_word(context: Any, address: Any) -> Any:
+    """In a kernel: the 64-bit integer at `address`, which need not be aligned."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()), align=1)
+
+    return numba.types.int64(numba.types.int64), build
+
+
 # A child forked while another thread compiles would inherit the compiler's lock, held for ever.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(

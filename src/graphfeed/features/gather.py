@@ -17,7 +17,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
-from graphfeed.core.kernel import copy_bytes, kernel, prefetch, prefetch_near
+from graphfeed.core.kernel import copy_bytes, kernel, load_word, prefetch, prefetch_near
 from graphfeed.core.race import Race
 from graphfeed.core.threads import run_together, thread_count
 
@@ -30,15 +30,17 @@ PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by its
 
 # A way is how rows are prefetched...
 FAR = 0  # into the second-level cache, for cores that keep few first-level misses in flight
-NEAR = 1  # into the first-level cache, a short way ahead
-HINT = 2  # one line in `HINTED_BYTES`, for cores that learn to fetch the lines around it
-AHEAD_BYTES = (16 << 10, 6400, 4000)  # for each of those
-HINTED_BYTES = 7 * LINE
+NEAR = 1  # into the first-level cache, a shorter way ahead
+FAR_BYTES, NEAR_BYTES = 16 << 10, 5 << 10
 # ...plus how they are written.
 BURSTS = 0  # for cores whose streaming stores hold up the buffers that reads need
-DIRECT = 4
-PLAIN = 8  # no streaming stores
-WAYS = (FAR + BURSTS, NEAR + BURSTS, FAR + DIRECT, NEAR + DIRECT, HINT + DIRECT)
+DIRECT = 2
+PLAIN = 4  # no streaming stores
+WAYS = (FAR + BURSTS, NEAR + BURSTS, FAR + DIRECT, NEAR + DIRECT)
+
+#: An item for each line of a row that is prefetched. A tuple's length is part of its type, so a
+#: kernel is compiled for each, with its loops unrolled. That takes a fifth off the time.
+Lines = tuple[int, ...]
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _LINE = ir.VectorType(_I64, LINE // 8)
@@ -85,38 +87,45 @@ def _ticks(context: Any) -> Any:
 
 
 @kernel
-def _look_ahead(row: int, later: int, width: int, reach: int) -> None:
-    """From `FAR`, the first line of a `later` row is asked for too, to find its page in time.
-
-    It takes no array: counting references to one here would cost more than the row's copy.
-    """
-    end = row + min(width, PREFETCHED_BYTES)
-    if reach == FAR:
-        prefetch(later)
-        for line in range((row & -LINE) + LINE, end, LINE):
-            prefetch(line)
-    elif reach == NEAR:
-        for line in range(row & -LINE, end, LINE):
-            prefetch_near(line)
-    else:
-        for line in range(row + min(width - 1, LINE), end, HINTED_BYTES):
-            prefetch_near(line)
+def _rows_ahead(width: int, near: bool) -> int:
+    if near:
+        return min(64, NEAR_BYTES // min(width, PREFETCHED_BYTES))
+    return max(2, min(32, FAR_BYTES // max(width, 1)))
 
 
 @kernel
-def _rows_ahead(width: int, reach: int) -> int:
-    if reach == FAR:
-        return max(2, min(32, AHEAD_BYTES[FAR] // max(width, 1)))
-    return min(64, AHEAD_BYTES[reach] // min(width, PREFETCHED_BYTES))
+def _look_ahead(
+    table: int, stride: int, width: int, lines: Lines, ids: int, ahead: int, near: bool
+) -> None:
+    """Unless `near`, a row's first line is asked for twice as early, to find its page in time.
+
+    `ids` is the address of the current id: counting references to an array would cost more here
+    than the row's copy.
+    """
+    row = table + load_word(ids + 8 * ahead) * stride
+    last = row + min(width, PREFETCHED_BYTES) - 1
+    if near:
+        for line in range(len(lines)):
+            prefetch_near(row + line * LINE)
+        prefetch_near(last)
+    else:
+        prefetch(table + load_word(ids + 16 * ahead) * stride)
+        for line in range(1, len(lines)):
+            prefetch(row + line * LINE)
+        prefetch(last)
 
 
 @kernel
 def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
-    ahead = _rows_ahead(width, FAR)
+    ahead = _rows_ahead(width, False)
     for i in range(len(ids)):
         if i + 2 * ahead < len(ids):
-            soon, later = ids[i + ahead] * stride, ids[i + 2 * ahead] * stride
-            _look_ahead(table + soon, table + later, width, FAR)
+            prefetch(table + ids[i + 2 * ahead] * stride)
+            soon = table + ids[i + ahead] * stride
+            line = (soon & -LINE) + LINE
+            while line < soon + min(width, PREFETCHED_BYTES):
+                prefetch(line)
+                line += LINE
         row = ids[i]
         if row < 0 or row >= rows:
             return False
@@ -132,15 +141,22 @@ def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: 
 
 @kernel
 def _stream_in_bursts(
-    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int, reach: int
+    table: int,
+    rows: int,
+    stride: int,
+    width: int,
+    lines: Lines,
+    ids: Array,
+    out: int,
+    stage: int,
+    near: bool,
 ) -> bool:
-    """Rows collect in the `STAGE_BYTES` at `stage`, and leave together."""
-    ahead = _rows_ahead(width, reach)
+    """Rows collect in the `STAGE_BYTES` at `stage`, and leave together. `out` starts on a line."""
+    first, ahead = int(np.int64(ids.ctypes.data)), _rows_ahead(width, near)
     held = 0
     for i in range(len(ids)):
         if i + 2 * ahead < len(ids):
-            soon, later = ids[i + ahead] * stride, ids[i + 2 * ahead] * stride
-            _look_ahead(table + soon, table + later, width, reach)
+            _look_ahead(table, stride, width, lines, first + 8 * i, ahead, near)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
@@ -159,23 +175,32 @@ def _stream_in_bursts(
 
 @kernel
 def _stream_directly(
-    table: int, rows: int, stride: int, width: int, ids: Array, out: int, stage: int, reach: int
+    table: int,
+    rows: int,
+    stride: int,
+    width: int,
+    lines: Lines,
+    ids: Array,
+    out: int,
+    stage: int,
+    near: bool,
 ) -> bool:
     """Lines go straight from the table. One that two rows share is put together at `stage`."""
-    ahead = _rows_ahead(width, reach)
-    seam = stage + LINE  # the last row's end lies before it, and the next row's start after
+    first, ahead = int(np.int64(ids.ctypes.data)), _rows_ahead(width, near)
+    seam = stage + LINE  # one row's end lies before it, and the next row's start after
     for i in range(len(ids)):
         if i + 2 * ahead < len(ids):
-            soon, later = ids[i + ahead] * stride, ids[i + 2 * ahead] * stride
-            _look_ahead(table + soon, table + later, width, reach)
+            _look_ahead(table, stride, width, lines, first + 8 * i, ahead, near)
         row = ids[i]
         if row < 0 or row >= rows:
             return False
-        at, begun = table + row * stride, out % LINE
-        done = -out % LINE
+        at, begun, done = table + row * stride, out % LINE, -out % LINE
         if begun:
             copy_bytes(seam, at, LINE)
             _stream_line(out - begun, seam - begun)
+        for _ in range(len(lines) - 2):  # a row has so many whole lines, wherever it starts
+            _stream_line(out + done, at + done)
+            done += LINE
         while done + LINE <= width:
             _stream_line(out + done, at + done)
             done += LINE
@@ -191,6 +216,7 @@ def _gather_chunks(
     rows: int,
     stride: int,
     width: int,
+    lines: Lines,
     ids: Array,
     out: int,
     chunk: int,
@@ -210,13 +236,13 @@ def _gather_chunks(
         if number >= len(ways):
             break
         start, way, began = number * chunk, ways[number], _ticks()
-        some, to = ids[start : start + chunk], out + start * width
+        some, to, near = ids[start : start + chunk], out + start * width, bool(way & NEAR)
         if way == PLAIN:
             good = _copy_rows(table, rows, stride, width, some, to)
         elif way & DIRECT:
-            good = _stream_directly(table, rows, stride, width, some, to, stage, way - DIRECT)
+            good = _stream_directly(table, rows, stride, width, lines, some, to, stage, near)
         else:
-            good = _stream_in_bursts(table, rows, stride, width, some, to, stage, way)
+            good = _stream_in_bursts(table, rows, stride, width, lines, some, to, stage, near)
         ticks[number] = _ticks() - began
         if not good:
             state[1] = 1
@@ -242,10 +268,12 @@ def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out:
     race = _race(width) if width >= LINE and out % LINE == 0 else None
     ways = race.deal(chunks) if race else np.full(chunks, PLAIN, np.int64)
     ticks, state = np.zeros(chunks, np.int64), np.zeros(2, np.int64)
-    run_together(
-        lambda: _gather_chunks(table, rows, stride, width, ids, out, chunk, ways, ticks, state),
-        min(thread_count(), traffic // THREAD_BYTES),
-    )
+    lines = (0,) * -(-min(max(width, 1), PREFETCHED_BYTES) // LINE)
+
+    def work() -> None:
+        _gather_chunks(table, rows, stride, width, lines, ids, out, chunk, ways, ticks, state)
+
+    run_together(work, min(thread_count(), traffic // THREAD_BYTES))
     if race:
         whole = len(ids) // chunk
         race.report(ways[:whole], ticks[:whole])

@@ -12,20 +12,12 @@ from numba import types
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel
+from graphfeed.core.kernel import kernel, load_word
 
 WIDEST = 56
 SLACK = 8
 
 _WORD = ir.IntType(64).as_pointer()
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _load(context: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.inttoptr(args[0], _WORD), align=1)
-
-    return types.int64(types.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -54,7 +46,7 @@ def unpack(address: int, base: int, width: int, out: Array) -> int:
     mask = (1 << width) - 1
     largest = at = 0
     for i in range(len(out)):
-        field = (_load(address + (at >> 3)) >> (at & 7)) & mask
+        field = (load_word(address + (at >> 3)) >> (at & 7)) & mask
         out[i] = base + field
         largest = max(largest, field)
         at += width
