@@ -4,11 +4,13 @@ A field is read or written as one unaligned 64-bit word. So fields have at most 
 callers must leave `SLACK` bytes after the last one.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
@@ -17,7 +19,9 @@ from graphfeed.core.kernel import kernel, load_word
 WIDEST = 56
 SLACK = 8
 
-_WORD = ir.IntType(64).as_pointer()
+_I64 = ir.IntType(64)
+_WORD = _I64.as_pointer()
+_EIGHT = ir.VectorType(_I64, 8)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -40,16 +44,56 @@ def pack(values: Array, base: int, width: int, address: int) -> None:
         filled &= 7
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _unpack_eights(context: Any, address: Any, base: Any, width: Any, out: Any) -> Any:
+    """`unpack` for all but the last `len(out) % 8` fields, as vectors.
+
+    Eight fields fill `width` bytes exactly, so each eight has the same offsets and shifts.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, base, width, _ = args
+        array = context.make_array(out)(context, builder, args[3])
+        stored = ir.VectorType(context.get_data_type(out.dtype), 8)
+
+        def vector(items: list[Any]) -> Any:
+            whole = _EIGHT(None)
+            for lane, item in enumerate(items):
+                whole = builder.insert_element(whole, item, _I64(lane))
+            return whole
+
+        def larger(one: Any, other: Any) -> Any:
+            return builder.select(builder.icmp_signed(">", one, other), one, other)
+
+        starts = [builder.mul(width, _I64(lane)) for lane in range(8)]
+        offsets = [builder.lshr(start, _I64(3)) for start in starts]
+        shifts = vector([builder.and_(start, _I64(7)) for start in starts])
+        masks = vector([builder.sub(builder.shl(_I64(1), width), _I64(1))] * 8)
+        bases, largest = vector([base] * 8), cgutils.alloca_once_value(builder, _EIGHT(None))
+        with cgutils.for_range(builder, builder.lshr(array.nitems, _I64(3))) as loop:
+            first = builder.add(address, builder.mul(loop.index, width))
+            places = [builder.inttoptr(builder.add(first, each), _WORD) for each in offsets]
+            words = vector([builder.load(place, align=1) for place in places])
+            fields = builder.and_(builder.lshr(words, shifts), masks)
+            builder.store(larger(fields, builder.load(largest)), largest)
+            to = builder.gep(builder.bitcast(array.data, stored.as_pointer()), [loop.index])
+            builder.store(builder.trunc(builder.add(fields, bases), stored), to, align=1)
+        lanes = [builder.extract_element(builder.load(largest), _I64(lane)) for lane in range(8)]
+        return reduce(larger, lanes)
+
+    dense = out.ndim == 1 and out.layout == "C"
+    return (types.int64(types.int64, types.int64, types.int64, out), build) if dense else None
+
+
 @kernel
 def unpack(address: int, base: int, width: int, out: Array) -> int:
     """Fill `out`, and return the largest field."""
-    mask = (1 << width) - 1
-    largest = at = 0
-    for i in range(len(out)):
-        field = (load_word(address + (at >> 3)) >> (at & 7)) & mask
+    largest: int = _unpack_eights(address, base, width, out)
+    for i in range(len(out) & -8, len(out)):
+        at = i * width
+        field = (load_word(address + (at >> 3)) >> (at & 7)) & ((1 << width) - 1)
         out[i] = base + field
         largest = max(largest, field)
-        at += width
     return largest
 
 
