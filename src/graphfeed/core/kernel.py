@@ -17,6 +17,8 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+LINE = 64  # the bytes of a cache line
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -76,6 +78,25 @@ def load_word(context: Any, address: Any) -> Any:
         return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()), align=1)
 
     return numba.types.int64(numba.types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def stream_line(context: Any, to: Any, source: Any) -> Any:
+    """In a kernel: fill the line that starts at `to`, past the caches. `drain` must follow."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = ir.VectorType(ir.IntType(64), LINE // 8).as_pointer()
+        line = builder.load(builder.inttoptr(args[1], pointer), align=1)
+        store = builder.store(line, builder.inttoptr(args[0], pointer), align=LINE)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    return numba.types.void(numba.types.int64, numba.types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def drain(context: Any) -> Any:
+    """In a kernel: wait until other threads can see the lines that were streamed."""
+    return numba.types.void(), lambda _, builder, *rest: builder.fence("seq_cst") and None
 
 
 # A child forked while another thread compiles would inherit the compiler's lock, held for ever.

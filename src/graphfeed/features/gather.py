@@ -5,7 +5,7 @@ overlap. And a large result is written with streaming stores, which spare the me
 of every line that is about to be overwritten. How best to do each depends on the processor and on
 the width of a row, by up to a quarter of the time, so the ways race each other as batches go by.
 
-The kernels work on addresses, so one compiled version serves every dtype and shape.
+The kernels work on addresses, so a row's dtype and shape are nothing to them but its width.
 """
 
 from functools import lru_cache
@@ -17,11 +17,19 @@ from numba import types
 from numba.extending import intrinsic
 
 from graphfeed.core.ids import Array
-from graphfeed.core.kernel import copy_bytes, kernel, load_word, prefetch, prefetch_near
+from graphfeed.core.kernel import (
+    LINE,
+    copy_bytes,
+    drain,
+    kernel,
+    load_word,
+    prefetch,
+    prefetch_near,
+    stream_line,
+)
 from graphfeed.core.race import Race
 from graphfeed.core.threads import run_together, thread_count
 
-LINE = 64
 STREAM_BYTES = 8 << 20  # a smaller result is better left in the cache for its consumer
 THREAD_BYTES = 4 << 20  # the least work that pays for starting a thread
 CHUNK_BYTES = 1 << 20
@@ -42,35 +50,18 @@ WAYS = (FAR + BURSTS, NEAR + BURSTS, FAR + DIRECT, NEAR + DIRECT)
 #: kernel is compiled for each, with its loops unrolled. That takes a fifth off the time.
 Lines = tuple[int, ...]
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
-_LINE = ir.VectorType(_I64, LINE // 8)
+_I64 = ir.IntType(64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _stream_line(context: Any, to: Any, source: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        line = builder.load(builder.inttoptr(args[1], _LINE.as_pointer()), align=1)
-        store = builder.store(line, builder.inttoptr(args[0], _LINE.as_pointer()), align=LINE)
-        store.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
-
-    return types.void(types.int64, types.int64), build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _claim(context: Any, address: Any, amount: Any) -> Any:
-    """Add to a shared counter and return its old value. It also drains the streaming stores."""
+def _claim(context: Any, address: Any) -> Any:
+    """Add one to a shared counter and return its old value."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.fence("seq_cst")
         counter = builder.inttoptr(args[0], _I64.as_pointer())
-        return builder.atomic_rmw("add", counter, args[1], "seq_cst")
+        return builder.atomic_rmw("add", counter, _I64(1), "seq_cst")
 
-    return types.int64(types.int64, types.int64), build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _drain(context: Any) -> Any:
-    return types.void(), lambda context, builder, signature, args: builder.fence("seq_cst") and None
+    return types.int64(types.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -167,7 +158,7 @@ def _stream_in_bursts(
             at, left, held = at + size, left - size, held + size
             if held == STAGE_BYTES:
                 for line in range(0, STAGE_BYTES, LINE):
-                    _stream_line(out + line, stage + line)
+                    stream_line(out + line, stage + line)
                 out, held = out + STAGE_BYTES, 0
     copy_bytes(out, stage, held)
     return True
@@ -197,12 +188,12 @@ def _stream_directly(
         at, begun, done = table + row * stride, out % LINE, -out % LINE
         if begun:
             copy_bytes(seam, at, LINE)
-            _stream_line(out - begun, seam - begun)
+            stream_line(out - begun, seam - begun)
         for _ in range(len(lines) - 2):  # a row has so many whole lines, wherever it starts
-            _stream_line(out + done, at + done)
+            stream_line(out + done, at + done)
             done += LINE
         while done + LINE <= width:
-            _stream_line(out + done, at + done)
+            stream_line(out + done, at + done)
             done += LINE
         copy_bytes(stage, at + width - LINE, LINE)
         out += width
@@ -232,7 +223,7 @@ def _gather_chunks(
     scratch = np.empty(STAGE_BYTES + LINE, np.uint8)
     stage = (int(np.int64(scratch.ctypes.data)) + LINE) & -LINE
     while True:
-        number = _claim(state.ctypes.data, 1)
+        number = _claim(state.ctypes.data)
         if number >= len(ways):
             break
         start, way, began = number * chunk, ways[number], _ticks()
@@ -243,6 +234,7 @@ def _gather_chunks(
             good = _stream_directly(table, rows, stride, width, lines, some, to, stage, near)
         else:
             good = _stream_in_bursts(table, rows, stride, width, lines, some, to, stage, near)
+        drain()
         ticks[number] = _ticks() - began
         if not good:
             state[1] = 1
@@ -278,35 +270,3 @@ def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out:
         whole = len(ids) // chunk
         race.report(ways[:whole], ticks[:whole])
     return not state[1]
-
-
-@kernel
-def _move_rows(
-    data: int, size: int, at: Array, out: int, rows: int, width: int, to: Array, stream: bool
-) -> bool:
-    for i in range(len(at)):
-        if i + 8 < len(at):
-            for line in range(0, min(width, PREFETCHED_BYTES), LINE):
-                prefetch(data + at[i + 8] + line)
-                if not stream:
-                    prefetch(out + to[i + 8] * width + line)
-        if at[i] < 0 or at[i] > size - width or to[i] < 0 or to[i] >= rows:
-            return False
-        source, target = data + at[i], out + to[i] * width
-        if stream:
-            for line in range(0, width, LINE):
-                _stream_line(target + line, source + line)
-        else:
-            copy_bytes(target, source, width)
-    _drain()
-    return True
-
-
-def move_rows(data: Array, at: Array, out: Array, to: Array) -> None:
-    """Copy the row that starts at byte `at[i]` of `data` to `out[to[i]]`. Both are dense bytes."""
-    (rows, width), address = out.shape, out.ctypes.data
-    stream = out.size >= STREAM_BYTES and not width % LINE and not address % LINE
-    if len(at) != len(to) or not _move_rows(
-        data.ctypes.data, data.size, at, address, rows, width, to, stream
-    ):
-        raise IndexError("a row lies outside its buffer")

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from graphfeed.core.ids import Array
 from graphfeed.core.kernel import kernel, prefetch
 from graphfeed.core.pool import empty_array
-from graphfeed.features.gather import move_rows
+from graphfeed.planning.moving import move_rows
 from graphfeed.planning.work import Sink
 
 

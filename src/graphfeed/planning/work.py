@@ -11,8 +11,8 @@ from graphfeed.core.errors import GraphfeedError
 from graphfeed.core.ids import Array
 from graphfeed.core.pool import empty_array
 from graphfeed.core.threads import run_together
-from graphfeed.features.gather import move_rows
 from graphfeed.io.direct import PAGE, on_a_page, padded
+from graphfeed.planning.moving import move_rows
 
 #: Takes the wanted rows numbered `low` to `high`: some bytes, and where each row starts in them.
 #: None means that they lie one after another.
