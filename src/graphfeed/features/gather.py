@@ -108,6 +108,7 @@ def _look_ahead(
 
 @kernel
 def _copy_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
+    """It does without `_look_ahead`, so that one compiled version serves all small gathers."""
     ahead = _rows_ahead(width, False)
     for i in range(len(ids)):
         if i + 2 * ahead < len(ids):
@@ -176,7 +177,11 @@ def _stream_directly(
     stage: int,
     near: bool,
 ) -> bool:
-    """Lines go straight from the table. One that two rows share is put together at `stage`."""
+    """Lines go straight from the table. One that two rows share is put together at `stage`.
+
+    `out` starts on a line, and a row is at least a line wide. The loop is not shared with the
+    bursts', since a choice between the two at each row costs about a tenth of the time.
+    """
     first, ahead = int(np.int64(ids.ctypes.data)), _rows_ahead(width, near)
     seam = stage + LINE  # one row's end lies before it, and the next row's start after
     for i in range(len(ids)):
