@@ -6,7 +6,7 @@ import numpy as np
 
 from graphfeed.core.ids import Array
 from graphfeed.core.pool import empty_array
-from graphfeed.store import bits
+from graphfeed.store import bits, unpacking
 from graphfeed.store.limits import bounded, expect
 
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
@@ -85,16 +85,15 @@ def decode(coding: Any, payload: Payload, out: Array, least: int, most: int) -> 
     bounded(base, least, max(least, most), "the smallest value")
     if name == "packed":
         expect(not numbers, "a coding has too many numbers")
-        largest = base + bits.unpack(payload.skip(len(out) * width), base, width, out)
+        largest = base + unpacking.unpack(payload.skip(len(out) * width), base, width, out)
     else:
         start = bounded(numbers[0], least, most, "a counter's start")
         fields = bounded(numbers[1], 0, len(out), "a count of fields")
-        counted = len(out) - fields
-        flags = np.unpackbits(payload.take((len(out) + 7) // 8), count=len(out), bitorder="little")
-        expect(np.count_nonzero(flags) == counted, "flags disagree with their count")
-        field = bits.unpack(payload.skip(fields * width), base, width, out[counted:])
-        bits.merge_counted(flags, start, counted, out)
-        largest = max(base + field, start + counted - 1)
+        flags = payload.take((len(out) + 7) // 8)
+        expect(unpacking.count_zeros(flags, len(out)) == fields, "flags disagree with their count")
+        address = payload.skip(fields * width)
+        field = unpacking.merge_counted(flags, start, address, fields, base, width, out)
+        largest = max(base + field, start + len(out) - fields - 1)
     expect(largest <= most or not len(out), f"a value is {largest:,}, above its limit of {most:,}")
 
 
@@ -103,7 +102,7 @@ def decode_runs(coding: Any, payload: Payload, out: Array, count: int) -> Array:
     payload.need(count)
     lengths, indptr = empty_array((count,), np.int64), empty_array((count + 1,), out.dtype)
     decode(["packed", *coding[1:]], payload, lengths, 0, len(out))
-    expect(bits.expand_runs(lengths, indptr, out), "degrees disagree with the number of edges")
+    expect(unpacking.expand_runs(lengths, indptr, out), "degrees disagree with the number of edges")
     return indptr
 
 
