@@ -56,7 +56,8 @@ def long_spin():
 
 @pytest.mark.interop
 @pytest.mark.skipif(not LLVM, reason="this PyTorch does not use LLVM's OpenMP")
-def test_a_starved_model_stops_spinning_and_keeps_its_setting(long_spin):
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_starved_model_stops_spinning_and_keeps_its_setting(long_spin, depth):
     class Slow:
         def fetch(self, indices, device, pin_memory=False):
             time.sleep(0.05)
@@ -65,7 +66,7 @@ def test_a_starved_model_stops_spinning_and_keeps_its_setting(long_spin):
             return indices
 
     samples = [gf.LazyFeature("x", torch.tensor([i])) for i in range(10)]
-    loader = gf.GraphDataLoader(samples, batch_size=None, prefetch_depth=1)
+    loader = gf.GraphDataLoader(samples, batch_size=None, prefetch_depth=depth)
     loader.attach_data("x", Slow())
     assert [int(torch.ones(1 << 20).sum() + x) - (1 << 20) for x in loader] == list(range(10))
     assert RUNTIME.kmp_get_blocktime() == long_spin

@@ -68,26 +68,6 @@ def join(threads: Iterable[threading.Thread], seconds: float) -> None:
             thread.join(max(0.0, deadline - time.monotonic()))
 
 
-def run_together(work: Callable[[], None], threads: int) -> None:
-    """Call `work` on this thread and on `threads - 1` others, and wait for them all."""
-    errors: list[BaseException] = []
-
-    def guarded() -> None:
-        try:
-            work()
-        except BaseException as error:
-            errors.append(error)
-
-    helpers = [start("helper", guarded) for _ in range(threads - 1)]
-    try:
-        work()
-    finally:
-        for helper in helpers:
-            helper.join()
-    if errors:
-        raise errors[0]
-
-
 @atexit.register
 def _stop_all() -> None:
     threads = [thread for ref in _running.keyrefs() if (thread := ref()) is not None]

@@ -16,6 +16,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
+from graphfeed.core.helpers import run_together
 from graphfeed.core.ids import Array
 from graphfeed.core.kernel import (
     LINE,
@@ -28,7 +29,7 @@ from graphfeed.core.kernel import (
     stream_line,
 )
 from graphfeed.core.race import Race
-from graphfeed.core.threads import run_together, thread_count
+from graphfeed.core.threads import thread_count
 
 STREAM_BYTES = 8 << 20  # a smaller result is better left in the cache for its consumer
 THREAD_BYTES = 4 << 20  # the least work that pays for starting a thread

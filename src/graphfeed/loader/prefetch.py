@@ -13,6 +13,7 @@ from typing import Any
 
 from graphfeed.core import openmp, threads
 from graphfeed.core.errors import LoaderTimeoutError
+from graphfeed.core.helpers import keeping_helpers
 from graphfeed.loader.fetch import Fetcher, Pending, Ready
 from graphfeed.loader.stats import Cost
 
@@ -43,16 +44,21 @@ class Prefetcher:
 
     def get(self, timeout: float) -> Ready | None:
         """The next batch, or None after the last."""
-        if not self._threads:
-            pending = self._begin()
-            return pending and self._fetcher.finish(pending)
         self._waits = self._waits + 1 if self._ready.empty() else 0
         if self._waits >= STARVED and self._last_wait > LONG_WAIT:
             openmp.rest()
+        start = time.perf_counter()
+        batch = self._take(timeout) if self._threads else self._make()
+        self._last_wait = time.perf_counter() - start
+        return batch
+
+    def _make(self) -> Ready | None:
+        pending = self._begin()
+        return pending and self._fetcher.finish(pending)
+
+    def _take(self, timeout: float) -> Ready | None:
         try:
-            start = time.perf_counter()
             item = self._ready.get(timeout=timeout or None)
-            self._last_wait = time.perf_counter() - start
         except Empty:
             culprit = self._fetcher.waiting_for or "the dataset"
             raise LoaderTimeoutError(
@@ -100,6 +106,7 @@ class Prefetcher:
             self._pending.put(None)
             self._samples.close()
 
+    @keeping_helpers()
     def _finish(self) -> None:
         ready = self._ready
         try:

@@ -4,8 +4,8 @@ import threading
 from functools import partial
 from typing import Any
 
+from graphfeed.core.helpers import run_together
 from graphfeed.core.ids import Array
-from graphfeed.core.threads import run_together
 from graphfeed.features.base import RowStorage
 from graphfeed.features.gather import THREAD_BYTES
 from graphfeed.planning.cache import key_of

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from graphfeed.core.errors import GraphfeedError
+from graphfeed.core.helpers import run_together
 from graphfeed.core.ids import Array
 from graphfeed.core.pool import empty_array
-from graphfeed.core.threads import run_together
 from graphfeed.io.direct import PAGE, on_a_page, padded
 from graphfeed.planning.moving import move_rows
 
