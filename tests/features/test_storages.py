@@ -59,16 +59,24 @@ def test_rows_equal_plain_indexing(rows, row_shape, dtype, layout, as_array, dat
     assert (storage.shape, storage.dtype) == (table.shape, dtype)
 
 
-@pytest.fixture(params=gather.WAYS)
+@pytest.fixture(params=[*gather.WAYS, gather.PIECES])
 def one_way(request, monkeypatch):
-    monkeypatch.setattr(gather, "_race", lambda width: Race([request.param]))
+    """That way alone, for the widths that it serves."""
+
+    def race(width):
+        ways = gather._ways(width)
+        return Race([request.param] if request.param in ways else ways)
+
+    monkeypatch.setattr(gather, "_race", race)
 
 
-@pytest.mark.parametrize("width", [1, 4, 8, 63, 64, 65, 127, 128, 400, 1433, 70_001])
+@pytest.mark.parametrize(
+    "width", [1, 4, 8, 63, 64, 65, 80, 96, 112, 127, 128, 400, 1433, 1456, 70_001]
+)
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_large_gathers_are_exact_on_any_number_of_threads(width, threads, monkeypatch):
     monkeypatch.setenv("GRAPHFEED_THREADS", threads)
-    monkeypatch.setattr(gather, "_race", lambda width: Race(gather.WAYS))  # each has some chunks
+    monkeypatch.setattr(gather, "_race", lambda width: Race(gather._ways(width)))  # each has a turn
     table = random_bits((211, width), torch.uint8).numpy()
     count = 3 * gather.THREAD_BYTES // max(width, 64) + 37
     ids = np.random.default_rng(0).integers(len(table), size=count)
@@ -87,13 +95,14 @@ def test_gathers_are_exact_before_during_and_after_a_race():
 
 @pytest.mark.parametrize("offset", [0, 8])
 @pytest.mark.parametrize("extra", [None, 0, 1, 3, 64])
-def test_a_gather_fills_its_output_and_writes_nothing_outside(one_way, extra, offset):
-    table = random_bits((50, 77), torch.uint8).numpy()
+@pytest.mark.parametrize("width", [77, 80])
+def test_a_gather_fills_its_output_and_writes_nothing_outside(one_way, width, extra, offset):
+    table = random_bits((50, width), torch.uint8).numpy()
     ids = np.arange(101 if extra is None else 64 * (gather.STREAM_BYTES // 4096) + extra) % 50
-    space = np.full(len(ids) * 77 + 256, 0xAB, np.uint8)
+    space = np.full(len(ids) * width + 256, 0xAB, np.uint8)
     start = -space.ctypes.data % 64 + 64 + offset
-    assert gather.gather_rows(table.ctypes.data, 50, 77, 77, ids, space.ctypes.data + start)
-    before, rows, after = np.split(space, [start, start + len(ids) * 77])
+    assert gather.gather_rows(table.ctypes.data, 50, width, width, ids, space.ctypes.data + start)
+    before, rows, after = np.split(space, [start, start + len(ids) * width])
     assert np.array_equal(rows, table[ids].reshape(-1))
     assert set(before.tolist()) == set(after.tolist()) == {0xAB}
 

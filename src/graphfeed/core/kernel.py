@@ -80,17 +80,32 @@ def load_word(context: Any, address: Any) -> Any:
     return numba.types.int64(numba.types.int64), build
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def stream_line(context: Any, to: Any, source: Any) -> Any:
-    """In a kernel: fill the line that starts at `to`, past the caches. `drain` must follow."""
-
+def _streamer(size: int) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = ir.VectorType(ir.IntType(64), LINE // 8).as_pointer()
-        line = builder.load(builder.inttoptr(args[1], pointer), align=1)
-        store = builder.store(line, builder.inttoptr(args[0], pointer), align=LINE)
+        pointer = ir.VectorType(ir.IntType(64), size // 8).as_pointer()
+        piece = builder.load(builder.inttoptr(args[1], pointer), align=1)
+        store = builder.store(piece, builder.inttoptr(args[0], pointer), align=size)
         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
     return numba.types.void(numba.types.int64, numba.types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def stream_line(context: Any, to: Any, source: Any) -> Any:
+    """In a kernel: fill the line that starts at `to`, past the caches. `drain` must follow."""
+    return _streamer(LINE)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def stream_half(context: Any, to: Any, source: Any) -> Any:
+    """The same for either half of a line."""
+    return _streamer(LINE // 2)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def stream_quarter(context: Any, to: Any, source: Any) -> Any:
+    """The same for any quarter of a line."""
+    return _streamer(LINE // 4)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

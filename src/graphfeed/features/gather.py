@@ -26,7 +26,9 @@ from graphfeed.core.kernel import (
     load_word,
     prefetch,
     prefetch_near,
+    stream_half,
     stream_line,
+    stream_quarter,
 )
 from graphfeed.core.race import Race
 from graphfeed.core.threads import thread_count
@@ -44,8 +46,11 @@ FAR_BYTES, NEAR_BYTES = 16 << 10, 5 << 10
 # ...plus how they are written.
 BURSTS = 0  # for cores whose streaming stores hold up the buffers that reads need
 DIRECT = 2
-PLAIN = 4  # no streaming stores
 WAYS = (FAR + BURSTS, NEAR + BURSTS, FAR + DIRECT, NEAR + DIRECT)
+# Two more ways stand alone.
+PLAIN = 4  # no streaming stores
+PIECES = 5  # only for a width that is a multiple of `QUARTER`
+HALF, QUARTER = LINE // 2, LINE // 4
 
 #: An item for each line of a row that is prefetched. A tuple's length is part of its type, so a
 #: kernel is compiled for each, with its loops unrolled. That takes a fifth off the time.
@@ -208,6 +213,40 @@ def _stream_directly(
 
 
 @kernel
+def _stream_in_pieces(
+    table: int, rows: int, stride: int, width: int, lines: Lines, ids: Array, out: int
+) -> bool:
+    """Rows of whole quarter lines need no seam. `out` starts on a line.
+
+    It suits cores that queue few stores, and that drop a prefetch when too many are in flight. So
+    each row is asked for again, just before its turn.
+    """
+    first, ahead = int(np.int64(ids.ctypes.data)), max(4, _rows_ahead(width, True) // 2)
+    for i in range(len(ids)):
+        if i + ahead < len(ids):
+            _look_ahead(table, stride, width, lines, first + 8 * i, ahead, True)
+            soon = table + load_word(first + 8 * (i + 2)) * stride
+            for line in range(len(lines)):
+                prefetch_near(soon + line * LINE)
+        row = ids[i]
+        if row < 0 or row >= rows:
+            return False
+        at, done = table + row * stride, out & QUARTER
+        if done:
+            stream_quarter(out, at)
+        for _ in range(2 * len(lines) - 2):
+            stream_half(out + done, at + done)
+            done += HALF
+        while done + HALF <= width:
+            stream_half(out + done, at + done)
+            done += HALF
+        if done < width:
+            stream_quarter(out + done, at + done)
+        out += width
+    return True
+
+
+@kernel
 def _gather_chunks(
     table: int,
     rows: int,
@@ -236,6 +275,8 @@ def _gather_chunks(
         some, to, near = ids[start : start + chunk], out + start * width, bool(way & NEAR)
         if way == PLAIN:
             good = _copy_rows(table, rows, stride, width, some, to)
+        elif way == PIECES:
+            good = _stream_in_pieces(table, rows, stride, width, lines, some, to)
         elif way & DIRECT:
             good = _stream_directly(table, rows, stride, width, lines, some, to, stage, near)
         else:
@@ -247,9 +288,13 @@ def _gather_chunks(
     scratch[0] = 0  # Numba frees an array after its last use, and taking its address is not one
 
 
+def _ways(width: int) -> tuple[int, ...]:
+    return WAYS if width % QUARTER else (*WAYS, PIECES)
+
+
 @lru_cache(maxsize=256)
 def _race(width: int) -> Race:
-    return Race(WAYS)
+    return Race(_ways(width))
 
 
 def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out: int) -> bool:
