@@ -82,3 +82,27 @@ def test_a_pass_keeps_one_set_of_helpers_until_it_ends(monkeypatch, whole):
     assert len(seen[0]) == 2
     assert seen[:5] == [seen[0]] * 5
     eventually(lambda: not helpers())
+
+
+@pytest.mark.parametrize(
+    ("depth", "name", "nth"), [(0, "helper", 1), (0, "helper", 3), (2, "read", 1), (2, "join", 1)]
+)
+def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch, depth, name, nth):
+    started, start = [], threading.Thread.start
+
+    def interrupted(thread):
+        start(thread)
+        started.append(thread)
+        if [each.name for each in started].count(f"graphfeed-{name}") == nth:
+            monkeypatch.setattr(threading.Thread, "start", start)
+            raise KeyboardInterrupt
+
+    monkeypatch.setenv("GRAPHFEED_THREADS", "4")
+    samples = [gf.LazyFeature("x", torch.randint(1000, (20_000,)))] * 12
+    loader = gf.GraphDataLoader(samples, batch_size=None, prefetch_depth=depth)
+    loader.attach_data("x", torch.randn(1000, 256))
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(iter(loader))
+    eventually(lambda: not any(thread.is_alive() for thread in started))
+    assert sum(1 for _ in loader) == 12

@@ -40,8 +40,7 @@ class _Helpers:
             raise errors[0]
 
     def dismiss(self) -> None:
-        for _ in self._threads:
-            self._jobs.put(None)
+        self._jobs.put(None)
         for thread in self._threads:
             thread.join()
 
@@ -50,6 +49,7 @@ class _Helpers:
             job()
             del job  # or what it works on would stay in memory until the next
             self._done.put(None)
+        self._jobs.put(None)  # for the others, even one that Ctrl-C kept out of `_threads`
 
 
 @contextmanager
@@ -67,7 +67,10 @@ def keeping_helpers() -> Iterator[None]:
 
 
 def run_together(work: Callable[[], None], count: int) -> None:
-    """Call `work` once on this thread and `count - 1` times on others, and wait for them all."""
+    """Call `work` once on this thread and `count - 1` times on others, and wait for them all.
+
+    The calls must not wait for each other to end: a helper that is done may take another.
+    """
     helpers = getattr(_kept, "helpers", None)
     if helpers is None:
         with keeping_helpers():

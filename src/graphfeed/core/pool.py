@@ -72,13 +72,12 @@ class BufferPool:
         return np.asarray(_Lease(self, buffer, size))
 
     def give_back(self, buffer: Array) -> None:
-        # The garbage collector can call this on a thread that holds the lock, so it never waits.
+        # The garbage collector can call this on a thread that holds the lock, so it looks first.
+        # Not with `acquire(blocking=False)`: Ctrl-C just after that would leave the lock held.
         self._returned.append(buffer)
-        if self._lock.acquire(blocking=False):
-            try:
+        if not self._lock.locked():
+            with self._lock:
                 self._settle()
-            finally:
-                self._lock.release()
 
     def trim(self) -> None:
         """Give all idle memory back to the system."""

@@ -34,7 +34,7 @@ from graphfeed.core.race import Race
 from graphfeed.core.threads import thread_count
 
 STREAM_BYTES = 8 << 20  # a smaller result is better left in the cache for its consumer
-THREAD_BYTES = 4 << 20  # the least work that pays for starting a thread
+THREAD_BYTES = 4 << 20  # the least work that pays for another thread
 CHUNK_BYTES = 1 << 20
 STAGE_BYTES = 8 << 10
 PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by itself
@@ -49,11 +49,12 @@ DIRECT = 2
 WAYS = (FAR + BURSTS, NEAR + BURSTS, FAR + DIRECT, NEAR + DIRECT)
 # Two more ways stand alone.
 PLAIN = 4  # no streaming stores
-PIECES = 5  # only for a width that is a multiple of `QUARTER`
+PIECES = 8  # only for a width that is a multiple of `QUARTER`
 HALF, QUARTER = LINE // 2, LINE // 4
 
-#: An item for each line of a row that is prefetched. A tuple's length is part of its type, so a
-#: kernel is compiled for each, with its loops unrolled. That takes a fifth off the time.
+#: An item for each line of a row that is prefetched, so at most `width / LINE`, rounded up. A
+#: tuple's length is part of its type, so a kernel is compiled for each, with its loops unrolled.
+#: That takes a fifth off the time.
 Lines = tuple[int, ...]
 
 _I64 = ir.IntType(64)
@@ -97,7 +98,7 @@ def _look_ahead(
     """Unless `near`, a row's first line is asked for twice as early, to find its page in time.
 
     `ids` is the address of the current id: counting references to an array would cost more here
-    than the row's copy.
+    than the row's copy. `ahead` more ids must follow it if `near`, and twice as many otherwise.
     """
     row = table + load_word(ids + 8 * ahead) * stride
     last = row + min(width, PREFETCHED_BYTES) - 1
@@ -234,7 +235,7 @@ def _stream_in_pieces(
         at, done = table + row * stride, out & QUARTER
         if done:
             stream_quarter(out, at)
-        for _ in range(2 * len(lines) - 2):
+        for _ in range(2 * len(lines) - 2):  # a row has so many halves, wherever it starts
             stream_half(out + done, at + done)
             done += HALF
         while done + HALF <= width:

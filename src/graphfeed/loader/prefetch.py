@@ -23,7 +23,7 @@ LONG_WAIT = 0.002  # seconds; a shorter one would not repay waking the model's t
 
 
 class Prefetcher:
-    """With a `depth` of 0 there are no threads, and `get` does the work itself."""
+    """With a `depth` of 0 nothing runs ahead, and `get` does the work itself."""
 
     def __init__(self, samples: Samples, fetcher: Fetcher, depth: int, first: int) -> None:
         self._samples = samples
@@ -39,8 +39,12 @@ class Prefetcher:
         for _ in range(depth):
             self._tickets.put(None)
         if depth:
-            self._threads.append(threads.start("read", self._read, self.cancel))
-            self._threads.append(threads.start("join", self._finish, self.cancel))
+            try:
+                self._threads.append(threads.start("read", self._read, self.cancel))
+                self._threads.append(threads.start("join", self._finish, self.cancel))
+            except BaseException:  # such as Ctrl-C; nobody else could end the threads
+                self.cancel()
+                raise
 
     def get(self, timeout: float) -> Ready | None:
         """The next batch, or None after the last."""

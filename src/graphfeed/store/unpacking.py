@@ -177,7 +177,7 @@ def merge_counted(
 ) -> int:
     """Like `unpack` where a flag is 0. Where it is 1, the value is the next of a counter.
 
-    There must be exactly as many `fields` as zeros.
+    There must be exactly as many `fields` as zeros. One more may be read, from `bits.SLACK`.
     """
     bits, zeros = np.int64(flags.ctypes.data), np.int64(_ZEROS.ctypes.data)
     largest: int = _merge_eights((bits, zeros, start, address, base, width), out, _streams(out))
