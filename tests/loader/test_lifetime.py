@@ -162,6 +162,29 @@ def test_ctrl_c_exits_with_the_usual_status_while_a_storage_is_blocked(tmp_path,
     assert finish(process, -signal.SIGINT, seconds=20).strip().endswith("KeyboardInterrupt")
 
 
+@pytest.mark.parametrize("waiter", ["loader", "map"])
+def test_ctrl_c_that_does_not_wake_the_main_thread_still_ends_its_wait(tmp_path, waiter):
+    script = """
+        import signal, sys, threading, time, torch
+        import graphfeed as gf
+        from graphfeed.core.ahead import on_threads
+        from support import Rows, ring
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def block(_):
+            time.sleep(0.5)  # for the main thread to start waiting
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+            threading.Event().wait()
+
+        loader = gf.GraphDataLoader([ring()])
+        loader.attach_ndata("x", Rows(torch.ones(99), block))
+        list(loader if sys.argv[1] == "loader" else on_threads(block, [0], 2))
+    """
+    process = start_script(tmp_path, script, waiter)
+    assert finish(process, -signal.SIGINT, seconds=60).strip().endswith("KeyboardInterrupt")
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_script_that_raises_mid_loop_exits(tmp_path, workers):
     process = start_script(tmp_path, BLOCKED, workers, "raise")

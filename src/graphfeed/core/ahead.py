@@ -64,7 +64,7 @@ def on_threads(
                 calls.put((item, outcomes[-1]))
             if not outcomes:
                 return
-            result, error = outcomes.popleft().get()
+            result, error = threads.take(outcomes.popleft())
             if error is not None:
                 raise error
             yield result

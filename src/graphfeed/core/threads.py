@@ -6,14 +6,21 @@ a moment.
 """
 
 import atexit
+import contextlib
+import math
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 MOST_THREADS = 8  # a few cores saturate the memory bus; the rest are better left to the model
 EXIT_WAIT = 1.0
+SIGNAL_WAIT = 0.1  # seconds between two looks for Ctrl-C
 
 _running: "weakref.WeakKeyDictionary[threading.Thread, Callable[[], None] | None]"
 _running = weakref.WeakKeyDictionary()
@@ -66,6 +73,18 @@ def join(threads: Iterable[threading.Thread], seconds: float) -> None:
     for thread in threads:
         if thread is not threading.current_thread() and thread.is_alive():
             thread.join(max(0.0, deadline - time.monotonic()))
+
+
+def take(queue: "SimpleQueue[_T]", seconds: float = math.inf) -> _T:
+    """`queue.get(timeout=seconds)`, for a thread that must notice Ctrl-C.
+
+    A signal does not end a wait if it arrives just before it, or at another thread.
+    """
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > SIGNAL_WAIT:
+        with contextlib.suppress(Empty):
+            return queue.get(timeout=SIGNAL_WAIT)
+    return queue.get(timeout=max(0.0, left))
 
 
 @atexit.register

@@ -5,6 +5,7 @@ A batch needs a ticket from the moment that it is read until it is handed over, 
 `depth` tickets. That alone bounds the memory in flight.
 """
 
+import math
 import threading
 import time
 from collections.abc import Generator
@@ -62,7 +63,7 @@ class Prefetcher:
 
     def _take(self, timeout: float) -> Ready | None:
         try:
-            item = self._ready.get(timeout=timeout or None)
+            item = threads.take(self._ready, timeout or math.inf)
         except Empty:
             culprit = self._fetcher.waiting_for or "the dataset"
             raise LoaderTimeoutError(
