@@ -3,8 +3,8 @@ BIN := .venv/bin
 WORKLOAD ?= products
 export DGLBACKEND := pytorch
 # The ignored tests import packages that only .venv has.
-PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/datasets/test_joining.py \
-	--ignore tests/datasets/test_fingerprints.py \
+PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/importer/test_joining.py \
+	--ignore tests/dataset/test_fingerprints.py \
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py
 
 .PHONY: demo test lint test-peers test-services test-wheel bench bench-remote bench-disk clean
@@ -19,6 +19,7 @@ lint: .venv/.test-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Two releases of Numba would take turns to empty one cache.
 test-peers: export NUMBA_CACHE_DIR := $(CURDIR)/.peers/kernels

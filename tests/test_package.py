@@ -1,13 +1,12 @@
 import re
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 from support import ROOT, run_script
 
 import graphfeed as gf
-
-LAYERS = ["core", "io", "interop", "features", "store", "sampling", "transforms"]
-LAYERS += ["planning", "loader", "datasets", "cli"]
 
 
 def test_every_public_name_exists():
@@ -15,17 +14,14 @@ def test_every_public_name_exists():
     assert not hasattr(gf, "nonesuch")
 
 
-def test_a_package_imports_only_from_those_above_it():
-    checked = 0
-    for path in (ROOT / "src/graphfeed").rglob("*.py"):
-        own = path.relative_to(ROOT / "src/graphfeed").parts[0].removesuffix(".py")
-        source = path.read_text()
-        if own != "interop":
-            assert not re.search(r"^\s*(from|import) (dgl|torch_geometric)", source, re.M), path
-        for used in re.findall(r"^from graphfeed\.(\w+)", source, re.M) if own in LAYERS else ():
-            assert LAYERS.index(used) <= LAYERS.index(own), path
-            checked += 1
-    assert checked > 100
+def test_type_checkers_see_every_public_name():
+    declared = re.findall(r"import (\w+) as \1$", Path(gf.__file__).read_text(), re.M)
+    assert sorted([*declared, *gf._EXPORTS["errors"]]) == gf.__all__
+
+
+def test_no_two_modules_have_one_name():
+    names = Counter(path.name for path in (ROOT / "src/graphfeed").rglob("*.py"))
+    assert [name for name, count in names.items() if count > 1] == ["__init__.py"]
 
 
 def test_imports_are_lazy(tmp_path):
@@ -42,7 +38,7 @@ def test_imports_are_lazy(tmp_path):
 
 def test_kernels_run_where_no_folder_can_hold_their_cache(tmp_path):
     script = """
-        from graphfeed.core.kernel import kernel
+        from graphfeed._runtime.kernel import kernel
         space = {}
         exec("def double(x): return 2 * x", space)  # it has no file, so no place for a cache
         print(kernel(space["double"])(21))

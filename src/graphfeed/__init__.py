@@ -1,150 +1,82 @@
-"""Sample a graph once, store only the structure, and replay it with prefetched features.
+"""Sample minibatches of a graph, store only their structure, and load them with their features.
 
 Names load on first use: importing PyTorch takes seconds, and `graphfeed --help` should not.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from graphfeed.core.errors import (
-    AccessError,
-    CorruptStoreError,
-    DatasetError,
-    FeatureError,
-    GraphError,
-    GraphfeedError,
-    GraphfeedWarning,
-    IdError,
-    LoaderTimeoutError,
-    MissingRowError,
-    MissingStorageError,
-    PlanError,
-    RemoteError,
-    SampleError,
-    StateError,
-    StoreError,
-    StoreExistsError,
-    StoreNotFoundError,
-    StoreVersionError,
-)
-from graphfeed.core.names import EID, NID
+from graphfeed import _released, errors
+from graphfeed.errors import *  # noqa: F403
 
 if TYPE_CHECKING:
-    from graphfeed import transforms
-    from graphfeed.core.block import Block
-    from graphfeed.core.graph import Graph
-    from graphfeed.core.marks import LazyFeature
-    from graphfeed.datasets.dataset import Dataset, open_dataset
-    from graphfeed.datasets.id_map import IdMap
-    from graphfeed.datasets.importing import import_dataset
-    from graphfeed.features.base import FeatureStorage
-    from graphfeed.features.open import as_storage, open_features, write_redis
-    from graphfeed.interop.marking import mark
-    from graphfeed.loader.collate import collate
-    from graphfeed.loader.loader import GraphDataLoader
-    from graphfeed.sampling.batches import sample
-    from graphfeed.sampling.hops import HopSampler
-    from graphfeed.sampling.links import LinkSampler
-    from graphfeed.sampling.negatives import Negatives
-    from graphfeed.sampling.neighbor import NeighborSampler
-    from graphfeed.sampling.seeds import Seeds
-    from graphfeed.sampling.subgraphs import ClusterGCNSampler, SAINTSampler, ShaDowKHopSampler
-    from graphfeed.sampling.topology import Topology
-    from graphfeed.store.commit import commit_samples
-    from graphfeed.store.job import write_samples
-    from graphfeed.store.reader import SampleStore
-    from graphfeed.store.writer import SampleWriter
-
+    from graphfeed import transforms as transforms
+    from graphfeed.dataset.dataset import Dataset as Dataset
+    from graphfeed.dataset.dataset import open_dataset as open_dataset
+    from graphfeed.dataset.id_map import IdMap as IdMap
+    from graphfeed.features.opening import as_storage as as_storage
+    from graphfeed.features.opening import open_features as open_features
+    from graphfeed.features.opening import write_redis as write_redis
+    from graphfeed.features.storage import FeatureStorage as FeatureStorage
+    from graphfeed.graph.block import Block as Block
+    from graphfeed.graph.graph import Graph as Graph
+    from graphfeed.graph.marks import LazyFeature as LazyFeature
+    from graphfeed.graph.names import EID as EID
+    from graphfeed.graph.names import NID as NID
+    from graphfeed.importer.importing import import_dataset as import_dataset
+    from graphfeed.interop.marking import mark as mark
+    from graphfeed.loader.collate import collate as collate
+    from graphfeed.loader.loader import GraphDataLoader as GraphDataLoader
+    from graphfeed.sampling.batches import sample as sample
+    from graphfeed.sampling.hops import HopSampler as HopSampler
+    from graphfeed.sampling.links import LinkSampler as LinkSampler
+    from graphfeed.sampling.negatives import Negatives as Negatives
+    from graphfeed.sampling.neighbor import NeighborSampler as NeighborSampler
+    from graphfeed.sampling.seeds import Seeds as Seeds
+    from graphfeed.sampling.subgraphs import ClusterGCNSampler as ClusterGCNSampler
+    from graphfeed.sampling.subgraphs import SAINTSampler as SAINTSampler
+    from graphfeed.sampling.subgraphs import ShaDowKHopSampler as ShaDowKHopSampler
+    from graphfeed.store.commit import commit_samples as commit_samples
+    from graphfeed.store.job import write_samples as write_samples
+    from graphfeed.store.reader import SampleStore as SampleStore
+    from graphfeed.store.writer import SampleWriter as SampleWriter
+    from graphfeed.topology.topology import Topology as Topology
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "EID",
-    "NID",
-    "AccessError",
-    "Block",
-    "ClusterGCNSampler",
-    "CorruptStoreError",
-    "Dataset",
-    "DatasetError",
-    "FeatureError",
-    "FeatureStorage",
-    "Graph",
-    "GraphDataLoader",
-    "GraphError",
-    "GraphfeedError",
-    "GraphfeedWarning",
-    "HopSampler",
-    "IdError",
-    "IdMap",
-    "LazyFeature",
-    "LinkSampler",
-    "LoaderTimeoutError",
-    "MissingRowError",
-    "MissingStorageError",
-    "Negatives",
-    "NeighborSampler",
-    "PlanError",
-    "RemoteError",
-    "SAINTSampler",
-    "SampleError",
-    "SampleStore",
-    "SampleWriter",
-    "Seeds",
-    "ShaDowKHopSampler",
-    "StateError",
-    "StoreError",
-    "StoreExistsError",
-    "StoreNotFoundError",
-    "StoreVersionError",
-    "Topology",
-    "as_storage",
-    "collate",
-    "commit_samples",
-    "import_dataset",
-    "mark",
-    "open_dataset",
-    "open_features",
-    "sample",
-    "transforms",
-    "write_redis",
-    "write_samples",
-]
-
-_HOMES = {
-    "Block": "core.block",
-    "ClusterGCNSampler": "sampling.subgraphs",
-    "Dataset": "datasets.dataset",
-    "FeatureStorage": "features.base",
-    "Graph": "core.graph",
-    "GraphDataLoader": "loader.loader",
-    "HopSampler": "sampling.hops",
-    "IdMap": "datasets.id_map",
-    "LazyFeature": "core.marks",
-    "LinkSampler": "sampling.links",
-    "Negatives": "sampling.negatives",
-    "NeighborSampler": "sampling.neighbor",
-    "SAINTSampler": "sampling.subgraphs",
-    "SampleStore": "store.reader",
-    "SampleWriter": "store.writer",
-    "Seeds": "sampling.seeds",
-    "ShaDowKHopSampler": "sampling.subgraphs",
-    "Topology": "sampling.topology",
-    "as_storage": "features.open",
-    "collate": "loader.collate",
-    "commit_samples": "store.commit",
-    "import_dataset": "datasets.importing",
-    "mark": "interop.marking",
-    "open_dataset": "datasets.dataset",
-    "open_features": "features.open",
-    "sample": "sampling.batches",
-    "write_redis": "features.open",
-    "write_samples": "store.job",
+_EXPORTS = {
+    "dataset.dataset": ["Dataset", "open_dataset"],
+    "dataset.id_map": ["IdMap"],
+    "errors": [name for name in vars(errors) if not name.startswith("_")],
+    "features.opening": ["as_storage", "open_features", "write_redis"],
+    "features.storage": ["FeatureStorage"],
+    "graph.block": ["Block"],
+    "graph.graph": ["Graph"],
+    "graph.marks": ["LazyFeature"],
+    "graph.names": ["EID", "NID"],
+    "importer.importing": ["import_dataset"],
+    "interop.marking": ["mark"],
+    "loader.collate": ["collate"],
+    "loader.loader": ["GraphDataLoader"],
+    "sampling.batches": ["sample"],
+    "sampling.hops": ["HopSampler"],
+    "sampling.links": ["LinkSampler"],
+    "sampling.negatives": ["Negatives"],
+    "sampling.neighbor": ["NeighborSampler"],
+    "sampling.seeds": ["Seeds"],
+    "sampling.subgraphs": ["ClusterGCNSampler", "SAINTSampler", "ShaDowKHopSampler"],
+    "store.commit": ["commit_samples"],
+    "store.job": ["write_samples"],
+    "store.reader": ["SampleStore"],
+    "store.writer": ["SampleWriter"],
+    "topology.topology": ["Topology"],
 }
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if not TYPE_CHECKING:
+    __all__ = sorted([*_HOMES, "transforms"])
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name == "transforms":
             return import_module("graphfeed.transforms")
         if name not in _HOMES:
@@ -152,6 +84,8 @@ if not TYPE_CHECKING:
         value = globals()[name] = getattr(import_module(f"graphfeed.{_HOMES[name]}"), name)
         return value
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+
+_released.install()

@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import Dataset, IterableDataset, Subset
 
-from graphfeed.core.datasets import (
+from graphfeed.errors import SampleError
+from graphfeed.interop.marking import Names, checked_names, mark
+from graphfeed.interop.registry import is_block_list, is_plain_graph
+from graphfeed.interop.walk import describe, rebuild
+from graphfeed.samples.source import (
     Share,
     check_dataset,
     each_sample,
@@ -18,10 +22,6 @@ from graphfeed.core.datasets import (
     portion,
     reading_ahead,
 )
-from graphfeed.core.errors import SampleError
-from graphfeed.interop.adapters import is_block_list, is_plain_graph
-from graphfeed.interop.marking import Names, checked_names, mark
-from graphfeed.interop.walk import describe, rebuild
 
 __all__ = [
     "Map",

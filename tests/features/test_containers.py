@@ -14,7 +14,8 @@ from safetensors.torch import save_file
 from support import assert_same
 
 import graphfeed as gf
-from graphfeed.features import ranged, spool
+from graphfeed.features import ranged
+from graphfeed.io import spool
 from graphfeed.io.urls import redact, scrub
 
 TABLE = np.arange(600, dtype=np.float32).reshape(50, 3, 4)

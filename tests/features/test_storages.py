@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import assert_same
 
 import graphfeed as gf
-from graphfeed.core.race import Race
 from graphfeed.features import gather
+from graphfeed.features.race import Race
 
 DTYPES = [
     *(torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64),

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from support import assert_same, ring
 
 import graphfeed as gf
-from graphfeed.features import spool, table_files
+from graphfeed.io import spool
+from graphfeed.tables import arrow_files
 
 TABLE = np.arange(120, dtype=np.float32).reshape(40, 3)
 ORDER = np.random.default_rng(0).permutation(40)
@@ -20,7 +21,7 @@ ORDER = np.random.default_rng(0).permutation(40)
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(table_files, "BATCH_ROWS", 3)
+    monkeypatch.setattr(arrow_files, "BATCH_ROWS", 3)
 
 
 def rows(storage, ids=range(40)):

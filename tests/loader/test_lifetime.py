@@ -167,7 +167,7 @@ def test_ctrl_c_that_does_not_wake_the_main_thread_still_ends_its_wait(tmp_path,
     script = """
         import signal, sys, threading, time, torch
         import graphfeed as gf
-        from graphfeed.core.ahead import on_threads
+        from graphfeed._runtime.parallel import on_threads
         from support import Rows, ring
 
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,7 +8,7 @@ import torch
 from support import Rows, assert_same, eventually, plain, random_edges, ring
 
 import graphfeed as gf
-from graphfeed.core import pool
+from graphfeed._runtime import pool
 
 NODES = 20_000
 TABLE = torch.randn(NODES, 16)

@@ -27,7 +27,7 @@ from plans import (
 from support import COUNTS, LIKES_POST, need, plain, typed_edges
 
 import graphfeed as gf
-from graphfeed.features import spool
+from graphfeed.io import spool
 from graphfeed.io.direct import DirectFile
 
 METHODS = pytest.mark.parametrize("method", ["direct", "kept", "windows"])

@@ -9,7 +9,7 @@ from reference import World
 from support import assert_same, eventually, need, plain, run_script
 
 import graphfeed as gf
-from graphfeed.core import ahead
+from graphfeed._runtime import parallel
 
 SAMPLERS = {
     "neighbor": gf.NeighborSampler([2, 3]),
@@ -67,7 +67,7 @@ def test_another_process_and_hash_seed_give_the_same_batches(tmp_path):
 
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_threads_and_stores_give_the_same_batches(tmp_path, monkeypatch, world, name):
-    monkeypatch.setattr(ahead, "WORTH_THREADS", 0)
+    monkeypatch.setattr(parallel, "WORTH_THREADS", 0)
     monkeypatch.setenv("GRAPHFEED_THREADS", "5")
     batches = batches_of(name, world)
     expected = [batches.epoch(1)[index] for index in range(7)]
@@ -77,15 +77,15 @@ def test_threads_and_stores_give_the_same_batches(tmp_path, monkeypatch, world, 
 
 
 def test_threads_end_with_the_loop_and_errors_keep_their_place(monkeypatch):
-    monkeypatch.setattr(ahead, "WORTH_THREADS", 0)
+    monkeypatch.setattr(parallel, "WORTH_THREADS", 0)
     monkeypatch.setenv("GRAPHFEED_THREADS", "3")
     before = threading.active_count()
-    for number in ahead.map_ahead(abs, range(10**12)):
+    for number in parallel.map_ahead(abs, range(10**12)):
         if number == 5:
             assert threading.active_count() == before + 3
             break
     eventually(lambda: threading.active_count() == before)
-    results = ahead.map_ahead(lambda x: 6 // x, [6, 3, 2, 0, 1])
+    results = parallel.map_ahead(lambda x: 6 // x, [6, 3, 2, 0, 1])
     assert [next(results) for _ in range(3)] == [1, 2, 3]
     with pytest.raises(ZeroDivisionError):
         next(results)

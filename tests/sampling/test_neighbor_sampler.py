@@ -24,7 +24,7 @@ from support import (
 )
 
 import graphfeed as gf
-from graphfeed.core.random import derive, permutation
+from graphfeed._runtime.random import derive, permutation
 
 
 def check_blocks(blocks, edges, fanouts, replace=False):

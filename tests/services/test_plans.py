@@ -7,7 +7,7 @@ import pytest
 from plans import check_rows, loader_in, planned, prepare, table
 
 import graphfeed as gf
-from graphfeed.features import spool
+from graphfeed.io import spool
 from graphfeed.io.remote import open_folder
 
 

@@ -6,7 +6,7 @@ from support import assert_same, sampled
 
 import graphfeed as gf
 from graphfeed.io.remote import open_folder
-from graphfeed.store import cache
+from graphfeed.store import shard_cache
 
 BATCHES = sampled(200, 8)
 
@@ -78,7 +78,7 @@ def test_a_full_disk_costs_only_the_cache(tmp_path, url, monkeypatch):
     def full(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(cache.os, "replace", full)
+    monkeypatch.setattr(shard_cache.os, "replace", full)
     with pytest.warns(gf.GraphfeedWarning, match="No space left"):
         assert_whole(gf.SampleStore(url, cache=tmp_path))
     assert not cached(tmp_path)

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from support import COUNTS, assert_same, plain, ring, sampled, typed_edges
 
 import graphfeed as gf
+from graphfeed.io.document import hash_of
+from graphfeed.io.malformed import MalformedError
 from graphfeed.store.decode import decode_sample
-from graphfeed.store.document import hash_of
 from graphfeed.store.encode import encode_sample
-from graphfeed.store.limits import MalformedError
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from reference import World
 from support import assert_same, eventually, finish, need, sampled, start_script, topology, watched
 
 import graphfeed as gf
-from graphfeed.core import ahead
-from graphfeed.sampling import saved
+from graphfeed._runtime import parallel
 from graphfeed.store.commit import JOB
+from graphfeed.topology import saved
 from graphfeed.transforms import Map
 
 
@@ -28,7 +28,7 @@ def files(folder):
 @pytest.fixture(params=["none", "threads", "fork", "spawn", "dask"])
 def executor(request, monkeypatch):
     if request.param == "none":
-        monkeypatch.setattr(ahead, "WORTH_THREADS", 0)
+        monkeypatch.setattr(parallel, "WORTH_THREADS", 0)
         yield None
     elif request.param == "dask":
         yield request.getfixturevalue("client")

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from torch import nn
 
 import graphfeed as gf
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
 
 CLASSES, WIDTH, DEGREE = 8, 64, 16
 FANOUTS, BATCH_SIZE, STORED_EPOCHS = [10, 10], 512, 2

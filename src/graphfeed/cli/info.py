@@ -4,31 +4,33 @@ from typing import Annotated, Any
 
 import typer
 
-from graphfeed.cli import common
-from graphfeed.cli.common import type_name
+from graphfeed._util.messages import size_text
+from graphfeed.cli import common_flags
+from graphfeed.cli.common_flags import type_name
 from graphfeed.cli.terminal import print_json, print_rows
-from graphfeed.core.units import size_text
 
 _SHOWN_SHARES = (0.01, 0.1, 0.25, 0.5)
 
 
 def info(
     path: Annotated[str, typer.Argument(metavar="PATH", help="A dataset or a store.")],
-    as_json: common.AsJson = False,
+    as_json: common_flags.AsJson = False,
     plot: Annotated[
         str | None,
-        common.text("Draw a store's hit rate against cache size: .png, .svg or .pdf.", "FILE"),
+        common_flags.text(
+            "Draw a store's hit rate against cache size: .png, .svg or .pdf.", "FILE"
+        ),
     ] = None,
     samples: Annotated[
         int, typer.Option(min=0, help="Count the rows' uses in at most this many.")
     ] = 1024,
-    storage_options: common.StorageOptions = None,
+    storage_options: common_flags.StorageOptions = None,
 ) -> None:
     """Describe a dataset or a store, and how often its samples use each row.
 
     Example: graphfeed info samples/train --plot reuse.png
     """
-    found = common.opened(path, storage_options)
+    found = common_flags.opened(path, storage_options)
     if hasattr(found, "ndata"):
         if plot is not None:
             raise ValueError("--plot needs a store: a dataset has no samples to reuse rows")

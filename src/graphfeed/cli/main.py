@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from graphfeed import __version__
-from graphfeed.cli import importing, info, replay, sampling, terminal, verify
+from graphfeed.cli import import_command, info, replay, sample_command, terminal, verify
 
 app = typer.Typer(
     add_completion=False,
@@ -41,8 +41,8 @@ def _common(
         raise typer.Exit(2)
 
 
-app.command("import")(importing.import_files)
-for command in (sampling.sample, info.info, verify.verify, replay.plan, replay.bench):
+app.command("import")(import_command.import_files)
+for command in (sample_command.sample, info.info, verify.verify, replay.plan, replay.bench):
     app.command()(command)
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from graphfeed.cli import common
-from graphfeed.cli.common import text
+from graphfeed.cli import common_flags
+from graphfeed.cli.common_flags import text
 from graphfeed.cli.terminal import inert, print_json
 
 _FEATURE = "[TYPE:]NAME[=FILE]"
@@ -38,8 +38,8 @@ def plan(
     directory: Directory = None,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Make kept packs again.")] = False,
     batch_size: BatchSize = None,
-    storage_options: common.StorageOptions = None,
-    as_json: common.AsJson = False,
+    storage_options: common_flags.StorageOptions = None,
+    as_json: common_flags.AsJson = False,
 ) -> None:
     """Plan for features that do not fit in memory, and say what an epoch would read.
 
@@ -72,14 +72,14 @@ def bench(
     prefetch_depth: Annotated[int, typer.Option(min=0, help="Batches made ahead.")] = 2,
     device: Annotated[str, text("Where batches end up.")] = "cpu",
     batch_size: BatchSize = None,
-    storage_options: common.StorageOptions = None,
-    as_json: common.AsJson = False,
+    storage_options: common_flags.StorageOptions = None,
+    as_json: common_flags.AsJson = False,
 ) -> None:
     """Time the loader on your own store and features, and name its slowest stage.
 
     Example: graphfeed bench samples data --features feat --step-ms 50
     """
-    from graphfeed.core.progress_bar import progress_bar
+    from graphfeed._runtime.progress_bar import progress_bar
 
     if memory is None and (disk != "0" or directory):
         raise ValueError("--disk and --directory need --memory")
@@ -131,7 +131,7 @@ def _loader(
 ) -> Any:
     import graphfeed as gf
 
-    remote = common.storage_options(given)
+    remote = common_flags.storage_options(given)
     store = gf.SampleStore(url, storage_options=remote)
     if not all(store.metadata()["num_samples"]):
         raise ValueError("the store has an epoch without samples")
@@ -150,7 +150,7 @@ def _loader(
 def _feature(given: str, data: Any, of_edges: bool, remote: Any) -> tuple[str, Any, Any]:
     """Its name, storage and type."""
     import graphfeed as gf
-    from graphfeed.datasets.arguments import edge_type, labelled, one_of_types
+    from graphfeed.importer.file_roles import edge_type, labelled, one_of_types
 
     ((label, url),) = labelled(given)
     in_dataset = label is None and data is not None

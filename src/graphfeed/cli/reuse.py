@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.cli.common import type_name
+from graphfeed._runtime.progress_bar import progress_bar
+from graphfeed._util.aliases import Array
+from graphfeed._util.extras import import_extra
+from graphfeed.cli.common_flags import type_name
 from graphfeed.cli.terminal import inert
-from graphfeed.core.extras import import_extra
-from graphfeed.core.ids import Array, first_outside
-from graphfeed.core.names import NID
-from graphfeed.core.progress_bar import progress_bar
-from graphfeed.core.structure import Structure
+from graphfeed.graph.ids import first_outside
+from graphfeed.graph.names import NID
+from graphfeed.graph.structure import Structure
 from graphfeed.interop.walk import leaves
 from graphfeed.planning.survey import Usage
 from graphfeed.store.reader import SampleStore

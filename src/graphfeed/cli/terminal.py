@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from graphfeed.core.errors import GraphfeedError
+from graphfeed.errors import GraphfeedError
 
 #: The library's messages name its keywords, where a command's user needs the flag.
 _FLAGS = [

@@ -5,20 +5,20 @@ from typing import Annotated, Any
 
 import typer
 
-from graphfeed.cli import common
+from graphfeed.cli import common_flags
 from graphfeed.cli.terminal import inert, print_json, say
 
 
 def verify(
     url: Annotated[str, typer.Argument(metavar="URL", help="A store or a dataset.")],
-    as_json: common.AsJson = False,
-    storage_options: common.StorageOptions = None,
+    as_json: common_flags.AsJson = False,
+    storage_options: common_flags.StorageOptions = None,
 ) -> None:
     """Check every sample of a store, or file of a dataset. The status is 1 if any is damaged.
 
     Example: graphfeed verify s3://bucket/train
     """
-    found = common.opened(url, storage_options)
+    found = common_flags.opened(url, storage_options)
     if hasattr(found, "ndata"):
         noun, checks = "files", ({"problem": each} if each else None for each in found.check())
     else:
@@ -40,9 +40,9 @@ def verify(
 
 
 def _check_samples(store: Any) -> Iterator[dict[str, Any] | None]:
-    from graphfeed.core.ahead import map_ahead
-    from graphfeed.core.errors import CorruptStoreError
-    from graphfeed.core.progress_bar import progress_bar
+    from graphfeed._runtime.parallel import map_ahead
+    from graphfeed._runtime.progress_bar import progress_bar
+    from graphfeed.errors import CorruptStoreError
 
     def check(place: tuple[int, int]) -> dict[str, Any] | None:
         try:

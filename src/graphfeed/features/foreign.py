@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.errors import FeatureError
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
+from graphfeed.errors import FeatureError
 from graphfeed.features.memory import LEARNABLE, ArrayStorage
 
 

@@ -16,9 +16,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from graphfeed.core.helpers import run_together
-from graphfeed.core.ids import Array
-from graphfeed.core.kernel import (
+from graphfeed._runtime.kernel import (
     LINE,
     copy_bytes,
     drain,
@@ -30,8 +28,9 @@ from graphfeed.core.kernel import (
     stream_line,
     stream_quarter,
 )
-from graphfeed.core.race import Race
-from graphfeed.core.threads import thread_count
+from graphfeed._runtime.parallel import run_together, thread_count
+from graphfeed._util.aliases import Array
+from graphfeed.features.race import Race
 
 STREAM_BYTES = 8 << 20  # a smaller result is better left in the cache for its consumer
 THREAD_BYTES = 4 << 20  # the least work that pays for another thread

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.dtypes import tensor_bytes
-from graphfeed.core.errors import MissingRowError
-from graphfeed.core.ids import Array, first_outside
-from graphfeed.features.base import LocalStorage
+from graphfeed._util.aliases import Array
+from graphfeed._util.dtypes import tensor_bytes
+from graphfeed.errors import MissingRowError
 from graphfeed.features.memory import ArrayStorage
+from graphfeed.features.storage import LocalStorage
+from graphfeed.graph.ids import first_outside
 
 
 class KeyedStorage(LocalStorage):

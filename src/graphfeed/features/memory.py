@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.dtypes import tensor_bytes, torch_dtype
-from graphfeed.core.errors import FeatureError
-from graphfeed.core.ids import Array, as_ids, first_outside
-from graphfeed.features.base import SCAN_BYTES, LocalStorage
+from graphfeed._util.aliases import Array
+from graphfeed._util.dtypes import tensor_bytes, torch_dtype
+from graphfeed.errors import FeatureError
 from graphfeed.features.gather import gather_rows
+from graphfeed.features.storage import SCAN_BYTES, LocalStorage
+from graphfeed.graph.ids import as_ids, first_outside
 
 LEARNABLE = (
     "features that require gradients cannot be attached: rows are read ahead of use, so they would "

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from graphfeed.core.errors import FeatureError
-from graphfeed.features.base import FeatureStorage
+from graphfeed.errors import FeatureError
+from graphfeed.features.storage import FeatureStorage
 
 
 class GraphBoltStorage(FeatureStorage):

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.ahead import on_threads
-from graphfeed.core.errors import FeatureError
-from graphfeed.core.ids import Array, first_outside
-from graphfeed.core.pool import empty_tensor
-from graphfeed.features.base import RowStorage
-from graphfeed.features.file import Parts, first_rows, whole_shape
+from graphfeed._runtime.parallel import on_threads
+from graphfeed._runtime.pool import empty_tensor
+from graphfeed._util.aliases import Array
+from graphfeed.errors import FeatureError
+from graphfeed.features.file_storage import Parts, first_rows, whole_shape
 from graphfeed.features.gather import gather_rows
 from graphfeed.features.memory import ArrayStorage
-from graphfeed.io.source import PIECE_BYTES, Source
+from graphfeed.features.storage import RowStorage
+from graphfeed.graph.ids import first_outside
+from graphfeed.io.input_file import PIECE_BYTES, InputFile
 
 GAP_BYTES = (
     256 << 10
@@ -45,7 +46,7 @@ class RangedStorage(RowStorage):
             self.row_bytes,
         )
 
-        def read(run: tuple[int, int, int]) -> Source:
+        def read(run: tuple[int, int, int]) -> InputFile:
             part, low, high = run
             (source, layout), own = self.parts[part], wanted[low:high] - self._firsts[part]
             start, count = layout.offset + int(own[0]) * width, int(own[-1] - own[0]) + 1
@@ -57,7 +58,7 @@ class RangedStorage(RowStorage):
         runs = list(self._runs(wanted))
         touched = set(on_threads(read, runs, min(len(runs), READS_AT_ONCE)))
         # Afterwards: a file that is still the same was the same during every read.
-        list(on_threads(Source.check_unchanged, touched, min(len(touched), READS_AT_ONCE)))
+        list(on_threads(InputFile.check_unchanged, touched, min(len(touched), READS_AT_ONCE)))
         return gather_rows(rows.data_ptr(), len(rows), width, width, places, out.data_ptr())
 
     def _runs(self, wanted: Array) -> Iterator[tuple[int, int, int]]:

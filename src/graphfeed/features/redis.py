@@ -10,16 +10,17 @@ from urllib.parse import urlsplit
 import numpy as np
 import torch
 
-from graphfeed.core.dtypes import DTYPE_NAMES, tensor_bytes
-from graphfeed.core.errors import FeatureError, MissingRowError, RemoteError, StoreExistsError
-from graphfeed.core.extras import import_extra
-from graphfeed.core.ids import Array, first_outside
-from graphfeed.features.base import RowStorage, checked_fill
-from graphfeed.features.layouts import element_types, given_shape
+from graphfeed._util.aliases import Array
+from graphfeed._util.dtypes import DTYPE_NAMES, tensor_bytes
+from graphfeed._util.extras import import_extra
+from graphfeed.errors import FeatureError, MissingRowError, RemoteError, StoreExistsError
 from graphfeed.features.memory import ArrayStorage
+from graphfeed.features.storage import RowStorage, checked_fill
+from graphfeed.graph.ids import first_outside
+from graphfeed.io.input_file import ATTEMPTS
 from graphfeed.io.retry import persist
-from graphfeed.io.source import ATTEMPTS
 from graphfeed.io.urls import redact
+from graphfeed.tables.array_layouts import element_types, given_shape
 
 _T = TypeVar("_T")
 

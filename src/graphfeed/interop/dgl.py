@@ -19,15 +19,15 @@ from dgl.frame import Column
 from dgl.frame import Frame as DglFrame
 from dgl.heterograph import DGLBlock
 
-from graphfeed.core.block import Block
-from graphfeed.core.edges import Edges
-from graphfeed.core.errors import GraphError, SampleError
-from graphfeed.core.frames import Frame
-from graphfeed.core.graph import Graph
-from graphfeed.core.marks import PlacedMark, is_mark
-from graphfeed.core.names import NID, Part
-from graphfeed.core.structure import Frames, Structure, map_tensors
-from graphfeed.interop.base import Adapter, Keep, Table, keep_all
+from graphfeed.errors import GraphError, SampleError
+from graphfeed.graph.block import Block
+from graphfeed.graph.edges import Edges
+from graphfeed.graph.frames import Frame
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.marks import PlacedMark, is_mark
+from graphfeed.graph.names import NID, Part
+from graphfeed.graph.structure import Frames, Structure, map_tensors
+from graphfeed.interop.adapter import Adapter, Keep, Table, keep_all
 from graphfeed.interop.merge import OTHER_TYPES, columns_by_name, field_of, merge_column
 
 _ALL_FORMATS = ["coo", "csr", "csc"]

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from graphfeed.core.arguments import name_list
-from graphfeed.core.errors import SampleError
-from graphfeed.core.names import resolve_type
-from graphfeed.interop.adapters import adapter_of
-from graphfeed.interop.base import Table
+from graphfeed._util.arguments import name_list
+from graphfeed.errors import SampleError
+from graphfeed.graph.names import resolve_type
+from graphfeed.interop.adapter import Table
+from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.walk import describe
 
 Names = Iterable[str] | Mapping[Any, Iterable[str]] | None

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.errors import SampleError
-from graphfeed.core.ids import Array, as_ids
-from graphfeed.core.marks import is_mark
-from graphfeed.core.names import listing
+from graphfeed._util.aliases import Array
+from graphfeed._util.messages import listing
+from graphfeed.errors import SampleError
+from graphfeed.graph.ids import as_ids
+from graphfeed.graph.marks import is_mark
 
 OTHER_TYPES = "graphs can be batched only if they have the same node and edge types"
 

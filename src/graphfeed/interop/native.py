@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from graphfeed.core.names import NID
-from graphfeed.core.structure import Structure
-from graphfeed.interop.base import Adapter, Keep, Table, id_column, keep_all
+from graphfeed.graph.names import NID
+from graphfeed.graph.structure import Structure
+from graphfeed.interop.adapter import Adapter, Keep, Table, id_column, keep_all
 from graphfeed.interop.native_batch import batch_graphs
 
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.edges import Edges
-from graphfeed.core.errors import SampleError
-from graphfeed.core.frames import Frame
-from graphfeed.core.graph import Graph
-from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel
-from graphfeed.core.names import Part
-from graphfeed.core.structure import Structure
+from graphfeed._runtime.kernel import kernel
+from graphfeed._util.aliases import Array
+from graphfeed.errors import SampleError
+from graphfeed.graph.edges import Edges
+from graphfeed.graph.frames import Frame
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import Part
+from graphfeed.graph.structure import Structure
 from graphfeed.interop.merge import (
     OTHER_TYPES,
     check_node_total,

@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
 
-from graphfeed.core.edges import Edges, edge_lists, node_counts
-from graphfeed.core.errors import GraphError, SampleError
-from graphfeed.core.frames import Frame
-from graphfeed.core.graph import Graph
-from graphfeed.core.marks import PlacedMark, is_mark
-from graphfeed.core.names import ETYPE, NID, NTYPE, SAMPLER_FIELDS, Part, is_etype, of_type
-from graphfeed.core.structure import Frames, Structure, map_tensors
+from graphfeed.errors import GraphError, SampleError
+from graphfeed.graph.edges import Edges, edge_lists, node_counts
+from graphfeed.graph.frames import Frame
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.marks import PlacedMark, is_mark
+from graphfeed.graph.names import ETYPE, NID, NTYPE, SAMPLER_FIELDS, Part, is_etype, of_type
+from graphfeed.graph.structure import Frames, Structure, map_tensors
 from graphfeed.interop import pyg_batch
-from graphfeed.interop.base import (
+from graphfeed.interop.adapter import (
     HOP_FIELDS,
     NO_PYG_BLOCKS,
     Adapter,

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
 
-from graphfeed.core.marks import is_mark
-from graphfeed.core.names import NID, NTYPE, Part
-from graphfeed.core.structure import Structure
+from graphfeed.graph.marks import is_mark
+from graphfeed.graph.names import NID, NTYPE, Part
+from graphfeed.graph.structure import Structure
 from graphfeed.interop.merge import by_key, field_of, merge_edges, merge_marks
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from graphfeed.interop.adapters import adapter_of, is_block, is_block_list, is_plain_graph
+from graphfeed.interop.registry import adapter_of, is_block, is_block_list, is_plain_graph
 from graphfeed.interop.walk import children, rebuild
 
 

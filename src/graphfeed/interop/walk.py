@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from graphfeed.core.structure import Structure
-from graphfeed.interop.adapters import adapter_named, adapter_of
+from graphfeed.graph.structure import Structure
+from graphfeed.interop.registry import adapter_named, adapter_of
 
 
 def children(value: Any) -> list[tuple[Any, Any]] | None:

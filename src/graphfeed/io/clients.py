@@ -6,8 +6,8 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from graphfeed.core.extras import import_extra
-from graphfeed.core.threads import ForkSafeLock
+from graphfeed._runtime.locks import ForkSafeLock
+from graphfeed._util.extras import import_extra
 from graphfeed.io.folder import TEMPORARY, Stat
 from graphfeed.io.hdfs import HdfsClient
 from graphfeed.io.retry import http_reply

@@ -10,8 +10,8 @@ from typing import IO
 import numpy as np
 from numba import types
 
-from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel
+from graphfeed._runtime.kernel import kernel
+from graphfeed._util.aliases import Array
 
 PAGE = 4096
 SECTOR = 512

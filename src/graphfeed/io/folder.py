@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.core.ids import Array
-from graphfeed.core.pool import empty_array
+from graphfeed._runtime.pool import empty_array
+from graphfeed._util.aliases import Array
+from graphfeed.errors import StoreError
 
 TEMPORARY = ".graphfeed-tmp-"
 
@@ -76,8 +77,17 @@ class Folder(ABC):
     def draft(self) -> Draft: ...
 
     @abstractmethod
+    def _move(self, draft: Draft, name: str) -> None: ...
+
     def publish(self, draft: Draft, name: str) -> None:
         """Make `draft` the file `name` in one step, in place of any that is there."""
+        try:
+            self._move(draft, name)
+        except FileNotFoundError:
+            raise StoreError(
+                f"{self.path_of(name)!r} cannot be written: its folder does not exist, or another "
+                "job has published there and removed this one's unfinished files"
+            ) from None
 
     @abstractmethod
     def remove(self, name: str) -> None:
@@ -129,7 +139,7 @@ class LocalFolder(Folder):
         os.makedirs(self.name, exist_ok=True)
         return Draft(self.name)
 
-    def publish(self, draft: Draft, name: str) -> None:
+    def _move(self, draft: Draft, name: str) -> None:
         path = os.path.join(self.name, name)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.fsync(draft.file.fileno())

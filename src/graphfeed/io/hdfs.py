@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from graphfeed.core.extras import import_extra
+from graphfeed._util.extras import import_extra
 from graphfeed.io.folder import TEMPORARY, Stat
 
 _inherited = False

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graphfeed.core.errors import RemoteError
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
+from graphfeed.errors import RemoteError
 from graphfeed.io.clients import Place, connect
 from graphfeed.io.folder import Draft, Folder, LocalFolder, Stat
 from graphfeed.io.retry import persist
@@ -64,7 +64,7 @@ class RemoteFolder(Folder):
     def draft(self) -> Draft:
         return Draft(tempfile.gettempdir())
 
-    def publish(self, draft: Draft, name: str) -> None:
+    def _move(self, draft: Draft, name: str) -> None:
         draft.file.close()
         self._call(name, lambda client, path: client.put(draft.path, path, path[: -len(name)]))
 

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from graphfeed.core.errors import AccessError, GraphfeedError, RemoteError
-from graphfeed.core.threads import ForkSafeLock
+from graphfeed._runtime.locks import ForkSafeLock
+from graphfeed.errors import AccessError, GraphfeedError, RemoteError
 from graphfeed.io.urls import scrub
 
 _T = TypeVar("_T")

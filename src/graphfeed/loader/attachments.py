@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from graphfeed.core import fingerprints
-from graphfeed.core.arguments import one_of
-from graphfeed.core.errors import FeatureError, MissingStorageError
-from graphfeed.core.names import NID, AnyType, is_etype, listing, match_type, of_type
-from graphfeed.features.base import LocalStorage, RowStorage
+from graphfeed._util.arguments import one_of
+from graphfeed._util.messages import listing
+from graphfeed.errors import FeatureError, MissingStorageError
 from graphfeed.features.foreign import ForeignStorage
-from graphfeed.features.open import as_storage
+from graphfeed.features.opening import as_storage
+from graphfeed.features.storage import LocalStorage, RowStorage
+from graphfeed.graph import fingerprints
+from graphfeed.graph.names import NID, AnyType, is_etype, match_type, of_type
+from graphfeed.samples.provenance import numberings_of
 
 _PLACES = {"node": (None, "inputs", "outputs"), "edge": (None, "blocks", "pairs"), "data": (None,)}
 ATTACH = {"node": "attach_ndata", "edge": "attach_edata", "data": "attach_data"}
@@ -69,7 +71,7 @@ class Attachments:
         """Refuse features from an import that numbers them otherwise than the samples' does."""
         for item in self.items:
             own = item.given.id_fingerprint if isinstance(item.given, RowStorage) else None
-            for prints in fingerprints.behind(dataset) if own and item.kind != "data" else ():
+            for prints in numberings_of(dataset) if own and item.kind != "data" else ():
                 types = [each for each in prints if is_etype(each) == (item.kind == "edge")]
                 meant = types if item.type is None else [match_type(item.type, types)]
                 known = [prints[each] for each in meant if each is not None]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.errors import SampleError
-from graphfeed.core.marks import is_mark
-from graphfeed.core.names import listing
-from graphfeed.interop.adapters import adapter_of
-from graphfeed.interop.base import Adapter
+from graphfeed._util.messages import listing
+from graphfeed.errors import SampleError
+from graphfeed.graph.marks import is_mark
+from graphfeed.interop.adapter import Adapter
 from graphfeed.interop.merge import merge_marks
+from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.walk import children, leaves, rebuild
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from graphfeed.interop.adapters import adapter_of
+from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.walk import leaves, map_leaves
 
 

@@ -5,20 +5,19 @@ serves, has a lane: threads that take its calls in batch order, so that slow one
 """
 
 import contextlib
-import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import torch
 
-from graphfeed.core import threads
-from graphfeed.core.errors import GraphfeedError, IdError, MissingRowError
-from graphfeed.core.ids import Array, first_outside
-from graphfeed.features.base import LocalStorage, RowStorage
+from graphfeed._runtime.executor import Call, CancelledError, Executor
+from graphfeed._util.aliases import Array
+from graphfeed.errors import IdError, MissingRowError
+from graphfeed.features.storage import LocalStorage, RowStorage
+from graphfeed.graph.ids import first_outside
 from graphfeed.loader.attachments import Attachment, Attachments
 from graphfeed.loader.device import Transfer
 from graphfeed.loader.join import Join, Request
@@ -28,28 +27,17 @@ if TYPE_CHECKING:
     from graphfeed.planning.serving import Serving
 
 
-class _Call:
-    """One call to a foreign storage, for all that a batch needs of one feature."""
+class _Fetch(NamedTuple):
+    """One call to a foreign or planned storage, for all that a batch needs of one feature."""
 
-    def __init__(self, requests: list[Request], fetch: Callable[[], torch.Tensor]) -> None:
-        self.requests = requests
-        self.fetch = fetch
-        self.seconds = 0.0
-        self.outcome: SimpleQueue[torch.Tensor | BaseException] = SimpleQueue()
-
-    def run(self) -> None:
-        start = time.perf_counter()
-        try:
-            rows = self.fetch()
-            self.seconds = time.perf_counter() - start
-            self.outcome.put(rows)
-        except BaseException as error:
-            self.outcome.put(error)
+    requests: list[Request]
+    #: It gives the rows, and the seconds that they took.
+    call: Call[tuple[torch.Tensor, float]]
 
 
 class Pending(NamedTuple):
     join: Join
-    calls: list[_Call]
+    fetches: list[_Fetch]
     cost: Cost
 
 
@@ -74,14 +62,14 @@ class Fetcher:
         self.used: set[Attachment] = set()
         #: The feature that the oldest unfinished batch is waiting for.
         self.waiting_for: Attachment | None = None
-        self.threads: list[threading.Thread] = list(serving.threads) if serving else []
+        self.executors = list(serving.executors) if serving else []
         self._serving = serving
         self._planned = serving.features if serving else {}
         self._attachments = attachments
         self._transfer = transfer
         self._depth = depth
         self._convert = convert
-        self._lanes: dict[object, SimpleQueue[_Call | None]] = {}
+        self._lanes: dict[object, Executor] = {}
         self._cancelled = False
 
     def begin(self, sample: Any, number: int, cost: Cost) -> Pending:
@@ -91,26 +79,26 @@ class Fetcher:
             self.used.add(request.attachment)
             if not self._in_memory(request.attachment):
                 foreign.setdefault(request.attachment, []).append(request)
-        calls = []
+        fetches = []
         for attachment, requests in foreign.items():
             ids = np.concatenate([request.ids.reshape(-1) for request in requests])
             storage: Any = attachment.storage
             if attachment in self._planned:
-                calls.append(_Call(requests, partial(self._fetch_planned, attachment, ids, number)))
-                self._submit(attachment, True, calls[-1])
+                lane, fetch = self._lane(attachment, True), self._fetch_planned
             else:
-                calls.append(_Call(requests, partial(self._fetch_foreign, attachment, ids, number)))
-                self._submit(storage.turn, storage.thread_safe, calls[-1])
-        return Pending(join, calls, cost)
+                lane, fetch = self._lane(storage.turn, storage.thread_safe), self._fetch_foreign
+            call = lane.submit(_timed, partial(fetch, attachment, ids, number))
+            fetches.append(_Fetch(requests, call))
+        return Pending(join, fetches, cost)
 
     def finish(self, pending: Pending) -> Ready:
-        join, calls, cost = pending
+        join, fetches, cost = pending
         with self._transfer.context():
             for request in join.requests:
                 if self._in_memory(request.attachment):
                     self._gather(request, join.number, cost)
-            for call in calls:
-                self._collect(call, cost)
+            for fetch in fetches:
+                self._collect(fetch, cost)
             self.waiting_for = None
             if self._serving:
                 cost.source_bytes, cost.pack_bytes = self._serving.finish(join.number)
@@ -124,7 +112,15 @@ class Fetcher:
         if self._serving:
             self._serving.cancel()
         for lane in list(self._lanes.values()):
-            lane.put(None)
+            lane.cancel()
+
+    def _lane(self, key: object, concurrent: bool) -> Executor:
+        if key not in self._lanes:
+            self._lanes[key] = Executor("fetch", self._depth if concurrent else min(1, self._depth))
+            self.executors.append(self._lanes[key])
+        if self._cancelled:  # `cancel` may have missed this lane
+            self._lanes[key].cancel()
+        return self._lanes[key]
 
     def _in_memory(self, attachment: Attachment) -> bool:
         return isinstance(attachment.storage, LocalStorage) and attachment not in self._planned
@@ -150,7 +146,7 @@ class Fetcher:
     def _fetch_foreign(self, attachment: Attachment, ids: Array, number: int) -> torch.Tensor:
         storage: Any = attachment.storage
         if self._cancelled:
-            raise GraphfeedError("the pass was cancelled")
+            raise CancelledError("the pass was cancelled")
         rows = storage.num_rows()
         if first_outside(ids, rows) is not None:
             raise _bad_id(attachment, ids, rows, number)
@@ -163,41 +159,23 @@ class Fetcher:
                 error.add_note(f"while fetching {attachment} for batch {number}")
             raise
 
-    def _collect(self, call: _Call, cost: Cost) -> None:
-        attachment = self.waiting_for = call.requests[0].attachment
-        rows = call.outcome.get()
-        if isinstance(rows, BaseException):
-            raise rows
+    def _collect(self, fetch: _Fetch, cost: Cost) -> None:
+        attachment = self.waiting_for = fetch.requests[0].attachment
+        rows, seconds = fetch.call.result()
         start = 0
-        for _, ids, deliver in call.requests:
+        for _, ids, deliver in fetch.requests:
             piece = rows if ids.shape == rows.shape[:1] else rows[start : start + ids.size]
             if piece is not rows:
                 # `data` gives each piece its own version, as autograd expects of separate tensors.
                 piece = piece.reshape((*ids.shape, *rows.shape[1:])).data
             deliver(piece)
             start += ids.size
-        cost.add_fetch(attachment.name, call.seconds, rows.numel() * rows.element_size())
-
-    def _submit(self, key: object, concurrent: bool, call: _Call) -> None:
-        if not self._depth:
-            call.run()
-            return
-        lane = self._lanes.get(key)
-        if lane is None:
-            lane = self._lanes[key] = SimpleQueue()
-            for _ in range(self._depth if concurrent else 1):
-                self.threads.append(threads.start("fetch", partial(_serve, lane), self.cancel))
-        lane.put(call)
-        if self._cancelled:  # `cancel` may have missed this lane, or ended it already
-            call.outcome.put(GraphfeedError("the pass was cancelled"))
-            lane.put(None)
+        cost.add_fetch(attachment.name, seconds, rows.numel() * rows.element_size())
 
 
-def _serve(lane: "SimpleQueue[_Call | None]") -> None:
-    while call := lane.get():
-        call.run()
-        del call  # or its rows would stay in memory until the next call
-    lane.put(None)  # for the lane's other threads
+def _timed(fetch: Callable[[], torch.Tensor]) -> tuple[torch.Tensor, float]:
+    start = time.perf_counter()
+    return fetch(), time.perf_counter() - start
 
 
 @contextlib.contextmanager

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.core.datasets import has_epochs
-from graphfeed.core.errors import PlanError
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
+from graphfeed.errors import PlanError
 from graphfeed.loader import order
 from graphfeed.loader.attachments import Attachment, Attachments
+from graphfeed.loader.batch_reader import Reader, untransformed
 from graphfeed.loader.fetch import naming
 from graphfeed.loader.join import Join
 from graphfeed.loader.options import Options
+from graphfeed.loader.pass_samples import open_samples, read_here
 from graphfeed.loader.prefetch import Samples
-from graphfeed.loader.reading import Reader, untransformed
-from graphfeed.loader.source import open_samples, read_here
-from graphfeed.planning.feature import Feature
+from graphfeed.planning.planned_feature import Feature
+from graphfeed.samples.source import has_epochs
 
 SURVEYED = 1024  # batches, where they are only a sample of those to come
 PROBED = 8

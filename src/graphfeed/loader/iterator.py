@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from graphfeed.core.errors import GraphfeedError, GraphfeedWarning
+from graphfeed.errors import GraphfeedError, GraphfeedWarning
 from graphfeed.loader.attachments import Attachments
 from graphfeed.loader.device import Transfer
 from graphfeed.loader.fetch import Fetcher

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from graphfeed.core.errors import (
+from graphfeed._util.aliases import Array
+from graphfeed.errors import (
     FeatureError,
     GraphError,
     GraphfeedWarning,
     MissingStorageError,
     SampleError,
 )
-from graphfeed.core.ids import Array, as_ids
-from graphfeed.core.marks import is_mark
-from graphfeed.core.names import ADDED_REVERSES, BY_POSITION, of_type
-from graphfeed.interop.adapters import adapter_of
-from graphfeed.interop.base import Adapter, Table
+from graphfeed.graph.ids import as_ids
+from graphfeed.graph.marks import is_mark
+from graphfeed.graph.names import ADDED_REVERSES, BY_POSITION, of_type
+from graphfeed.interop.adapter import Adapter, Table
+from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.roles import Role, map_roles
 from graphfeed.interop.walk import map_leaves
 from graphfeed.loader.attachments import ATTACH, Attachment, Attachments

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils.data import BatchSampler
 
-from graphfeed.core.arguments import byte_count, whole_number
-from graphfeed.core.errors import GraphfeedWarning
-from graphfeed.core.names import AnyType
-from graphfeed.core.pool import POOL
+from graphfeed._runtime.pool import POOL
+from graphfeed._util.arguments import byte_count, whole_number
+from graphfeed.errors import GraphfeedWarning
+from graphfeed.graph.names import AnyType
 from graphfeed.io.urls import Url, local_path
 from graphfeed.loader import misuse, order, state
 from graphfeed.loader.attachments import Attachments
@@ -21,9 +21,9 @@ from graphfeed.loader.device import make_transfer
 from graphfeed.loader.fetch import Fetcher
 from graphfeed.loader.iterator import LoaderIterator, Running
 from graphfeed.loader.options import DEFAULT, Options
+from graphfeed.loader.pass_samples import open_samples
 from graphfeed.loader.prefetch import Prefetcher
 from graphfeed.loader.progress import Progress
-from graphfeed.loader.source import open_samples
 from graphfeed.loader.stats import LoaderStats
 from graphfeed.loader.workers import Workers
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from torch.utils import data
 
-from graphfeed.core.datasets import HIDDEN_EPOCHS, hides_epochs, varies
+from graphfeed.loader.batch_reader import untransformed
 from graphfeed.loader.options import Options
 from graphfeed.loader.ranks import rank_and_world
-from graphfeed.loader.reading import untransformed
+from graphfeed.samples.source import HIDDEN_EPOCHS, hides_epochs, varies
 
 _RANDOM = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from graphfeed.core.arguments import one_of, whole_number
-from graphfeed.core.datasets import check_dataset, holds_batches, is_map_style
-from graphfeed.loader.packed import PackedDataset
+from graphfeed._util.arguments import one_of, whole_number
+from graphfeed.loader.precollated import PackedDataset
 from graphfeed.loader.ranks import TAILS, Split, rank_and_world
+from graphfeed.samples.source import check_dataset, holds_batches, is_map_style
 from graphfeed.transforms import Transform
 
 

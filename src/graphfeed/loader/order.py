@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from graphfeed.core.arguments import whole_number
-from graphfeed.core.datasets import epoch_of
-from graphfeed.core.random import derive, permutation
+from graphfeed._runtime.random import derive, permutation
+from graphfeed._util.arguments import whole_number
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
 from graphfeed.loader.ranks import chunks
+from graphfeed.samples.source import epoch_of
 
 _SHUFFLE = 2  # apart from the streams of `gf.sample`, which may have been given the same seed
 _RUN = 1 << 16

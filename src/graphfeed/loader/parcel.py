@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from graphfeed.core.dtypes import DTYPE_NAMES, tensor_bytes
-from graphfeed.core.pool import copy_array
+from graphfeed._runtime.pool import copy_array
+from graphfeed._util.dtypes import DTYPE_NAMES, tensor_bytes
 
 PIPED_BYTES = 1 << 15  # a smaller array is cheaper to send through the pipe
 

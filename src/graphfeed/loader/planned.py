@@ -10,19 +10,19 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
-from graphfeed.core.errors import GraphfeedWarning
+from graphfeed.errors import GraphfeedWarning
 from graphfeed.loader import order
 from graphfeed.loader.attachments import Attachment, Attachments
+from graphfeed.loader.batch_reader import Reader
 from graphfeed.loader.foresight import Foresight, accesses
 from graphfeed.loader.options import Options
+from graphfeed.loader.pass_samples import open_samples, read_here
 from graphfeed.loader.prefetch import Samples
 from graphfeed.loader.ranks import rank_and_world
-from graphfeed.loader.reading import Reader
-from graphfeed.loader.source import open_samples, read_here
 from graphfeed.loader.workers import Workers
 from graphfeed.planning.choice import Budgets
-from graphfeed.planning.feature import Feature, as_feature
 from graphfeed.planning.plan import Plan
+from graphfeed.planning.planned_feature import Feature, as_feature
 from graphfeed.planning.report import FeatureReport, PlanReport
 from graphfeed.planning.serving import Serving
 

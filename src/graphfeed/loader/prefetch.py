@@ -1,24 +1,26 @@
-"""The threads that work ahead of the consumer: one reads samples, one finishes batches.
+"""Working ahead of the consumer: one thread reads samples, and another finishes batches.
 
-Results and errors travel through the same queues, so an error arrives after the batches before it.
-A batch needs a ticket from the moment that it is read until it is handed over, and there are
-`depth` tickets. That alone bounds the memory in flight.
+The consumer asks for one more batch each time that it takes one, so `depth` are under way. That
+alone bounds the memory in flight. Results and errors come in the order of asking, so an error
+arrives after the batches before it.
 """
 
 import math
-import threading
 import time
+from collections import deque
 from collections.abc import Generator
-from queue import Empty, SimpleQueue
-from typing import Any
+from contextlib import closing
+from functools import partial
 
-from graphfeed.core import openmp, threads
-from graphfeed.core.errors import LoaderTimeoutError
-from graphfeed.core.helpers import keeping_helpers
+from graphfeed._runtime import openmp
+from graphfeed._runtime.executor import Call, CancelledError, Executor, OverdueError, shut_down
+from graphfeed._runtime.parallel import keeping_helpers
+from graphfeed.errors import LoaderTimeoutError
 from graphfeed.loader.fetch import Fetcher, Pending, Ready
 from graphfeed.loader.stats import Cost
+from graphfeed.samples.source import Sample
 
-Samples = Generator[tuple[Any, Cost], None, None]
+Samples = Generator[tuple[Sample, Cost], None, None]
 STARVED = 3  # waits in a row by the consumer, which show that the loader is the bottleneck
 LONG_WAIT = 0.002  # seconds; a shorter one would not repay waking the model's threads again
 
@@ -27,108 +29,77 @@ class Prefetcher:
     """With a `depth` of 0 nothing runs ahead, and `get` does the work itself."""
 
     def __init__(self, samples: Samples, fetcher: Fetcher, depth: int, first: int) -> None:
-        self._samples = samples
-        self._fetcher = fetcher
-        self._number = first
-        self._cancelled = False
-        self._waits = 0
-        self._last_wait = 0.0
-        self._tickets: SimpleQueue[None] = SimpleQueue()
-        self._pending: SimpleQueue[Pending | BaseException | None] = SimpleQueue()
-        self._ready: SimpleQueue[Ready | BaseException | None] = SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        for _ in range(depth):
-            self._tickets.put(None)
-        if depth:
-            try:
-                self._threads.append(threads.start("read", self._read, self.cancel))
-                self._threads.append(threads.start("join", self._finish, self.cancel))
-            except BaseException:  # such as Ctrl-C; nobody else could end the threads
-                self.cancel()
-                raise
+        self._samples, self._fetcher, self._depth, self._number = samples, fetcher, depth, first
+        self._may_rest = openmp.enabled()
+        self._may_declare = self._may_rest and depth > 0
+        self._cancelled, self._waits, self._last_wait = False, 0, 0.0
+        self._ahead: deque[Call[Ready | None]] = deque()
+        self._reader = Executor("read", 0, partial(closing, samples))
+        self._joiner = Executor("join", 0, keeping_helpers, self.cancel)
+        try:
+            for executor in (self._reader, self._joiner):
+                executor.grow(min(1, depth))
+            self._ahead.extend(self._ask() for _ in range(depth))
+        except BaseException:  # such as Ctrl-C; nobody else could end the threads
+            self.cancel()
+            raise
 
     def get(self, timeout: float) -> Ready | None:
         """The next batch, or None after the last."""
-        self._waits = self._waits + 1 if self._ready.empty() else 0
-        if self._waits >= STARVED and self._last_wait > LONG_WAIT:
+        ahead = self._ahead
+        if self._cancelled:
+            return None
+        self._waits = 0 if ahead and ahead[0].done() else self._waits + 1
+        if self._may_rest and self._waits >= STARVED and self._last_wait > LONG_WAIT:
             openmp.rest()
-        start = time.perf_counter()
-        batch = self._take(timeout) if self._threads else self._make()
-        self._last_wait = time.perf_counter() - start
-        return batch
-
-    def _make(self) -> Ready | None:
-        pending = self._begin()
-        return pending and self._fetcher.finish(pending)
-
-    def _take(self, timeout: float) -> Ready | None:
+        start = time.monotonic()
         try:
-            item = threads.take(self._ready, timeout or math.inf)
-        except Empty:
+            batch = (ahead[0] if ahead else self._ask()).result(start + (timeout or math.inf))
+        except OverdueError:
             culprit = self._fetcher.waiting_for or "the dataset"
             raise LoaderTimeoutError(
                 f"the loader timed out after {timeout:g} seconds, waiting for {culprit}"
             ) from None
-        if isinstance(item, BaseException):
-            try:
-                raise item
-            finally:
-                del item  # the traceback holds this frame, which must not hold the error
-        self._tickets.put(None)
-        return item
+        except CancelledError:
+            if self._cancelled:
+                return None
+            raise
+        self._last_wait = time.monotonic() - start
+        if ahead:
+            ahead.append(self._ask())
+            ahead.popleft()
+        return batch
 
     def cancel(self) -> None:
         """Ask the threads to end. It never waits, so a finalizer may call it."""
         self._cancelled = True
-        self._tickets.put(None)
-        self._pending.put(None)
+        for call in list(self._ahead):
+            call.cancel()
+        self._reader.cancel()
+        self._joiner.cancel()
         self._fetcher.cancel()
 
     def close(self, wait: float) -> None:
         self.cancel()
-        threads.join(self._threads + self._fetcher.threads, wait)
-        if not self._threads:
+        shut_down([self._reader, self._joiner, *self._fetcher.executors], wait)
+        if not self._depth:
             self._samples.close()
-        self._ready = SimpleQueue()  # lets go of finished batches
+        self._ahead = deque()  # lets go of finished batches
 
-    def _begin(self) -> Pending | None:
+    def _ask(self) -> Call[Ready | None]:
+        return self._joiner.submit(self._finish, self._reader.submit(self._read))
+
+    def _read(self) -> Pending | None:
         for sample, cost in self._samples:
             self._number += 1
             return self._fetcher.begin(sample, self._number - 1, cost)
         return None
 
-    def _read(self) -> None:
-        try:
-            while True:
-                self._tickets.get()
-                if self._cancelled or (pending := self._begin()) is None:
-                    break
-                self._pending.put(pending)
-                del pending
-        except BaseException as error:
-            self._pending.put(error)
-        finally:
-            self._pending.put(None)
-            self._samples.close()
-
-    @keeping_helpers()
-    def _finish(self) -> None:
-        ready = self._ready
-        try:
-            declared = False
-            while (item := self._pending.get()) is not None and not self._cancelled:
-                if isinstance(item, BaseException):
-                    ready.put(item)
-                    break
-                # It slows the model's own operations a little, so only if the model waits anyway.
-                if self._waits >= STARVED and not declared:
-                    openmp.declare(len(self._threads))
-                    declared = True
-                finished = self._fetcher.finish(item)
-                del item  # the consumer may be done with the batch before this thread runs again
-                ready.put(finished)
-                del finished
-        except BaseException as error:
-            ready.put(error)
-        finally:
-            ready.put(None)
+    def _finish(self, reading: Call[Pending | None]) -> Ready | None:
+        if (pending := reading.result()) is None or self._cancelled:
+            return None
+        # It slows the model's own operations a little, so only if the model waits anyway.
+        if self._may_declare and self._waits >= STARVED:
+            self._may_declare = False
+            openmp.declare(len(self._reader.threads + self._joiner.threads))
+        return self._fetcher.finish(pending)

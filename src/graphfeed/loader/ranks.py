@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch.distributed as dist
 
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
 
 TAILS = ("pad", "drop", "exact")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import xxhash
 
-from graphfeed.core.datasets import epoch_of, has_epochs
-from graphfeed.core.errors import StateError
+from graphfeed.errors import StateError
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
+from graphfeed.samples.source import epoch_of, has_epochs
 
 VERSION = 1
 

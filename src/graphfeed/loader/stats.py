@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from graphfeed.core.units import size_text
+from graphfeed._util.messages import size_text
 
 NOTICEABLE_WAIT = 0.05
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
-from graphfeed.core.datasets import has_epochs
-from graphfeed.core.random import derive
+from graphfeed._runtime.random import derive
+from graphfeed.loader.batch_reader import Reader, Stopwatch
 from graphfeed.loader.options import Options
 from graphfeed.loader.parcel import Parcel, pack, unpack
 from graphfeed.loader.prefetch import Samples
-from graphfeed.loader.reading import Reader, Stopwatch
+from graphfeed.samples.source import has_epochs
 
 
 class _InWorker:

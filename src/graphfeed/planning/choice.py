@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from graphfeed.core.errors import PlanError
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
+from graphfeed.errors import PlanError
+from graphfeed.features.row_readers import DISK_REQUEST, Reads
 from graphfeed.io.direct import PAGE, padded
 from graphfeed.planning import kept
-from graphfeed.planning.cache import RowCache
-from graphfeed.planning.feature import Feature
 from graphfeed.planning.packs import blocks_for
-from graphfeed.planning.sources import DISK_REQUEST, Reads
+from graphfeed.planning.planned_feature import Feature
+from graphfeed.planning.row_cache import RowCache
 from graphfeed.planning.survey import Usage, distinct_rows, share_memory
 from graphfeed.planning.windows import Shape
 from graphfeed.planning.work import least_buffer

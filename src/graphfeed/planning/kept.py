@@ -17,13 +17,13 @@ from typing import IO, Any
 import numpy as np
 import xxhash
 
-from graphfeed.core.errors import PlanError
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
+from graphfeed.errors import PlanError
 from graphfeed.io.direct import PAGE, DirectFile, padded, page_buffers
-from graphfeed.planning.cache import key_of
-from graphfeed.planning.feature import Feature
+from graphfeed.io.document import hash_of
 from graphfeed.planning.packs import PackFile, Run, blocks_for, empty_run, writing
-from graphfeed.store.document import hash_of
+from graphfeed.planning.planned_feature import Feature
+from graphfeed.planning.row_cache import key_of
 
 VERSION = 1
 FOLDER = "graphfeed-packs"

@@ -1,7 +1,7 @@
 """Copies rows from any places in one buffer to any rows of another."""
 
-from graphfeed.core.ids import Array
-from graphfeed.core.kernel import LINE, copy_bytes, drain, kernel, prefetch, stream_line
+from graphfeed._runtime.kernel import LINE, copy_bytes, drain, kernel, prefetch, stream_line
+from graphfeed._util.aliases import Array
 from graphfeed.features.gather import PREFETCHED_BYTES, STREAM_BYTES
 
 

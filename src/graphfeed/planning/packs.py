@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from graphfeed.core.ahead import on_threads
-from graphfeed.core.errors import FeatureError, GraphfeedWarning, PlanError
-from graphfeed.core.ids import Array
-from graphfeed.core.kernel import copy_bytes, kernel, prefetch
+from graphfeed._runtime.kernel import copy_bytes, kernel, prefetch
+from graphfeed._runtime.parallel import on_threads
+from graphfeed._util.aliases import Array
+from graphfeed.errors import FeatureError, GraphfeedWarning, PlanError
 from graphfeed.io.direct import DirectFile, padded, page_buffers
-from graphfeed.planning.feature import Feature
+from graphfeed.planning.planned_feature import Feature
 from graphfeed.planning.work import Sink, Work, in_order
 
 READERS, WRITERS = 6, 4

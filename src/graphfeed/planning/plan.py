@@ -11,15 +11,15 @@ from typing import Protocol
 
 import numpy as np
 
-from graphfeed.core.errors import GraphfeedWarning, PlanError
-from graphfeed.core.ids import Array
-from graphfeed.core.progress_bar import progress_bar
+from graphfeed._runtime.progress_bar import progress_bar
+from graphfeed._util.aliases import Array
+from graphfeed.errors import GraphfeedWarning, PlanError
 from graphfeed.planning import kept
-from graphfeed.planning.cache import key_of
 from graphfeed.planning.choice import RUN_BYTES, Budgets, Choice, Chooser, Outlook, buffer_bytes
-from graphfeed.planning.feature import Feature
 from graphfeed.planning.packs import Run, writing
+from graphfeed.planning.planned_feature import Feature
 from graphfeed.planning.report import FeatureReport, PlanReport
+from graphfeed.planning.row_cache import key_of
 from graphfeed.planning.survey import Usage, distinct_rows
 from graphfeed.planning.windows import Windows
 from graphfeed.planning.work import Work, in_order

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphfeed.core.units import size_text
+from graphfeed._util.messages import size_text
 
 
 @dataclass(frozen=True)

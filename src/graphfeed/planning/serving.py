@@ -4,13 +4,14 @@ import threading
 from functools import partial
 from typing import Any
 
-from graphfeed.core.helpers import run_together
-from graphfeed.core.ids import Array
-from graphfeed.features.base import RowStorage
+from graphfeed._runtime.executor import Executor
+from graphfeed._runtime.parallel import run_together
+from graphfeed._util.aliases import Array
 from graphfeed.features.gather import THREAD_BYTES
-from graphfeed.planning.cache import key_of
-from graphfeed.planning.feature import Feature, Through
+from graphfeed.features.storage import RowStorage
 from graphfeed.planning.plan import Plan, ids_change
+from graphfeed.planning.planned_feature import Feature, Through
+from graphfeed.planning.row_cache import key_of
 from graphfeed.planning.windows import Accesses, Windows
 from graphfeed.planning.work import Sink, Tally, Work
 
@@ -25,12 +26,12 @@ class Serving:
         self._plan, self._windows, self._cancelled = plan, None, False
         # Batches that shared the disk would end together, and leave it idle while the next start.
         self._turns = {feature: threading.Lock() for feature in features.values()}
-        self.threads: list[threading.Thread] = []
+        self.executors: list[Executor] = []
         if plan.choice.shape and accesses:
             work, after = Work(plan.choice.buffers // 2, self.tally), plan.windows
             plan.windows = Windows(plan.choice.shape, plan.directory, accesses, first, work, after)
             self._windows = plan.windows
-            self.threads.append(plan.windows.thread)
+            self.executors.append(plan.windows.executor)
 
     def storage(self, key: Any, number: int) -> RowStorage:
         """One of the `features`, for one batch."""

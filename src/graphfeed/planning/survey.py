@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from graphfeed.core.ids import Array
-from graphfeed.planning.cache import distinct, key_of
+from graphfeed._util.aliases import Array
+from graphfeed.planning.row_cache import distinct, key_of
 
 _CHUNK = 1 << 20
 

@@ -6,6 +6,7 @@ passes them. So a window can take nearly the whole budget, and still be made in 
 """
 
 import heapq
+import math
 import os
 import tempfile
 import threading
@@ -15,14 +16,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.core import threads
-from graphfeed.core.errors import IdError, MissingRowError
-from graphfeed.core.ids import Array
+from graphfeed._runtime.executor import CancelledError, Executor, shut_down
+from graphfeed._util.aliases import Array
+from graphfeed.errors import IdError, MissingRowError
 from graphfeed.io.direct import DirectFile
-from graphfeed.planning.cache import key_of
-from graphfeed.planning.feature import Feature
 from graphfeed.planning.packs import PackFile, Run, blocks_for, empty_run, writing
-from graphfeed.planning.work import CancelledError, Work
+from graphfeed.planning.planned_feature import Feature
+from graphfeed.planning.row_cache import key_of
+from graphfeed.planning.work import Work
 
 #: For each coming batch, the ids that it asks of each feature.
 Accesses = Generator[dict[Feature, Array], None, None]
@@ -89,7 +90,10 @@ class Windows:
         self._made = self._done = first  # the batches before these are packed, and finished
         self._ended = False
         self._failure: BaseException | None = None
-        self.thread = threads.start("pack", self._run, self.close)
+        if after is not None:
+            after.close()
+        self.executor = Executor("pack", 1, on_cancel=self.close)
+        self.executor.submit(self._run)
 
     def run_of(self, number: int, feature: Feature) -> Run | None:
         """It waits for the batch's window. None if the rows are to be read from the source."""
@@ -107,6 +111,7 @@ class Windows:
     def close(self) -> None:
         """It never waits. The packing thread gives the space back as it ends."""
         self.open = False
+        self.executor.cancel()
         with self._changed:
             self._changed.notify_all()
 
@@ -130,8 +135,7 @@ class Windows:
     def _run(self) -> None:
         try:
             if self._after is not None:
-                self._after.close()
-                self._after.thread.join()
+                shut_down([self._after.executor], math.inf)
                 self._after = None
             with closing(self._accesses):
                 self._pack_all()

@@ -7,20 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.core.errors import GraphfeedError
-from graphfeed.core.helpers import run_together
-from graphfeed.core.ids import Array
-from graphfeed.core.pool import empty_array
+from graphfeed._runtime.executor import CancelledError
+from graphfeed._runtime.parallel import run_together
+from graphfeed._runtime.pool import empty_array
+from graphfeed._util.aliases import Array
 from graphfeed.io.direct import PAGE, on_a_page, padded
 from graphfeed.planning.moving import move_rows
 
 #: Takes the wanted rows numbered `low` to `high`: some bytes, and where each row starts in them.
 #: None means that they lie one after another.
 Sink = Callable[[int, int, Array, Array | None], None]
-
-
-class CancelledError(GraphfeedError):
-    pass
 
 
 def least_buffer(width: int) -> int:

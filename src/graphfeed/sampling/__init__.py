@@ -1,1 +1,1 @@
-"""The graph to sample from, and the samplers."""
+"""Seeds, samplers, and the lazy dataset of their minibatches."""

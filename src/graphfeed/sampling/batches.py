@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.core.ahead import map_ahead
-from graphfeed.core.arguments import whole_number
-from graphfeed.core.datasets import EpochDataset, Share
-from graphfeed.core.errors import SampleError
-from graphfeed.core.ids import Array
-from graphfeed.core.names import ADDED_REVERSES
-from graphfeed.core.random import derive, permutation
-from graphfeed.core.structure import Structure
-from graphfeed.core.threads import ForkSafeLock
-from graphfeed.interop.adapters import adapter_named
-from graphfeed.interop.base import NO_PYG_BLOCKS
+from graphfeed._runtime.locks import ForkSafeLock
+from graphfeed._runtime.parallel import map_ahead
+from graphfeed._runtime.random import derive, permutation
+from graphfeed._util.aliases import Array
+from graphfeed._util.arguments import whole_number
+from graphfeed.errors import SampleError
+from graphfeed.graph.names import ADDED_REVERSES
+from graphfeed.graph.structure import Structure
+from graphfeed.interop.adapter import NO_PYG_BLOCKS
+from graphfeed.interop.registry import adapter_named
 from graphfeed.interop.walk import leaves, to_format
-from graphfeed.sampling.base import Sampler
+from graphfeed.samples.source import EpochDataset, Share
+from graphfeed.sampling.builtin import Sampler
 from graphfeed.sampling.seeds import Columns, SeedTable
-from graphfeed.sampling.topology import Reference, Topology
+from graphfeed.topology.topology import Reference, Topology
 
 _ORDER, _BATCH = 0, 1  # the two streams that an epoch draws from
 

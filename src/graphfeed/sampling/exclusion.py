@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.core.errors import GraphError
-from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel
-from graphfeed.core.names import EdgeType, listing
-from graphfeed.sampling.relation import Relation
-from graphfeed.sampling.topology import Topology
+from graphfeed._runtime.kernel import kernel
+from graphfeed._util.aliases import Array
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphError
+from graphfeed.graph.names import EdgeType
+from graphfeed.topology.relation import Relation
+from graphfeed.topology.topology import Topology
 
 _FILTER = 1 << 16
 

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.core.ids import Array
-from graphfeed.core.names import EdgeType
-from graphfeed.core.pool import copy_array, empty_array
-from graphfeed.core.random import derive
-from graphfeed.sampling import picks
+from graphfeed._runtime.pool import copy_array, empty_array
+from graphfeed._runtime.random import derive
+from graphfeed._util.aliases import Array
+from graphfeed.graph.names import EdgeType
 from graphfeed.sampling.exclusion import Excluded, Targets, find_excluded
 from graphfeed.sampling.neighborhoods import Neighborhoods, neighborhoods
-from graphfeed.sampling.numbering import Numbering
-from graphfeed.sampling.relation import unsigned
-from graphfeed.sampling.topology import Topology
+from graphfeed.topology import picks
+from graphfeed.topology.local_numbers import Numbering
+from graphfeed.topology.relation import unsigned
+from graphfeed.topology.topology import Topology
 
 NONE: Array = np.empty(0, np.int64)
 _NO_SKIPS: Array = np.empty((0, 2), np.int64)

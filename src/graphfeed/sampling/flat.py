@@ -4,11 +4,12 @@ import itertools
 
 import numpy as np
 
-from graphfeed.core.errors import GraphError
-from graphfeed.core.extras import import_extra
-from graphfeed.core.ids import Array
-from graphfeed.sampling.relation import Relation, build_relation, index_type
-from graphfeed.sampling.topology import Topology
+from graphfeed._util.aliases import Array
+from graphfeed._util.dtypes import index_type
+from graphfeed._util.extras import import_extra
+from graphfeed.errors import GraphError
+from graphfeed.topology.relation import Relation, build_relation
+from graphfeed.topology.topology import Topology
 
 
 def first_nodes(graph: Topology) -> dict[str, int]:

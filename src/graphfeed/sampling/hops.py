@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.core.graph import Graph
-from graphfeed.core.names import EdgeType
-from graphfeed.core.pool import empty_array
-from graphfeed.core.random import derive
-from graphfeed.sampling.base import (
+from graphfeed._runtime.pool import empty_array
+from graphfeed._runtime.random import derive
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import EdgeType
+from graphfeed.sampling.builtin import (
     Fanouts,
     LayeredSampler,
     as_attr,
@@ -21,7 +21,7 @@ from graphfeed.sampling.base import (
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Drawn, Expansion, Roots, Rules
 from graphfeed.sampling.seeds import Columns
-from graphfeed.sampling.topology import Topology
+from graphfeed.topology.topology import Topology
 
 
 class HopSampler(LayeredSampler):

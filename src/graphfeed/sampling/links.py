@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.arguments import one_of
-from graphfeed.core.edges import Edges
-from graphfeed.core.frames import Frame
-from graphfeed.core.graph import Graph
-from graphfeed.core.ids import Array
-from graphfeed.core.names import BY_POSITION, EID, NID, EdgeType
-from graphfeed.core.random import derive
-from graphfeed.sampling.base import LayeredSampler, Sampler, as_attr, as_nodes, frame_of, ids_of
+from graphfeed._runtime.random import derive
+from graphfeed._util.aliases import Array
+from graphfeed._util.arguments import one_of
+from graphfeed.graph.edges import Edges
+from graphfeed.graph.frames import Frame
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import BY_POSITION, EID, NID, EdgeType
+from graphfeed.sampling.builtin import LayeredSampler, Sampler, as_attr, as_nodes, frame_of, ids_of
 from graphfeed.sampling.exclusion import Targets, reverse_types
 from graphfeed.sampling.expansion import NONE, Roots
 from graphfeed.sampling.hops import HopSampler
 from graphfeed.sampling.negatives import Negatives
 from graphfeed.sampling.seeds import Columns, SeedTable, count_of, link_seeds
-from graphfeed.sampling.topology import Topology
+from graphfeed.topology.topology import Topology
 
 _NEGATIVES, _NEIGHBORS = 0, 1  # the two streams that a batch draws from
 _ENDS = {"src": 0, "neg_src": 0, "dst": 2, "neg_dst": 2}  # each column's place in an edge type

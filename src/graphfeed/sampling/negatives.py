@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from graphfeed.core.arguments import one_of, whole_number
-from graphfeed.core.ids import Array
-from graphfeed.core.random import derive, integers
+from graphfeed._runtime.random import derive, integers
+from graphfeed._util.aliases import Array
+from graphfeed._util.arguments import one_of, whole_number
 
 MOST_NEGATIVES = 1 << 20
 

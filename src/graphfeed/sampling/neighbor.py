@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from graphfeed.core.block import Block
-from graphfeed.core.frames import Frame
-from graphfeed.core.names import NID, EdgeType
-from graphfeed.core.random import derive
-from graphfeed.sampling.base import (
+from graphfeed._runtime.random import derive
+from graphfeed.graph.block import Block
+from graphfeed.graph.frames import Frame
+from graphfeed.graph.names import NID, EdgeType
+from graphfeed.sampling.builtin import (
     Fanouts,
     LayeredSampler,
     as_nodes,
@@ -19,7 +19,7 @@ from graphfeed.sampling.base import (
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Expansion, Roots, Rules
 from graphfeed.sampling.seeds import Columns
-from graphfeed.sampling.topology import Topology
+from graphfeed.topology.topology import Topology
 
 
 class NeighborSampler(LayeredSampler):

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.core.errors import GraphError
-from graphfeed.core.ids import Array
-from graphfeed.core.kernel import kernel
-from graphfeed.core.names import EdgeType, listing, of_type
-from graphfeed.sampling.relation import Relation, unsigned
-from graphfeed.sampling.topology import Topology
+from graphfeed._runtime.kernel import kernel
+from graphfeed._util.aliases import Array
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphError
+from graphfeed.graph.names import EdgeType, of_type
+from graphfeed.topology.relation import Relation, unsigned
+from graphfeed.topology.topology import Topology
 
 HEAVIEST = 1e200  # so that no sum of weights overflows
 

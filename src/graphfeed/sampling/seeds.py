@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from graphfeed.core.errors import GraphError, IdError
-from graphfeed.core.ids import Array, as_id_vector, as_ids
-from graphfeed.core.names import EdgeType, is_etype, listing, of_type, resolve_type
-from graphfeed.sampling.columns import as_numbers, ids_below, ids_or_mask, one_each
-from graphfeed.sampling.relation import id_noun
-from graphfeed.sampling.topology import Topology
+from graphfeed._util.aliases import Array
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphError, IdError
+from graphfeed.graph.ids import as_id_vector, as_ids
+from graphfeed.graph.names import EdgeType, is_etype, of_type, resolve_type
+from graphfeed.topology.checked_arrays import as_numbers, ids_below, ids_or_mask, one_each
+from graphfeed.topology.relation import id_noun
+from graphfeed.topology.topology import Topology
 
 #: By type, arrays with a row per seed. Nodes have "id", and pairs "src" and "dst"; edges have all
 #: three. "time", "label", "neg_src" and "neg_dst" are optional. A batch also has "position".

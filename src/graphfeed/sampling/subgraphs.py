@@ -7,13 +7,13 @@ import numpy as np
 import torch
 import xxhash
 
-from graphfeed.core.arguments import whole_number
-from graphfeed.core.graph import Graph
-from graphfeed.core.ids import Array
-from graphfeed.core.names import EdgeType
-from graphfeed.core.random import derive
-from graphfeed.sampling import flat, picks
-from graphfeed.sampling.base import (
+from graphfeed._runtime.random import derive
+from graphfeed._util.aliases import Array
+from graphfeed._util.arguments import whole_number
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import EdgeType
+from graphfeed.sampling import flat
+from graphfeed.sampling.builtin import (
     Fanouts,
     LayeredSampler,
     Sampler,
@@ -26,12 +26,13 @@ from graphfeed.sampling.base import (
     seed_attrs,
     seed_fields,
 )
-from graphfeed.sampling.columns import ids_or_mask
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import NONE, Expansion, Roots, Rules, choose
 from graphfeed.sampling.neighborhoods import Neighborhoods
 from graphfeed.sampling.seeds import Columns, Seeds, SeedTable, node_seeds
-from graphfeed.sampling.topology import Topology
+from graphfeed.topology import picks
+from graphfeed.topology.checked_arrays import ids_or_mask
+from graphfeed.topology.topology import Topology
 
 LONGEST_WALK = 1 << 20
 _PARTS = None  # where a batch of parts keeps its seeds, beside its node types

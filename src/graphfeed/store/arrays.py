@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.dtypes import DTYPE_NAMES, DTYPES, tensor_bytes
-from graphfeed.core.edges import Edges
-from graphfeed.core.errors import SampleError
-from graphfeed.core.ids import Array, check_range
-from graphfeed.core.pool import copy_array, empty_array, empty_tensor
+from graphfeed._runtime.pool import copy_array, empty_array, empty_tensor
+from graphfeed._util.aliases import Array
+from graphfeed._util.dtypes import DTYPE_NAMES, DTYPES, tensor_bytes
+from graphfeed.errors import SampleError
+from graphfeed.graph.edges import Edges
+from graphfeed.graph.ids import check_range
+from graphfeed.io.malformed import bounded, expect
 from graphfeed.store import codings, limits
 from graphfeed.store.codings import Coded, Payload
-from graphfeed.store.limits import bounded, expect
 
 _INDEX_TYPES = ("int32", "int64")
 # The types that are packed, with the integers that their bytes are read as.

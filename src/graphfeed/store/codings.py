@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.core.ids import Array
-from graphfeed.core.pool import empty_array
-from graphfeed.store import bits, unpacking
-from graphfeed.store.limits import bounded, expect
+from graphfeed._runtime.pool import empty_array
+from graphfeed._util.aliases import Array
+from graphfeed.io.malformed import bounded, expect
+from graphfeed.store import bit_reader, bit_writer
 
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 _WORTH_COUNTING = 32  # fewer values cannot repay the longer description
@@ -23,7 +23,7 @@ class Coded(NamedTuple):
 
 
 class Payload:
-    """A record's payload, taken piece by piece. `bits.SLACK` readable bytes follow it."""
+    """A record's payload, taken piece by piece. `bit_writer.SLACK` readable bytes follow it."""
 
     def __init__(self, padded: Array) -> None:
         self._bytes = padded
@@ -32,7 +32,7 @@ class Payload:
 
     @property
     def left(self) -> int:
-        return len(self._bytes) - bits.SLACK - self._at
+        return len(self._bytes) - bit_writer.SLACK - self._at
 
     def need(self, bit_count: int) -> None:
         expect(bit_count <= 8 * self.left, "an array is larger than the bytes that hold it")
@@ -54,11 +54,11 @@ def encode(values: Array) -> Coded | None:
     values = np.require(values, np.int64, ["C", "A", "W"])
     low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
     width = _width(high - low)
-    if width > bits.WIDEST:
+    if width > bit_writer.WIDEST:
         return None
     if len(values) >= _WORTH_COUNTING and low > INT64_MIN and high < INT64_MAX:
         counted, others = empty_array(values.shape, np.bool_), empty_array(values.shape, np.int64)
-        length = bits.find_counted(values, high, counted, others)
+        length = bit_writer.find_counted(values, high, counted, others)
         if length * width > len(values):
             others = others[length:]
             coding = ["counted", high - length + 1, len(others), low, width]
@@ -81,18 +81,18 @@ def decode(coding: Any, payload: Payload, out: Array, least: int, most: int) -> 
     """Fill `out`, of int32 or int64, and check that each value is from `least` to `most`."""
     name, *numbers, base, width = coding
     expect(name in ("packed", "counted"), f"there is no coding {name!r:.40}")
-    bounded(width, 1, bits.WIDEST, "a field's width")
+    bounded(width, 1, bit_writer.WIDEST, "a field's width")
     bounded(base, least, max(least, most), "the smallest value")
     if name == "packed":
         expect(not numbers, "a coding has too many numbers")
-        largest = base + unpacking.unpack(payload.skip(len(out) * width), base, width, out)
+        largest = base + bit_reader.unpack(payload.skip(len(out) * width), base, width, out)
     else:
         start = bounded(numbers[0], least, most, "a counter's start")
         fields = bounded(numbers[1], 0, len(out), "a count of fields")
         flags = payload.take((len(out) + 7) // 8)
-        expect(unpacking.count_zeros(flags, len(out)) == fields, "flags disagree with their count")
+        expect(bit_reader.count_zeros(flags, len(out)) == fields, "flags disagree with their count")
         address = payload.skip(fields * width)
-        field = unpacking.merge_counted(flags, start, address, fields, base, width, out)
+        field = bit_reader.merge_counted(flags, start, address, fields, base, width, out)
         largest = max(base + field, start + len(out) - fields - 1)
     expect(largest <= most or not len(out), f"a value is {largest:,}, above its limit of {most:,}")
 
@@ -102,7 +102,9 @@ def decode_runs(coding: Any, payload: Payload, out: Array, count: int) -> Array:
     payload.need(count)
     lengths, indptr = empty_array((count,), np.int64), empty_array((count + 1,), out.dtype)
     decode(["packed", *coding[1:]], payload, lengths, 0, len(out))
-    expect(unpacking.expand_runs(lengths, indptr, out), "degrees disagree with the number of edges")
+    expect(
+        bit_reader.expand_runs(lengths, indptr, out), "degrees disagree with the number of edges"
+    )
     return indptr
 
 
@@ -113,6 +115,6 @@ def _width(span: int) -> int:
 
 def _pack(values: Array, base: int, width: int) -> Array:
     size = (len(values) * width + 7) // 8
-    packed = empty_array((size + bits.SLACK,), np.uint8)
-    bits.pack(values, base, width, packed.ctypes.data)
+    packed = empty_array((size + bit_writer.SLACK,), np.uint8)
+    bit_writer.pack(values, base, width, packed.ctypes.data)
     return packed[:size]

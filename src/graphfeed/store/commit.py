@@ -1,77 +1,29 @@
-"""Making written shards a store.
-
-Shards are named by content, so new ones never damage old ones. The manifest is replaced in one
-step, and only then is anything removed. Wherever a writer dies, the old store or the new is whole.
-"""
+"""Making written shards a store, from one writer or from the parts of several."""
 
 import itertools
 import re
-from collections.abc import Mapping
-from typing import Any
 
-from graphfeed.core.arguments import whole_number
-from graphfeed.core.errors import StoreError, StoreExistsError
-from graphfeed.core.names import listing
-from graphfeed.io.folder import TEMPORARY, Folder
+from graphfeed._util.aliases import StorageOptions
+from graphfeed._util.arguments import whole_number
+from graphfeed._util.messages import listing
+from graphfeed.errors import StoreError
+from graphfeed.io.artifact import STORE, publish
+from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
-from graphfeed.store.document import read_document
-from graphfeed.store.limits import MalformedError
-from graphfeed.store.manifest import KIND, MANIFEST, Manifest, read_manifest
-from graphfeed.store.shard import SHARD_NAME, SHARDS
+from graphfeed.store.manifest import Manifest, read_manifest
 
 PARTS = "parts"
 JOB = ".graphfeed-job"  # what an unfinished `write_samples` keeps beside its shards
-_PART_NAME = re.compile(r"part-(\d+)\.json")
+_PART_NAME = re.compile(STORE.places[PARTS])
 _OVERWRITE = "overwrite"  # in a part's `source`: its writer was allowed to replace the store
 
 
-def check_writable(folder: Folder, overwrite: bool) -> None:
-    try:
-        ours = KIND.matches(read_document(folder, MANIFEST))
-    except FileNotFoundError:
-        return
-    except NotADirectoryError:
-        raise StoreExistsError(f"{folder.name!r} is a file, but a store is a folder") from None
-    except MalformedError:
-        ours = False
-    # Shards beside it show that an unreadable manifest is a damaged one of ours.
-    if not ours and not any(map(SHARD_NAME.fullmatch, folder.sizes(SHARDS))):
-        raise StoreExistsError(
-            f"{folder.name!r} holds a {MANIFEST} that is not graphfeed's. Choose another folder."
-        )
-    if not overwrite:
-        raise StoreExistsError(
-            f"there is already a store in {folder.name!r}. Pass overwrite=True to replace it."
-        )
-
-
 def commit(folder: Folder, manifest: Manifest, overwrite: bool) -> None:
-    check_writable(folder, overwrite)
     if len(manifest.epochs) > 1 and not manifest.epochs[-1] and manifest.epochs[-2]:
         manifest.epochs.pop()  # from a loop that calls next_epoch after every epoch, the last too
-    present, shards = folder.sizes(SHARDS), manifest.shards
-    for shard in shards.values():
-        if present.get(shard.name) != shard.size:
-            raise StoreError(
-                f"{shard.path} in {folder.name!r} is gone or changed since it was written, so "
-                "nothing was committed. Was another job writing to the same store, or does a "
-                "worker see another folder under this name?"
-            )
-    folder.write(MANIFEST, manifest.to_bytes())
-    # Part files first: left behind, they could be committed again without their shards.
-    for number in _finished_parts(folder):
-        folder.remove(part_path(number))
-    for name in folder.sizes(JOB):
-        folder.remove(f"{JOB}/{name}")
-    for subfolder in (PARTS, JOB):
-        folder.prune(subfolder)
-    for name in present:
-        if SHARD_NAME.fullmatch(name) and name not in shards:
-            folder.remove(f"{SHARDS}/{name}")
-    for name in folder.sizes(""):
-        if name.startswith(TEMPORARY):
-            folder.remove(name)
+    shards = {shard.path: shard.size for shard in manifest.shards.values()}
+    publish(folder, STORE, manifest.to_bytes(), shards, overwrite)
 
 
 def part_path(part: int) -> str:
@@ -92,7 +44,7 @@ def commit_samples(
     parts: int,
     *,
     overwrite: bool = False,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> None:
     """Make one store of what `SampleWriter(url, part=k)` wrote, for `k` from 0 to `parts - 1`.
 

@@ -8,22 +8,22 @@ from typing import Any
 
 import torch
 
-from graphfeed.core.block import Block
-from graphfeed.core.frames import Frame
-from graphfeed.core.graph import Graph
-from graphfeed.core.ids import Array
-from graphfeed.core.marks import LazyFeature
-from graphfeed.core.names import Part, check_etype
-from graphfeed.core.structure import Structure
-from graphfeed.store import bits, limits
+from graphfeed._util.aliases import Array
+from graphfeed.graph.block import Block
+from graphfeed.graph.frames import Frame
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.marks import LazyFeature
+from graphfeed.graph.names import Part, check_etype
+from graphfeed.graph.structure import Structure
+from graphfeed.io.malformed import MISSHAPEN, MalformedError, bounded, expect
+from graphfeed.store import bit_writer, limits
 from graphfeed.store.arrays import StoredEdges, read_arrays
 from graphfeed.store.codings import Payload
-from graphfeed.store.limits import MISSHAPEN, MalformedError, bounded, expect
 
 
 def decode_sample(record: Array) -> Any:
     """The sample in `record`, with our own graphs. Raises `MalformedError`."""
-    most = min(limits.HEADER_BYTES, len(record) - 4 - bits.SLACK)
+    most = min(limits.HEADER_BYTES, len(record) - 4 - bit_writer.SLACK)
     size = bounded(int.from_bytes(record[:4].tobytes(), "little"), 0, most, "the header's size")
     try:
         table, tree = json.loads(record[4 : 4 + size].tobytes())

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphfeed.core.dtypes import torch_dtype
-from graphfeed.core.errors import SampleError
-from graphfeed.core.marks import is_mark
-from graphfeed.core.structure import Structure
-from graphfeed.store import bits, limits
+from graphfeed._util.dtypes import torch_dtype
+from graphfeed.errors import SampleError
+from graphfeed.graph.marks import is_mark
+from graphfeed.graph.structure import Structure
+from graphfeed.store import bit_writer, limits
 from graphfeed.store.arrays import ArrayWriter
 
 
@@ -26,7 +26,12 @@ def encode_sample(sample: Any) -> bytes:
             f"a sample's scalars and nesting may take at most {limits.HEADER_BYTES:,} bytes, "
             f"but take {len(header):,}. Make long lists of numbers into tensors."
         )
-    pieces: list[Any] = [len(header).to_bytes(4, "little"), header, *payload, bytes(bits.SLACK)]
+    pieces: list[Any] = [
+        len(header).to_bytes(4, "little"),
+        header,
+        *payload,
+        bytes(bit_writer.SLACK),
+    ]
     size = sum(map(len, pieces))
     if size > limits.RECORD_BYTES:
         raise SampleError(

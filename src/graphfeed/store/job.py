@@ -11,9 +11,15 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from graphfeed import __version__
-from graphfeed.core import fingerprints
-from graphfeed.core.arguments import whole_number
-from graphfeed.core.datasets import (
+from graphfeed._runtime.progress_bar import progress_bar
+from graphfeed._util.arguments import whole_number
+from graphfeed.errors import GraphfeedWarning, StoreError
+from graphfeed.graph import fingerprints
+from graphfeed.interop.registry import adapter_of
+from graphfeed.io.document import hash_of
+from graphfeed.io.urls import Url
+from graphfeed.samples.provenance import numberings_of
+from graphfeed.samples.source import (
     HIDDEN_EPOCHS,
     check_dataset,
     each_sample,
@@ -24,12 +30,7 @@ from graphfeed.core.datasets import (
     is_map_style,
     portion,
 )
-from graphfeed.core.errors import GraphfeedWarning, StoreError
-from graphfeed.core.progress_bar import progress_bar
-from graphfeed.interop.adapters import adapter_of
-from graphfeed.io.urls import Url
 from graphfeed.store.commit import JOB
-from graphfeed.store.document import hash_of
 from graphfeed.store.runners import Tasks, as_executor, run_here, run_on
 from graphfeed.store.tasks import Receipt, Task, earlier_receipt
 from graphfeed.store.writer import SampleWriter, samples_that_fit
@@ -184,7 +185,7 @@ class _Job:
 
 
 def _numbering(samples: Any) -> dict[str, Any]:
-    found = list(fingerprints.behind(samples))
+    found = numberings_of(samples)
     same = found and all(each == found[0] for each in found)
     return {fingerprints.KEY: fingerprints.to_json(found[0])} if same else {}
 

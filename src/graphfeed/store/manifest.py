@@ -1,20 +1,17 @@
 """The manifest: the one file whose appearance makes a store exist."""
 
 import dataclasses
-from typing import Any
 
-from graphfeed.core import fingerprints
-from graphfeed.core.errors import StoreError
-from graphfeed.core.names import AnyType
+from graphfeed._util.aliases import Fields
+from graphfeed.errors import StoreError
+from graphfeed.graph import fingerprints
+from graphfeed.graph.names import AnyType
+from graphfeed.io.artifact import STORE
+from graphfeed.io.document import DOCUMENT_BYTES, hash_of
 from graphfeed.io.folder import Folder
+from graphfeed.io.malformed import bounded, expect
 from graphfeed.store import limits
-from graphfeed.store.document import Kind
-from graphfeed.store.limits import bounded, expect
 from graphfeed.store.shard import SHARD_NAME, Shard
-
-MANIFEST = "manifest.json"
-VERSION = 1
-KIND = Kind("graphfeed-samples", VERSION, "sample store")
 
 
 @dataclasses.dataclass
@@ -25,7 +22,9 @@ class Manifest:
     has_blocks: bool
     holds_batches: bool
     #: What is known of where the samples came from: the graph's `num_nodes`, the `sampler`.
-    source: dict[str, Any]
+    source: Fields
+    #: The version of the format that it was read from.
+    version: int = 1
 
     @property
     def shards(self) -> dict[str, Shard]:
@@ -36,21 +35,26 @@ class Manifest:
         return fingerprints.from_json(self.source.get(fingerprints.KEY, ()))
 
     @property
-    def checksum(self) -> str:
-        return KIND.checksum(vars(self))
+    def contents(self) -> Fields:
+        return {name: value for name, value in vars(self).items() if name != "version"}
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the contents. Loader states hold it, so it stays version 1's checksum."""
+        return hash_of({"format": STORE.kind.format, "version": 1, **self.contents})
 
     def to_bytes(self) -> bytes:
-        data = KIND.seal(vars(self))
-        if len(data) > limits.MANIFEST_BYTES:
+        data = STORE.kind.seal(self.contents)
+        if len(data) > DOCUMENT_BYTES:
             raise StoreError("the store has too many shards; raise samples_per_shard")
         return data
 
 
-def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest:
-    return KIND.read(folder, name, _parse)
+def read_manifest(folder: Folder, name: str = STORE.manifest) -> Manifest:
+    return STORE.kind.read(folder, name, _parse)
 
 
-def _parse(fields: dict[str, Any]) -> Manifest:
+def _parse(fields: Fields) -> Manifest:
     manifest = Manifest(**{f.name: fields[f.name] for f in dataclasses.fields(Manifest)})
     manifest.epochs = [[checked_shard(*entry) for entry in epoch] for epoch in manifest.epochs]
     expect(manifest.epochs, "it lists no epoch")
@@ -58,7 +62,7 @@ def _parse(fields: dict[str, Any]) -> Manifest:
     return manifest
 
 
-def checked_shard(name: Any, samples: Any, size: Any) -> Shard:
+def checked_shard(name: str, samples: int, size: int) -> Shard:
     expect(SHARD_NAME.fullmatch(name), f"{name!r:.60} is not the name of a shard")
     bounded(samples, 1, limits.SHARD_SAMPLES, "the number of samples in a shard")
     bounded(size, 1, (samples + 1) * limits.RECORD_BYTES, "the size of a shard")

@@ -9,27 +9,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from graphfeed.core.arguments import byte_count
-from graphfeed.core.datasets import EpochDataset, each_sample
-from graphfeed.core.errors import CorruptStoreError, SampleError, StoreError, StoreNotFoundError
-from graphfeed.core.ids import Array
-from graphfeed.core.meter import METER
-from graphfeed.core.names import resolve_type
-from graphfeed.interop.adapters import adapter_named
-from graphfeed.interop.base import NO_PYG_BLOCKS
+from graphfeed._util.aliases import Array
+from graphfeed._util.arguments import byte_count
+from graphfeed.errors import CorruptStoreError, SampleError, StoreError, StoreNotFoundError
+from graphfeed.graph.names import resolve_type
+from graphfeed.interop.adapter import NO_PYG_BLOCKS
+from graphfeed.interop.registry import adapter_named
 from graphfeed.interop.walk import to_format
+from graphfeed.io.artifact import STORE
+from graphfeed.io.document import reread
 from graphfeed.io.folder import TEMPORARY, Folder
+from graphfeed.io.malformed import MalformedError
 from graphfeed.io.remote import open_folder
 from graphfeed.io.retry import Gate
 from graphfeed.io.urls import Url, local_path
-from graphfeed.store.ahead import EpochAhead
-from graphfeed.store.cache import ShardCache
+from graphfeed.samples.meter import METER
+from graphfeed.samples.source import EpochDataset, each_sample
 from graphfeed.store.commit import PARTS
 from graphfeed.store.decode import decode_sample
-from graphfeed.store.document import reread
-from graphfeed.store.limits import MalformedError
-from graphfeed.store.manifest import MANIFEST, VERSION, read_manifest
+from graphfeed.store.manifest import read_manifest
+from graphfeed.store.read_ahead import EpochAhead
 from graphfeed.store.shard import SHARDS, Shard, read_index, read_record
+from graphfeed.store.shard_cache import ShardCache
 
 _INDEXES_KEPT = 1 << 14
 
@@ -94,8 +95,8 @@ class SampleStore(EpochDataset):
         manifest = self._manifest
         return {
             **copy.deepcopy(manifest.source),
-            "version": VERSION,
-            "fingerprint": manifest.checksum,
+            "version": manifest.version,
+            "fingerprint": manifest.fingerprint,
             "num_epochs": self.num_epochs,
             "num_samples": [starts[-1] for starts in self._starts],
             "num_shards": len(manifest.shards),
@@ -191,7 +192,7 @@ def _why_absent(folder: Folder) -> str:
         return f"the store in {folder.name!r} is unfinished: its parts still need commit_samples"
     if folder.sizes(SHARDS) or any(name.startswith(TEMPORARY) for name in folder.sizes("")):
         return (
-            f"the store in {folder.name!r} is unfinished: it has no {MANIFEST}, so its writer is "
-            "still running or has stopped early. Wait for it, or write the store again."
+            f"the store in {folder.name!r} is unfinished: it has no {STORE.manifest}, so its "
+            "writer is still running or has stopped early. Wait for it, or write the store again."
         )
     return f"there is no sample store in {folder.name!r}"

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
-from graphfeed.core.ahead import map_ahead
+from graphfeed._runtime.parallel import map_ahead
 from graphfeed.store.tasks import Receipt, Task
 
 #: Tasks and receipts each come with the task's place in the store.

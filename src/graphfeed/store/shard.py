@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from graphfeed.core.ids import Array
+from graphfeed._util.aliases import Array
+from graphfeed.io.artifact import STORE
 from graphfeed.io.folder import Folder
+from graphfeed.io.malformed import bounded, expect
 from graphfeed.store import limits
-from graphfeed.store.limits import bounded, expect
 
 SHARDS = "shards"
-SHARD_NAME = re.compile(r"[0-9a-f]{32}\.shard")
+SHARD_NAME = re.compile(STORE.places[SHARDS])
 MAGIC = b"GFSHARD1"
 _ENTRY_BYTES = 16
 

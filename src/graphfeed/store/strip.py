@@ -3,11 +3,11 @@
 import operator
 from typing import Any, NamedTuple
 
-from graphfeed.core.errors import GraphError, SampleError
-from graphfeed.core.marks import is_mark
-from graphfeed.core.names import NID, SAMPLER_FIELDS
-from graphfeed.interop.adapters import adapter_named, adapter_of
-from graphfeed.interop.base import Table
+from graphfeed.errors import GraphError, SampleError
+from graphfeed.graph.marks import is_mark
+from graphfeed.graph.names import NID, SAMPLER_FIELDS
+from graphfeed.interop.adapter import Table
+from graphfeed.interop.registry import adapter_named, adapter_of
 from graphfeed.interop.roles import Role, map_roles
 from graphfeed.store import limits
 from graphfeed.store.encode import encode_sample

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from graphfeed.core.datasets import each_sample
-from graphfeed.core.errors import StoreError
+from graphfeed.errors import StoreError
+from graphfeed.io.document import Kind
 from graphfeed.io.folder import Folder
+from graphfeed.io.malformed import MalformedError
+from graphfeed.samples.source import each_sample
 from graphfeed.store.commit import JOB
-from graphfeed.store.document import Kind
-from graphfeed.store.limits import MalformedError
 from graphfeed.store.manifest import checked_shard
 from graphfeed.store.shard import Shard, ShardWriter, read_index
 from graphfeed.store.strip import Notes, Recorder

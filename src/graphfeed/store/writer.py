@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Any
 
-from graphfeed.core.arguments import name_list, whole_number
-from graphfeed.core.errors import GraphfeedWarning, StoreError
-from graphfeed.core.names import listing
+from graphfeed._util.arguments import name_list, whole_number
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphfeedWarning, StoreError
+from graphfeed.io.artifact import STORE, check_folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.store import limits
-from graphfeed.store.commit import check_writable, commit, finish_part, part_path
+from graphfeed.store.commit import commit, finish_part, part_path
 from graphfeed.store.manifest import Manifest
 from graphfeed.store.shard import Shard, ShardWriter
 from graphfeed.store.strip import Notes, Recorder
@@ -65,7 +66,7 @@ class SampleWriter:
         self._source: dict[str, Any] = {}
         self._holds_batches = False
         self._state = "open"
-        check_writable(self._folder, overwrite)
+        check_folder(self._folder, STORE, overwrite)
         if self._part is not None:
             # If this writer dies, an earlier job's part must not be committed in its place.
             self._folder.remove(part_path(self._part))

@@ -1,0 +1,142 @@
+"""Compatibility aliases: the modules of release 04ea458 under the names that its pickles hold."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_PACKAGES = ("core", "datasets", "datasets.sources", "datasets.tables")
+
+#: Each module that has moved, and where it is now.
+MODULES = {
+    "cli.common": "cli.common_flags",
+    "cli.importing": "cli.import_command",
+    "cli.samplers": "cli.sampler_flags",
+    "cli.sampling": "cli.sample_command",
+    "core.ahead": "_runtime.parallel",
+    "core.arguments": "_util.arguments",
+    "core.block": "graph.block",
+    "core.datasets": "samples.source",
+    "core.dtypes": "_util.dtypes",
+    "core.edges": "graph.edges",
+    "core.errors": "errors",
+    "core.extras": "_util.extras",
+    "core.fingerprints": "graph.fingerprints",
+    "core.frames": "graph.frames",
+    "core.graph": "graph.graph",
+    "core.helpers": "_runtime.parallel",
+    "core.ids": "graph.ids",
+    "core.kernel": "_runtime.kernel",
+    "core.marks": "graph.marks",
+    "core.meter": "samples.meter",
+    "core.names": "graph.names",
+    "core.openmp": "_runtime.openmp",
+    "core.pool": "_runtime.pool",
+    "core.progress_bar": "_runtime.progress_bar",
+    "core.race": "features.race",
+    "core.random": "_runtime.random",
+    "core.structure": "graph.structure",
+    "core.threads": "_runtime.executor",
+    "core.units": "_util.messages",
+    "datasets.arguments": "importer.file_roles",
+    "datasets.dataset": "dataset.dataset",
+    "datasets.id_map": "dataset.id_map",
+    "datasets.importing": "importer.importing",
+    "datasets.inputs": "importer.inputs",
+    "datasets.joining": "importer.assembly",
+    "datasets.lookup": "tables.lookup",
+    "datasets.manifest": "dataset.dataset_manifest",
+    "datasets.numbering": "importer.node_numbers",
+    "datasets.options": "tables.read_options",
+    "datasets.rows": "tables.rows",
+    "datasets.seeds": "importer.seed_files",
+    "datasets.small_graphs": "dataset.small_graphs",
+    "datasets.sources.edges": "importer.readers.edge_lists",
+    "datasets.sources.features": "importer.readers.feature_files",
+    "datasets.sources.graphbolt": "importer.readers.graphbolt",
+    "datasets.sources.json_features": "importer.readers.json_features",
+    "datasets.sources.layout": "importer.readers.library_folder",
+    "datasets.sources.nodes": "importer.readers.node_tables",
+    "datasets.sources.ogb": "importer.readers.ogb",
+    "datasets.sources.splits": "importer.readers.splits",
+    "datasets.sources.tu": "importer.readers.tu",
+    "datasets.structure": "importer.imported_topology",
+    "datasets.tables.base": "tables.table",
+    "datasets.tables.decoding": "tables.decoding",
+    "datasets.tables.headings": "tables.headings",
+    "datasets.tables.ids": "tables.id_column",
+    "datasets.tables.places": "tables.places",
+    "datasets.tables.reading": "tables.reading",
+    "datasets.tables.sniffing": "tables.sniffing",
+    "datasets.tables.spelling": "tables.spelling",
+    "datasets.tables.text": "tables.text_table",
+    "datasets.tables.tidy": "tables.tidy",
+    "datasets.tables.typed": "tables.typed_table",
+    "datasets.tables.values": "tables.value_column",
+    "datasets.writing": "importer.dataset_writer",
+    "features.base": "features.storage",
+    "features.cells": "tables.cells",
+    "features.file": "features.file_storage",
+    "features.layouts": "tables.array_layouts",
+    "features.listing": "io.file_series",
+    "features.open": "features.opening",
+    "features.spool": "io.spool",
+    "features.table": "features.table_storage",
+    "features.table_files": "tables.arrow_files",
+    "interop.adapters": "interop.registry",
+    "interop.base": "interop.adapter",
+    "io.source": "io.input_file",
+    "loader.packed": "loader.precollated",
+    "loader.reading": "loader.batch_reader",
+    "loader.source": "loader.pass_samples",
+    "planning.cache": "planning.row_cache",
+    "planning.feature": "planning.planned_feature",
+    "planning.sources": "features.row_readers",
+    "sampling.base": "sampling.builtin",
+    "sampling.building": "topology.building",
+    "sampling.columns": "topology.checked_arrays",
+    "sampling.numbering": "topology.local_numbers",
+    "sampling.picks": "topology.picks",
+    "sampling.relation": "topology.relation",
+    "sampling.saved": "topology.saved",
+    "sampling.topology": "topology.topology",
+    "store.ahead": "store.read_ahead",
+    "store.bits": "store.bit_writer",
+    "store.cache": "store.shard_cache",
+    "store.document": "io.document",
+    "store.unpacking": "store.bit_reader",
+}
+
+#: By old module, the names that went elsewhere than the rest of it, or have changed.
+NAMES = {
+    "core.threads": {"ForkSafeLock": "_runtime.locks:ForkSafeLock"},
+}
+
+
+class _Aliases(MetaPathFinder, Loader):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        package, _, old = name.partition(".")
+        if package == "graphfeed" and (old in MODULES or old in _PACKAGES):
+            return ModuleSpec(name, self, is_package=old in _PACKAGES)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        old = module.__name__.partition(".")[2]
+        if old in _PACKAGES:
+            return
+        new = import_module(f"graphfeed.{MODULES[old]}")
+        if old not in NAMES:
+            sys.modules[module.__name__] = new
+            return
+        vars(module).update({k: v for k, v in vars(new).items() if not k.startswith("__")})
+        for name, place in NAMES[old].items():
+            home, _, now = place.partition(":")
+            setattr(module, name, getattr(import_module(f"graphfeed.{home}"), now))
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Aliases())

@@ -1,0 +1,1 @@
+"""Threads, memory, kernels and random numbers, which all the other packages share."""

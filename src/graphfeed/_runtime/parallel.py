@@ -1,0 +1,105 @@
+"""Two ways to divide work among an executor's threads: by item, and all on one piece."""
+
+import itertools
+import math
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from graphfeed._runtime.executor import Call, Executor, shut_down
+
+_Item = TypeVar("_Item")
+_T = TypeVar("_T")
+
+MOST_THREADS = 8  # a few cores saturate the memory bus; the rest are better left to the model
+WORTH_THREADS = 0.002  # seconds. A shorter call is mostly Python, and threads would only contend
+STOP_WAIT = 1.0
+
+_kept = threading.local()
+
+
+def thread_count(most: int | None = MOST_THREADS) -> int:
+    """How many threads one piece of work may use: a thread per core, up to `most`."""
+    setting = os.environ.get("GRAPHFEED_THREADS")
+    if setting:
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"GRAPHFEED_THREADS must be a positive number, but is {setting!r}")
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, most or cores or 1)
+
+
+def on_threads(
+    function: Callable[[_Item], _T], items: Iterable[_Item], count: int, window: int | None = None
+) -> Generator[_T, None, None]:
+    """`map(function, items)` on `count` threads, with `window` results under way, or `count`."""
+    if count <= 1:
+        yield from map(function, items)
+        return
+    items, window = iter(items), window or count
+    executor, calls = Executor("ahead", count), deque[Call[_T]]()
+    try:
+        while True:
+            for item in itertools.islice(items, window - len(calls)):
+                calls.append(executor.submit(function, item))
+            if not calls:
+                return
+            yield calls.popleft().result()
+    finally:
+        shut_down([executor], STOP_WAIT)
+
+
+def map_ahead(
+    function: Callable[[_Item], _T], items: Iterable[_Item], extra: int = 0
+) -> Generator[_T, None, None]:
+    """The same on all cores, once a call has proved slow enough to gain from them.
+
+    It holds two results a thread, and `extra` more.
+    """
+    rest, count = iter(items), thread_count(None)
+    for item in rest:
+        start = time.perf_counter()
+        result = function(item)
+        slow = time.perf_counter() - start >= WORTH_THREADS
+        yield result
+        del result
+        if slow and count > 1:
+            yield from on_threads(function, rest, count, 2 * count + extra)
+
+
+@contextmanager
+def keeping_helpers() -> Iterator[None]:
+    """Meanwhile, this thread's calls of `run_together` share their helpers.
+
+    Starting a thread waits for it to get a core and the GIL, and so for a busy consumer.
+    """
+    helpers = _kept.helpers = Executor("helper", 0)
+    try:
+        yield
+    finally:
+        _kept.helpers = None
+        shut_down([helpers], math.inf)
+
+
+def run_together(work: Callable[[], None], count: int) -> None:
+    """Call `work` once on this thread and `count - 1` times on others, and wait for them all.
+
+    The calls must not wait for each other to end: a helper that is done may take another.
+    """
+    helpers: Executor | None = getattr(_kept, "helpers", None)
+    if count <= 1:
+        return work()
+    if helpers is None:
+        with keeping_helpers():
+            return run_together(work, count)
+    helpers.grow(count - 1)
+    with ExitStack() as at_the_end:
+        _kept.helpers = None  # they are busy, if `work` itself should want help
+        at_the_end.callback(setattr, _kept, "helpers", helpers)
+        for _ in range(count - 1):
+            at_the_end.callback(helpers.submit(work).result)
+        return work()

@@ -1,0 +1,1 @@
+"""Argument checks, type aliases, the wording of messages, and optional imports."""

@@ -1,0 +1,106 @@
+"""`graphfeed import`."""
+
+import re
+from typing import Annotated, Any
+
+import typer
+
+from graphfeed.cli import common_flags, info
+from graphfeed.cli.common_flags import text
+
+Text = str | None
+Texts = list[str] | None
+
+
+def import_files(
+    edges: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="EDGES...",
+            help="Edge lists, each FILE or SOURCE:RELATION:DESTINATION=FILE; or one folder in "
+            "OGB's, TU's or GraphBolt's layout.",
+        ),
+    ],
+    out: Annotated[str, text("The dataset's folder, local or remote.", "DIR")],
+    nodes: Annotated[Texts, text("A table whose columns are joined by id.", "[TYPE=]TABLE")] = None,
+    features: Annotated[
+        Texts, text("Node features: .npy, .npz, a table or JSON.", "[TYPE:]NAME=FILE")
+    ] = None,
+    edge_features: Annotated[Texts, text("A row for each edge.", "[RELATION:]NAME=FILE")] = None,
+    split: Annotated[
+        Texts, text("Ids or a mask; or a share to draw, as in train=80%.", "[TYPE:]NAME=FILE")
+    ] = None,
+    split_column: Annotated[Text, text("It names each node's or edge's split.", "COLUMN")] = None,
+    undirected: Annotated[bool, typer.Option("--undirected", help="Add reverse edges.")] = False,
+    self_loops: Annotated[bool, typer.Option("--self-loops", help="Add missing loops.")] = False,
+    seed: Annotated[int, typer.Option(help="Decides the splits that are drawn.")] = 0,
+    overwrite: common_flags.Overwrite = False,
+    src: Annotated[Text, text("The edges' sources: a name, or as col1.", "COLUMN")] = None,
+    dst: Annotated[Text, text("Their destinations.", "COLUMN")] = None,
+    names: Annotated[Text, text("Names for an edge list's columns.", "A,B,...")] = None,
+    id_column: Annotated[Text, text("A table's ids; '' for none.", "COLUMN")] = None,
+    columns: Annotated[Text, text("What to take from a feature file.", "A,B,...")] = None,
+    text_columns: Annotated[Text, text("Read these as classes.", "A,B,...")] = None,
+    drop_columns: Annotated[Text, text("Leave these out.", "A,B,...")] = None,
+    text_ids: Annotated[bool, typer.Option("--text-ids", help="No id is a number.")] = False,
+    fill: Annotated[float | None, text("For values that are missing.", "NUMBER")] = None,
+    row_order: Annotated[Text, text("Whose an array's rows are.", "id|table|sorted")] = None,
+    json_lists: Annotated[Text, text("What lists in JSON hold.", "ids|values")] = None,
+    separator: Annotated[Text, text("Such as ';', tab or space.")] = None,
+    header: Annotated[
+        bool | None, typer.Option("--header/--no-header", help="Whether names come first.")
+    ] = None,
+    skip_lines: Annotated[int | None, text("Lines above the header or the rows.", "N")] = None,
+    decimal: Annotated[Text, text("The decimal mark.", ".|,")] = None,
+    encoding: Annotated[Text, text("For text that is not UTF-8 and has no mark.")] = None,
+    comments: Annotated[Text, text("What starts a comment; by default # or %.")] = None,
+    quote: Annotated[Text, text("The quotation mark; '' for none.")] = None,
+    file_option: Annotated[
+        Texts, text("One of the above for one file, as in a.csv:no-header.", "FILE:OPTION[=VALUE]")
+    ] = None,
+    storage_options: common_flags.StorageOptions = None,
+    as_json: common_flags.AsJson = False,
+) -> None:
+    """Turn edge lists and tables into a dataset.
+
+    Text may be CSV, TSV or split by spaces, and compressed; Parquet and .npy work too. The options
+    from --src on are needed only where a message asks for one.
+
+    \b
+    Example:
+      graphfeed import edges.csv --nodes nodes.csv --features feat=feat.npy \\
+          --split train=80% --split test=20% --undirected --out data
+    """
+    options = dict(locals())
+    for name in ("edges", "out", "split", "file_option", "storage_options", "as_json"):
+        del options[name]
+    import graphfeed as gf
+
+    data = gf.import_dataset(
+        edges,
+        out,
+        splits=split,
+        file_options=_by_file(file_option or []),
+        storage_options=common_flags.storage_options(storage_options),
+        **options,
+    )
+    info.show_dataset(data, as_json)
+
+
+def _by_file(given: list[str]) -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {}
+    for each in given:
+        if not (found := re.fullmatch(r"(.+?):-*([a-z_-]+)(?:=(.*))?", each, re.S)):
+            raise ValueError(f"--file-option takes FILE:OPTION[=VALUE], but got {each!r}")
+        name, value = found[2].replace("-", "_"), found[3]
+        parsed: Any = value
+        if name in ("header", "no_header", "text_ids"):
+            if value is not None:
+                raise ValueError(f"{found[2]} takes no value, but got {each!r}")
+            name, parsed = name.removeprefix("no_"), name != "no_header"
+        elif value is None:
+            raise ValueError(f"{found[2]} needs a value, as in {each}=VALUE")
+        elif name in ("fill", "skip_lines"):
+            parsed = float(value) if name == "fill" else int(value)
+        options.setdefault(found[1], {})[name] = parsed
+    return options

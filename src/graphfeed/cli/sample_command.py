@@ -1,0 +1,117 @@
+"""`graphfeed sample`."""
+
+import contextlib
+from collections.abc import Iterator
+from enum import Enum
+from typing import Annotated, Any
+
+import typer
+
+from graphfeed.cli import common_flags, info
+from graphfeed.cli.common_flags import text
+
+Text = str | None
+
+
+class Kind(str, Enum):
+    neighbor = "neighbor"
+    hop = "hop"
+    link = "link"
+    link_hop = "link-hop"
+    link_shadow = "link-shadow"
+    shadow = "shadow"
+    saint = "saint"
+    cluster = "cluster"
+
+
+def sample(
+    dataset: Annotated[str, typer.Argument(metavar="DIR", help="What `graphfeed import` wrote.")],
+    out: Annotated[str, text("The store's folder, local or remote.", "URL")],
+    sampler: Annotated[
+        Kind, typer.Option(help="neighbor gives DGL's blocks, and hop PyG's graphs.")
+    ] = Kind.neighbor,
+    split: Annotated[Text, text("The split that holds the seeds.", "NAME")] = None,
+    seeds: Annotated[
+        Text, text("Original ids, or pairs of them for links. By default, all.", "[TYPE=]FILE")
+    ] = None,
+    seed_type: Annotated[
+        Text, typer.Option("--type", metavar="TYPE", help="Take all its nodes or edges.")
+    ] = None,
+    fanouts: Annotated[Text, text("Neighbours a layer; -1 for all.  [default: 10,10]")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Seeds a batch.  [default: 1024; cluster: 1]")
+    ] = None,
+    epochs: Annotated[int, typer.Option(min=1, help="How many to store.")] = 1,
+    seed: Annotated[int, typer.Option(help="Decides every random draw.")] = 0,
+    shuffle: Annotated[bool, typer.Option(help="Deal the seeds anew in each epoch.")] = True,
+    drop_last: Annotated[bool, typer.Option("--drop-last", help="No short batch.")] = False,
+    edge_ids: Annotated[bool, typer.Option(help="Edge features need them.")] = True,
+    replace: Annotated[bool, typer.Option("--replace", help="Draw with repeats.")] = False,
+    weights: Annotated[Text, text("Draw in proportion to this edge column.", "NAME")] = None,
+    time: Annotated[Text, text("Draw only edges before the seed's.", "NAME")] = None,
+    strategy: Annotated[Text, text("With --time.", "uniform|last")] = None,
+    disjoint: Annotated[bool, typer.Option("--disjoint", help="A tree a seed.")] = False,
+    over: Annotated[Text, text("Draw only from this split of the edges.", "NAME")] = None,
+    negatives: Annotated[int | None, text("For each link.  [default: 1]", "K")] = None,
+    corrupt: Annotated[Text, text("Which ends negatives draw.", "dst|both")] = None,
+    layout: Annotated[Text, text("For link-hop.", "binary|triplet")] = None,
+    exclude: Annotated[
+        Text, text("Hide the seed edges.  [default: reverse]", "none|self|reverse")
+    ] = None,
+    walk_length: Annotated[int | None, text("For saint.  [default: 2]", "N")] = None,
+    parts: Annotated[int | None, text("For cluster.", "N")] = None,
+    scheduler: Annotated[Text, text("Sample on this Dask cluster.", "ADDRESS")] = None,
+    overwrite: common_flags.Overwrite = False,
+    storage_options: common_flags.StorageOptions = None,
+    as_json: common_flags.AsJson = False,
+) -> None:
+    """Sample a dataset to a store. After a crash, the same command does only what was left.
+
+    \b
+    Example:
+      graphfeed sample data --split train --fanouts 10,10 --epochs 5 --out samples/train
+    """
+    given = dict(locals())
+    import graphfeed as gf
+    from graphfeed.cli import sampler_flags
+
+    options = common_flags.storage_options(storage_options)
+    data = gf.open_dataset(dataset, storage_options=options)
+    if common_flags.is_dataset(out, options):
+        raise ValueError("--out is a dataset's folder. Choose another, such as one inside it.")
+    made = sampler_flags.make_sampler(sampler.value, data, given)
+    graph, chosen = sampler_flags.graph_and_seeds(sampler.value, data, given, options)
+    batches = gf.sample(
+        graph,
+        chosen,
+        made,
+        batch_size=batch_size or (1 if sampler is Kind.cluster else 1024),
+        shuffle=shuffle,
+        drop_last=drop_last,
+        seed=seed,
+    )
+    if not len(batches):
+        raise ValueError("the seeds fill no batch")
+    with _client(scheduler) as client:
+        gf.write_samples(
+            out,
+            batches,
+            epochs=epochs,
+            edge_ids=edge_ids,
+            overwrite=overwrite,
+            executor=client,
+            storage_options=options,
+        )
+    info.show_store(gf.SampleStore(out, storage_options=options), None, as_json)
+
+
+@contextlib.contextmanager
+def _client(scheduler: str | None) -> Iterator[Any]:
+    if scheduler is None:
+        yield None
+        return
+    from graphfeed._util.extras import import_extra
+
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    with distributed.Client(scheduler, timeout=10, set_as_default=False) as client:
+        yield client

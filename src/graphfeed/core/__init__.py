@@ -1,1 +1,0 @@
-"""Graph containers, marks, errors, and the memory and threads that everything else uses."""

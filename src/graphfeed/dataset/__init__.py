@@ -1,0 +1,1 @@
+"""An imported dataset, opened: its manifest, id maps and splits."""

@@ -1,0 +1,56 @@
+"""The files of a dataset. docs/store-format.md specifies them."""
+
+import re
+from typing import Any
+
+import xxhash
+
+from graphfeed.errors import CorruptStoreError
+from graphfeed.io.artifact import DATASET, HASH
+from graphfeed.io.document import reread
+from graphfeed.io.folder import Folder
+from graphfeed.io.input_file import InputFile
+from graphfeed.io.malformed import MalformedError, bounded, expect
+
+MANIFEST, KIND = DATASET.manifest, DATASET.kind
+ARRAYS = "arrays"
+FILE_NAME = re.compile(DATASET.places[ARRAYS])
+TOPOLOGY_NAME = re.compile(f"topology-{HASH}")
+_FIELDS = ("topology", "files", "ids", "features", "splits", "graph_sizes", "made")
+
+
+def parse(fields: dict[str, Any]) -> dict[str, Any]:
+    """Every name that becomes a path is checked."""
+    expect(TOPOLOGY_NAME.fullmatch(fields["topology"]), "it names no topology")
+    for name, size in fields["files"].items():
+        expect(FILE_NAME.fullmatch(name), f"{name!r:.60} is not the name of an array")
+        bounded(size, 1, 1 << 62, "the size of an array")
+    entries = [*fields["ids"], *fields["features"], *fields["splits"]]
+    names = [entry.get(key) for entry in entries for key in ("file", "classes", "labels")]
+    for name in filter(None, [*names, fields["graph_sizes"]]):
+        expect(name in fields["files"], f"it does not list {name!r:.60}")
+    for entry in entries:
+        entry["type"] = entry["type"] if isinstance(entry["type"], str) else tuple(entry["type"])
+    return {name: fields[name] for name in _FIELDS}
+
+
+def checked(folder: Folder, name: str, size: int, whole: bool, keep: bool = False) -> bytes:
+    """Raise if a file has the wrong size or, if `whole`, content. With `keep`, return that."""
+    path = f"{ARRAYS}/{name}"
+
+    def read() -> bytes:
+        stat, hasher, pieces = folder.stat(path), xxhash.xxh3_128(), []
+        if stat is None or stat.size != size:
+            raise MalformedError(f"it was written with {size:,} bytes, and has another size")
+        for piece in InputFile(folder, path, stat).pieces(0, size, False) if whole else ():
+            hasher.update(piece.data)
+            pieces += [piece.data] * keep
+        expect(not whole or name.startswith(hasher.hexdigest()), "it does not match its checksum")
+        return b"".join(pieces)
+
+    try:
+        return reread(read) if folder.remote else read()
+    except (FileNotFoundError, MalformedError) as error:
+        gone = "it is missing. Has the dataset been imported again since it was opened?"
+        reason = error if isinstance(error, MalformedError) else gone
+        raise CorruptStoreError(f"{path} in {folder.name!r} cannot be used: {reason}") from None

@@ -1,1 +1,0 @@
-"""Users' edge lists and tables to a dataset folder, and back."""

@@ -1,1 +1,0 @@
-"""Each kind of input that an import takes."""

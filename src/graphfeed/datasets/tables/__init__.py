@@ -1,1 +1,0 @@
-"""Files of rows, as columns of ids, numbers and classes."""

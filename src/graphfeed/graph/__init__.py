@@ -1,0 +1,1 @@
+"""The containers of a minibatch: graphs, blocks, their columns, ids and types."""

@@ -1,0 +1,114 @@
+"""Columns of node or edge data, and DGL's ways of spelling access to them."""
+
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphError
+from graphfeed.graph.marks import is_mark
+from graphfeed.graph.names import resolve_type
+
+
+class Frame(MutableMapping[str, Any]):
+    """The columns of one node or edge type: tensors of `rows` rows each, or marks."""
+
+    __slots__ = ("columns", "rows")
+
+    def __init__(self, rows: int, columns: dict[str, Any] | None = None) -> None:
+        self.rows = rows
+        self.columns = {} if columns is None else columns
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return self.columns[name]
+        except KeyError:
+            raise KeyError(f"no column {name!r}; the columns are {listing(self.columns)}") from None
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if not isinstance(name, str):
+            raise GraphError(f"a column's name must be a string, but got {name!r}")
+        if isinstance(value, np.ndarray | list):
+            value = torch.tensor(value)
+        if isinstance(value, torch.Tensor):
+            if value.shape[:1] != (self.rows,):
+                raise GraphError(
+                    f"column {name!r} needs {self.rows:,} rows, but has shape {tuple(value.shape)}"
+                )
+        elif not is_mark(value):
+            raise GraphError(
+                f"column {name!r} must be a tensor or a LazyFeature, not {type(value).__name__}"
+            )
+        self.columns[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        del self.columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __repr__(self) -> str:
+        return repr(self.columns)
+
+
+class TypedColumns(MutableMapping[str, Any]):
+    """`ndata` or `edata` over several types: each column is a dict by type."""
+
+    def __init__(self, frames: Mapping[Any, Frame], kind: str) -> None:
+        self._frames = frames
+        self._kind = kind
+
+    def __getitem__(self, name: str) -> dict[Any, Any]:
+        found = {type_: frame[name] for type_, frame in self._frames.items() if name in frame}
+        if not found:
+            raise KeyError(f"no column {name!r}; the columns are {listing(self)}")
+        return found
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        if not isinstance(values, Mapping):
+            raise GraphError(
+                f"column {name!r} must be a dict by {self._kind} type, "
+                f"since the graph has {listing(self._frames)}"
+            )
+        for type_, value in values.items():
+            self._frames[resolve_type(type_, self._frames, self._kind)][name] = value
+
+    def __delitem__(self, name: str) -> None:
+        for type_ in self[name]:
+            del self._frames[type_][name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(name for frame in self._frames.values() for name in frame))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class TypeSpace(NamedTuple):
+    data: Frame
+
+
+class TypeView:
+    """`graph.nodes` or `graph.edges`: call it for the items, or index it by type for `.data`."""
+
+    def __init__(self, frames: Mapping[Any, Frame], kind: str, items: Callable[[Any], Any]) -> None:
+        self._frames = frames
+        self._kind = kind
+        self._items = items
+
+    def __getitem__(self, type_: Any) -> TypeSpace:
+        return TypeSpace(self._frames[resolve_type(type_, self._frames, self._kind)])
+
+    def __call__(self, type_: Any = None, /, *, ntype: Any = None, etype: Any = None) -> Any:
+        return self._items(resolve_type(type_ or ntype or etype, self._frames, self._kind))

@@ -1,0 +1,114 @@
+"""A graph with node and edge data. It is a container: it does no message passing."""
+
+from collections.abc import Mapping, MutableMapping
+from typing import Any
+
+import torch
+
+from graphfeed.errors import GraphError
+from graphfeed.graph.block import Block
+from graphfeed.graph.edges import Edges, edge_lists, node_counts, stack_edges
+from graphfeed.graph.frames import Frame, TypeView
+from graphfeed.graph.marks import is_mark
+from graphfeed.graph.names import AnyType, Part, of_type, resolve_type
+from graphfeed.graph.structure import Structure
+
+
+class Graph(Structure):
+    """A directed graph.
+
+        graph = gf.Graph(([0, 1], [1, 2]), num_nodes=3)
+        graph.ndata[gf.NID] = torch.tensor([40, 7, 19])
+
+    With several types, `edges` is a dict by `(source, relation, destination)` and `num_nodes` is a
+    dict by node type. Without `num_nodes`, a type has as many nodes as its edges need.
+    """
+
+    is_block = False
+    ends = ("node", "node")
+
+    def __init__(self, edges: Any, num_nodes: Any = None) -> None:
+        lists = edge_lists(edges)
+        counts = node_counts(num_nodes, lists, (0, 1), "num_nodes")
+        self._build(stack_edges(lists), {"node": counts})
+
+    @property
+    def ndata(self) -> MutableMapping[str, Any]:
+        return self._data("node")
+
+    @property
+    def nodes(self) -> TypeView:
+        return self._nodes("node")
+
+    def num_nodes(self, ntype: str | None = None) -> int:
+        return self._count("node", ntype)
+
+    def __getitem__(self, etype: AnyType) -> "Graph":
+        """The graph of one edge type. It shares its columns with this one."""
+        found = self.to_canonical_etype(etype)
+        nodes = {ntype: self.frames["node"][ntype] for ntype in (found[0], found[2])}
+        return Graph.unchecked(
+            {found: self.adjacency[found]},
+            {"node": nodes, "edge": {found: self.frames["edge"][found]}},
+        )
+
+    @property
+    def batch_size(self) -> int:
+        """How many graphs this one was batched from."""
+        return next((len(counts) for counts in self.batch_counts.get("node", {}).values()), 1)
+
+    def batch_num_nodes(self, ntype: str | None = None) -> torch.Tensor:
+        """The number of nodes in each of the graphs that this one was batched from."""
+        return self._batch_counts("node", ntype)
+
+    def batch_num_edges(self, etype: AnyType | None = None) -> torch.Tensor:
+        return self._batch_counts("edge", etype)
+
+    def _batch_counts(self, part: Part, type_: AnyType | None) -> torch.Tensor:
+        found = resolve_type(type_, self.frames[part], part)
+        if self.batch_counts:
+            return self.batch_counts[part][found]
+        return torch.tensor([self.frames[part][found].rows], device=self.device)
+
+    def to_blocks(self) -> list[Block]:
+        """A graph in hop order as one block per layer, the outermost first.
+
+        The blocks hold what PyG's `trim_to_layer` leaves for each layer, and views of its data.
+        """
+        nodes = self._hop_counts("node", "num_sampled_nodes")
+        edges = self._hop_counts("edge", "num_sampled_edges")
+
+        def first(part: Part, counts: dict[Any, list[int]], hops: int) -> dict[Any, Frame]:
+            return {t: _head(f, sum(counts[t][:hops])) for t, f in self.frames[part].items()}
+
+        blocks = []
+        for hops in range(max(map(len, edges.values()), default=0), 0, -1):
+            src, dst = first("node", nodes, hops + 1), first("node", nodes, hops)
+            frames = first("edge", edges, hops)
+            adjacency = {}
+            for etype, frame in frames.items():
+                index = self.adjacency[etype].index[:, : frame.rows]
+                bounds = index.new_tensor([[src[etype[0]].rows], [dst[etype[2]].rows]])
+                if bool((index >= bounds).any()):
+                    raise GraphError(f"the edges{of_type(etype)} are not in hop order")
+                adjacency[etype] = Edges(index)
+            blocks.append(Block.unchecked(adjacency, {"src": src, "dst": dst, "edge": frames}))
+        return blocks
+
+    def _hop_counts(self, part: Part, name: str) -> dict[Any, list[int]]:
+        if name not in self.attrs:
+            raise GraphError(f"to_blocks needs a graph in hop order, with attrs[{name!r}]")
+        given, frames = self.attrs[name], self.frames[part]
+        by_type = given if isinstance(given, Mapping) else {resolve_type(None, frames, part): given}
+        counts = {type_: [int(count) for count in by_type.get(type_, ())] for type_ in frames}
+        for type_, frame in frames.items():
+            if sum(counts[type_]) != frame.rows:
+                raise GraphError(
+                    f"attrs[{name!r}] counts {sum(counts[type_]):,} {part}s{of_type(type_)}, "
+                    f"but the graph has {frame.rows:,}"
+                )
+        return counts
+
+
+def _head(frame: Frame, rows: int) -> Frame:
+    return Frame(rows, {name: v if is_mark(v) else v[:rows] for name, v in frame.columns.items()})

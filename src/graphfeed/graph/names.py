@@ -1,0 +1,96 @@
+"""Reserved column names, and the names of node and edge types."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphError
+
+NID = "_ID"
+EID = "_ID"
+
+EdgeType = tuple[str, str, str]
+AnyType = str | EdgeType
+
+# The rows that a column describes. A graph has "node" and "edge"; a block, "src", "dst" and "edge".
+Part = Literal["node", "src", "dst", "edge"]
+
+# A homogeneous graph is a heterogeneous one with these two types. They are DGL's names.
+NTYPE = "_N"
+ETYPE: EdgeType = (NTYPE, "_E", NTYPE)
+
+# In a sample's `attrs`: the edge types that `add_reverse` made, which read their forward types'
+# features; and whether a pair graph's edge ids are only its pairs' positions among the seeds.
+ADDED_REVERSES = "added_reverses"
+BY_POSITION = "ids_are_positions"
+
+# What samplers add to a batch. No feature storage could give it back, so a store always keeps it.
+SAMPLER_FIELDS = frozenset(
+    {
+        NID,
+        "_TYPE",
+        "_orig_edge_index",
+        "batch",
+        "batch_size",
+        "dst_neg_index",
+        "dst_pos_index",
+        "edge_label",
+        "edge_label_id",
+        "edge_label_index",
+        "edge_label_time",
+        "edge_norm",
+        "edge_weights",
+        "input_id",
+        "node_norm",
+        "num_sampled_edges",
+        "num_sampled_nodes",
+        "ptr",
+        "root_n_id",
+        "seed_index",
+        "seed_label",
+        "seed_time",
+        "src_index",
+    }
+)
+
+
+def of_type(type_: AnyType | None) -> str:
+    """The words that name a type in a message, or nothing where the graph has no named types."""
+    return "" if type_ in (None, NTYPE, ETYPE) else f" of type {type_!r}"
+
+
+def is_etype(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 3 and all(isinstance(s, str) for s in value)
+
+
+def check_etype(value: Any) -> EdgeType:
+    if not is_etype(value):
+        raise GraphError(
+            f"an edge type is three strings, (source, relation, destination), but got {value!r}"
+        )
+    return (value[0], value[1], value[2])
+
+
+def match_type(name: Any, types: Collection[Any]) -> Any:
+    """The one of `types` that `name` means, or None. A bare relation must be unambiguous."""
+    if name in types:
+        return name
+    matches = [each for each in types if isinstance(each, tuple) and each[1] == name]
+    if len(matches) > 1:
+        raise GraphError(
+            f"the relation {name!r} is ambiguous: it could mean {listing(matches)}. "
+            "Give the whole (source, relation, destination)."
+        )
+    return matches[0] if matches else None
+
+
+def resolve_type(name: Any, types: Collection[Any], kind: str) -> Any:
+    """Like `match_type`, but the type must exist. None means the only type that there is."""
+    if name is None:
+        if len(types) != 1:
+            raise GraphError(f"say which {kind} type is meant; the graph has {listing(types)}")
+        return next(iter(types))
+    found = match_type(name, types)
+    if found is None:
+        raise GraphError(f"there is no {kind} type {name!r}; the graph has {listing(types)}")
+    return found

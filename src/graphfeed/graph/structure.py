@@ -1,0 +1,199 @@
+"""What graphs and blocks have in common: typed edges, and frames of data."""
+
+from collections.abc import Callable, MutableMapping
+from functools import partial
+from importlib import import_module
+from typing import Any, TypeVar
+
+import torch
+
+from graphfeed.graph.edges import Edges
+from graphfeed.graph.frames import Frame, TypedColumns, TypeView
+from graphfeed.graph.names import AnyType, EdgeType, Part, resolve_type
+
+Frames = dict[Part, dict[Any, Frame]]
+_Self = TypeVar("_Self", bound="Structure")
+
+
+def map_tensors(value: Any, function: Callable[[torch.Tensor], Any]) -> Any:
+    """`value` with `function` applied to it, or to the tensors in its plain dicts and lists."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if type(value) is dict:
+        return {key: map_tensors(item, function) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map_tensors(item, function) for item in value)
+    return value
+
+
+class Structure:
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_attrs",
+        "adjacency",
+        "batch_counts",
+        "digest",
+        "frames",
+    )
+
+    is_block: bool
+    #: The parts that hold the sources and the destinations of edges.
+    ends: tuple[Part, Part]
+
+    adjacency: dict[EdgeType, Edges]
+    frames: Frames
+    #: Per-graph counts by part and type; empty unless this is a batch of graphs.
+    batch_counts: dict[Part, dict[Any, torch.Tensor]]
+    #: References into the above, kept by batching for its own use. A copy starts without one.
+    digest: tuple[Any, ...] | None
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What is neither node nor edge data, such as a sampler's counts."""
+        return self._attrs
+
+    @attrs.setter
+    def attrs(self, attrs: dict[str, Any]) -> None:
+        self._attrs, self.digest = attrs, None
+
+    def _build(self, adjacency: dict[EdgeType, Edges], counts: dict[Part, dict[str, int]]) -> None:
+        self.adjacency = adjacency
+        self.frames = {
+            part: {ntype: Frame(count) for ntype, count in by_type.items()}
+            for part, by_type in counts.items()
+        }
+        self.frames["edge"] = {
+            etype: Frame(edges.index.shape[1]) for etype, edges in adjacency.items()
+        }
+        self.attrs = {}
+        self.batch_counts = {}
+
+    @classmethod
+    def unchecked(cls: type[_Self], adjacency: dict[EdgeType, Edges], frames: Frames) -> _Self:
+        """Assemble one from pieces that are known to be consistent."""
+        graph = cls.__new__(cls)
+        graph.adjacency, graph.frames, graph.attrs, graph.batch_counts = adjacency, frames, {}, {}
+        return graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("adjacency", "frames", "attrs", "batch_counts")
+        return {**vars(self), **{name: getattr(self, name) for name in own}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    def __copy__(self: _Self) -> _Self:
+        """A copy that shares the tensors, but has its own set of columns."""
+        graph = type(self).__new__(type(self))
+        graph.__setstate__(self.__getstate__())
+        graph.attrs = dict(self.attrs)
+        graph.frames = {
+            part: {type_: Frame(f.rows, dict(f.columns)) for type_, f in frames.items()}
+            for part, frames in self.frames.items()
+        }
+        return graph
+
+    def apply(self: _Self, function: Callable[[torch.Tensor], torch.Tensor]) -> _Self:
+        """A copy in which every tensor, the structure's too, is replaced by `function(tensor)`."""
+        convert = partial(map_tensors, function=function)
+        graph = self.__copy__()
+        graph.adjacency = {t: Edges(*map(convert, edges)) for t, edges in self.adjacency.items()}
+        graph.attrs, graph.batch_counts = convert(self.attrs), convert(self.batch_counts)
+        for frames in graph.frames.values():
+            for frame in frames.values():
+                frame.columns = convert(frame.columns)
+        return graph
+
+    def to(self: _Self, device: torch.device | str | int, non_blocking: bool = False) -> _Self:
+        return self.apply(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def to_dgl(self) -> Any:
+        """The same graph as a `DGLGraph`, sharing its memory."""
+        # By name, since adapters are built on this class.
+        return import_module("graphfeed.interop.registry").adapter_named("dgl").from_native(self)
+
+    @property
+    def device(self) -> torch.device:
+        return next((e.index.device for e in self.adjacency.values()), torch.device("cpu"))
+
+    @property
+    def idtype(self) -> torch.dtype:
+        return next((e.index.dtype for e in self.adjacency.values()), torch.int64)
+
+    @property
+    def ntypes(self) -> list[str]:
+        return list(dict.fromkeys(ntype for part in self.ends for ntype in self.frames[part]))
+
+    @property
+    def etypes(self) -> list[str]:
+        return [etype[1] for etype in self.adjacency]
+
+    @property
+    def canonical_etypes(self) -> list[EdgeType]:
+        return list(self.adjacency)
+
+    def to_canonical_etype(self, etype: AnyType | None) -> EdgeType:
+        found: EdgeType = resolve_type(etype, self.adjacency, "edge")
+        return found
+
+    @property
+    def edata(self) -> MutableMapping[str, Any]:
+        return self._data("edge")
+
+    @property
+    def edges(self) -> TypeView:
+        """`edges()` or `edges(etype=t)` gives `(src, dst)`; `edges[t].data` gives the columns."""
+        return TypeView(self.frames["edge"], "edge", lambda t: self.adjacency[t].index.unbind())
+
+    @property
+    def edge_index(self) -> Any:
+        """The 2 x E tensor that PyG's layers take; a dict by edge type if there are several."""
+        indices = self.edge_index_dict
+        return next(iter(indices.values())) if len(indices) == 1 else indices
+
+    @property
+    def edge_index_dict(self) -> dict[EdgeType, torch.Tensor]:
+        return {etype: edges.index for etype, edges in self.adjacency.items()}
+
+    def num_edges(self, etype: AnyType | None = None) -> int:
+        return self._count("edge", etype)
+
+    def csc(self, etype: AnyType | None = None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """`(indptr, indices, edge_positions)`: each destination's sources, and their edges."""
+        found = self.to_canonical_etype(etype)
+        return self.adjacency[found].csc(self.frames[self.ends[1]][found[2]].rows)
+
+    def _data(self, part: Part) -> MutableMapping[str, Any]:
+        frames = self.frames[part]
+        if len(frames) == 1:
+            return next(iter(frames.values()))
+        return TypedColumns(frames, "edge" if part == "edge" else "node")
+
+    def _nodes(self, part: Part) -> TypeView:
+        frames = self.frames[part]
+        return TypeView(
+            frames,
+            "node",
+            lambda ntype: torch.arange(frames[ntype].rows, dtype=self.idtype, device=self.device),
+        )
+
+    def _count(self, part: Part, type_: AnyType | None) -> int:
+        frames = self.frames[part]
+        if type_ is None:
+            return sum(frame.rows for frame in frames.values())
+        return frames[resolve_type(type_, frames, "edge" if part == "edge" else "node")].rows
+
+    def __repr__(self) -> str:
+        fields = []
+        for part, frames in self.frames.items():
+            counts = {type_: frame.rows for type_, frame in frames.items()}
+            name = f"num_{part}s" if part in ("node", "edge") else f"num_{part}_nodes"
+            fields.append(f"{name}={counts if len(counts) > 1 else sum(counts.values())}")
+        for part in self.frames:
+            if names := list(self._data(part)):
+                fields.append(f"{part[0] if part in ('node', 'edge') else part}data={names}")
+        if self.attrs:
+            fields.append(f"attrs={list(self.attrs)}")
+        return f"{type(self).__name__}({', '.join(fields)})"

@@ -1,0 +1,1 @@
+"""From users' files and other libraries' folders to a dataset."""

@@ -1,0 +1,126 @@
+"""Writing a dataset."""
+
+import io
+import json
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphfeed._runtime.progress_bar import progress_bar
+from graphfeed._util.aliases import Array
+from graphfeed._util.messages import size_text
+from graphfeed.dataset.dataset_manifest import ARRAYS
+from graphfeed.dataset.id_map import IdMap
+from graphfeed.errors import DatasetError
+from graphfeed.importer.assembly import Contents
+from graphfeed.io.artifact import DATASET, TOPOLOGY, Publication, absent_folders, publishing
+from graphfeed.io.folder import Folder
+from graphfeed.tables.rows import Rows, held
+from graphfeed.topology import saved
+
+_PIECE_BYTES = 16 << 20
+
+
+def write(
+    folder: Folder, contents: Contents, made: dict[str, Any], overwrite: bool, progress: bool | None
+) -> None:
+    """After a failure the folder is as it was."""
+    absent = absent_folders(folder)
+    size = sum(math.prod(rows.shape) * rows.dtype.itemsize for rows in contents.columns.values())
+    if not folder.remote:
+        free = shutil.disk_usage(os.path.dirname(absent[-1]) if absent else folder.name).free
+        if size > free:
+            raise DatasetError(
+                f"the features take {size_text(size)}, but {folder.name!r} has room for "
+                f"{size_text(free)}"
+            )
+    with publishing(folder, DATASET, overwrite) as publication:
+        with progress_bar("Writing", size, progress, in_bytes=True) as advance:
+            fields = _Writer(publication, advance).write(contents)
+        publication.finish(DATASET.kind.seal(fields | {"made": made}))
+
+
+class _Writer:
+    def __init__(self, publication: Publication, advance: Callable[[int], None]) -> None:
+        self._publication, self._advance = publication, advance
+        self._files: dict[str, int] = {}
+
+    def write(self, contents: Contents) -> dict[str, Any]:
+        graph = contents.topology
+        topology = f"topology-{graph.fingerprint}"
+        saved.add_arrays(self._publication, graph._parts(), f"{topology}/")
+        layout = TOPOLOGY.kind.seal(graph._layout())
+        self._publication.add([layout], lambda _: f"{topology}/{TOPOLOGY.manifest}")
+        features = [
+            {"part": part, "type": type_, "name": name, **self._feature(rows)}
+            for (part, type_, name), rows in contents.columns.items()
+        ]
+        splits = [
+            {
+                "name": split.name,
+                "part": split.part,
+                "type": split.type,
+                "count": split.members.shape[-1],
+                "file": self._array(split.members),
+                "labels": self._array(split.labels),
+            }
+            for split in contents.splits
+        ]
+        return {
+            "topology": topology,
+            "ids": [{"type": ntype, **self._ids(ids)} for ntype, ids in contents.maps.items()],
+            "features": features,
+            "splits": splits,
+            "graph_sizes": self._array(contents.graph_sizes),
+            "files": self._files,
+        }
+
+    def _feature(self, rows: Rows) -> dict[str, Any]:
+        classes = rows.classes
+        return {
+            "file": self._file(_npy(rows, self._advance), "npy"),
+            "shape": rows.shape,
+            "dtype": rows.cast or rows.dtype.name,
+            "classes": None
+            if classes is None
+            else self._file([json.dumps(classes).encode()], "json"),
+        }
+
+    def _ids(self, ids: IdMap) -> dict[str, Any]:
+        if isinstance(ids.originals, range):
+            return {"first": ids.originals.start, "count": len(ids)}
+        if ids.numeric:
+            return {"file": self._array(ids.originals), "count": len(ids)}
+        sink, table = pa.BufferOutputStream(), pa.table({"id": ids.originals})
+        with pa.ipc.new_file(sink, table.schema) as writer:
+            writer.write(table)
+        return {"file": self._file([sink.getvalue()], "arrow"), "count": len(ids), "huge": ids.huge}
+
+    def _array(self, array: Array | None) -> str | None:
+        return None if array is None else self._file(_npy(held(array), lambda size: None), "npy")
+
+    def _file(self, pieces: Iterable[Any], suffix: str) -> str:
+        path = self._publication.add(pieces, f"{ARRAYS}/{{}}.{suffix}".format)
+        name = path.removeprefix(f"{ARRAYS}/")
+        self._files[name] = self._publication.files[path]
+        return name
+
+
+def _npy(rows: Rows, advance: Callable[[int], None]) -> Iterator[Any]:
+    dtype, header = rows.dtype.newbyteorder("<"), io.BytesIO()
+    shape = tuple(map(int, rows.shape))
+    fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    yield header.getvalue()
+    step = max(1, _PIECE_BYTES // max(8, math.prod(shape[1:]) * dtype.itemsize))
+    for start in range(0, shape[0], step):
+        piece = np.ascontiguousarray(
+            rows.take(np.arange(start, min(shape[0], start + step))), dtype
+        )
+        yield piece.reshape(-1).view(np.uint8).data
+        advance(piece.nbytes)

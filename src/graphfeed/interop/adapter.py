@@ -1,0 +1,146 @@
+"""What the rest of graphfeed needs from a kind of graph."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any
+
+import torch
+
+from graphfeed.graph.marks import PlacedMark, is_mark
+from graphfeed.graph.names import NID, AnyType, Part, of_type
+from graphfeed.graph.structure import Structure
+
+HOP_FIELDS = frozenset({"input_id", "num_sampled_nodes"})
+
+NO_PYG_BLOCKS = (
+    "format='pyg' cannot give blocks: DGL's way of sampling draws every destination again at each "
+    "layer, so blocks do not merge into one exact Data. Sample in hop order (HopSampler, or PyG's "
+    "NeighborLoader), or use format='native' and pass each Block.edge_index to PyG's layers."
+)
+
+
+class Table:
+    """The columns of one node or edge type in one graph, whatever the framework.
+
+    `ids` are the rows' original ids, or None where the graph has none.
+    """
+
+    __slots__ = ("columns", "ids", "part", "rows", "type")
+
+    #: Where a user is told to put ids that are missing.
+    ID_HOMES = {  # noqa: RUF012
+        "node": "ndata[NID]",
+        "src": "srcdata[NID]",
+        "dst": "dstdata[NID]",
+        "edge": "edata[EID]",
+    }
+
+    def __init__(
+        self, part: Part, type_: AnyType, rows: int, columns: MutableMapping[str, Any], ids: Any
+    ) -> None:
+        self.part = part
+        self.type = type_
+        self.rows = rows
+        self.columns = columns
+        self.ids = ids
+
+    @property
+    def kind(self) -> str:
+        return "edge" if self.part == "edge" else "node"
+
+    def marks(self) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in self.columns.items() if is_mark(value)]
+
+    def put_mark(self, name: str, any_type: bool) -> None:
+        self.columns[name] = PlacedMark(name, None, self.kind, any_type)
+
+    def put(self, name: str, rows: torch.Tensor) -> None:
+        self.columns[name] = rows
+
+    def lacks_ids(self) -> str:
+        """The end of a sentence about rows that have no ids."""
+        return f"its {self.kind}s{of_type(self.type)} have no ids in {self.ID_HOMES[self.part]}"
+
+
+class _TypedPairs(Table):
+    """The seed pairs of one edge type. Their data goes in `attrs`, as a dict by type."""
+
+    __slots__ = ()
+
+    def put(self, name: str, rows: torch.Tensor) -> None:
+        others = self.columns.get(name)
+        self.columns[name] = {**(others if isinstance(others, dict) else {}), self.type: rows}
+
+
+#: Says whether the column of this name, in this table, goes along in a conversion.
+Keep = Callable[[Table, str], bool]
+
+
+def keep_all(table: Table, name: str) -> bool:
+    return True
+
+
+class Adapter(ABC):
+    #: What `format=` calls this kind of graph.
+    format: str
+
+    @abstractmethod
+    def is_block(self, graph: Any) -> bool: ...
+
+    @abstractmethod
+    def copy(self, graph: Any) -> Any:
+        """A copy that shares the tensors, but whose columns can change on their own."""
+
+    @abstractmethod
+    def tables(self, graph: Any) -> list[Table]: ...
+
+    @abstractmethod
+    def to_native(self, graph: Any, keep: Keep = keep_all) -> Structure:
+        """Our kind of graph, with the columns that `keep` allows. The others are never read."""
+
+    @abstractmethod
+    def from_native(self, graph: Structure) -> Any: ...
+
+    @abstractmethod
+    def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
+        """The disjoint union of plain graphs, marks included. `collate` is for their `attrs`."""
+
+    @abstractmethod
+    def move(self, graph: Any, device: torch.device, move: Callable[[Any], Any]) -> Any:
+        """The graph on `device`. `move` takes one tensor there. `graph` may be changed."""
+
+    @abstractmethod
+    def record_stream(self, graph: Any, stream: Any) -> None: ...
+
+    def attrs(self, graph: Any) -> MutableMapping[str, Any]:
+        """What the graph holds beside its tables."""
+        return {}
+
+    def is_sampled(self, graph: Any) -> bool:
+        """Whether it is a minibatch around seeds, as PyG's neighbour loaders make them."""
+        return not HOP_FIELDS.isdisjoint(self.attrs(graph))
+
+    def seed_tables(self, graph: Any, kind: str) -> list[Table] | None:
+        """Tables of just the seed nodes or seed pairs, where the graph has a place for them."""
+        attrs = self.attrs(graph)
+        if kind != "edge" or not holds_pairs(attrs):
+            return None
+        ids = pair_ids(attrs)
+        if isinstance(ids, dict):
+            return [_TypedPairs("edge", t, len(i), attrs, i) for t, i in ids.items()]
+        return [Table("edge", graph.canonical_etypes[0], len(ids), attrs, ids)]
+
+
+def id_column(columns: MutableMapping[str, Any], name: str = NID) -> Any:
+    ids = columns.get(name)
+    return None if is_mark(ids) else ids
+
+
+def holds_pairs(fields: Any) -> bool:
+    """Whether these are the fields of a link batch, whose `input_id` numbers pairs, not nodes."""
+    return "input_id" in fields and ("edge_label_index" in fields or "src_index" in fields)
+
+
+def pair_ids(fields: Any) -> Any:
+    """What a link batch's pairs are joined by: edge ids if the seeds were edges, or positions."""
+    return fields["edge_label_id" if "edge_label_id" in fields else "input_id"]

@@ -1,0 +1,63 @@
+"""Finds the adapter for a graph. A framework is imported only once one of its graphs is wanted."""
+
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+from graphfeed._util.arguments import one_of
+from graphfeed.graph.structure import Structure
+from graphfeed.interop.adapter import Adapter
+
+FORMATS = ("native", "dgl", "pyg")
+_PACKAGES = {"dgl": "dgl", "pyg": "torch_geometric"}
+_BASES = {
+    ("dgl", "DGLGraph"): "dgl",
+    ("torch_geometric", "Data"): "pyg",
+    ("torch_geometric", "HeteroData"): "pyg",
+}
+
+
+@cache
+def adapter_named(name: str) -> Adapter:
+    one_of(name, "format", FORMATS)
+    try:
+        adapter: Adapter = import_module(f"graphfeed.interop.{name}").ADAPTER
+    except ModuleNotFoundError as error:
+        if error.name != _PACKAGES.get(name):
+            raise
+        raise ModuleNotFoundError(
+            f"format={name!r} needs the package {error.name}, which is not installed. "
+            "Install it, or use format='native'.",
+            name=error.name,
+        ) from None
+    return adapter
+
+
+@lru_cache(maxsize=1024)
+def _adapter_for(kind: type) -> Adapter | None:
+    if issubclass(kind, Structure):
+        return adapter_named("native")
+    for base in kind.__mro__:
+        if name := _BASES.get((base.__module__.partition(".")[0], base.__name__)):
+            return adapter_named(name)
+    return None
+
+
+def adapter_of(value: Any) -> Adapter | None:
+    """The adapter for `value`, or None if it is not a graph."""
+    kind: Any = type(value)
+    return _adapter_for(kind)
+
+
+def is_block(value: Any) -> bool:
+    adapter = adapter_of(value)
+    return adapter is not None and adapter.is_block(value)
+
+
+def is_plain_graph(value: Any) -> bool:
+    adapter = adapter_of(value)
+    return adapter is not None and not adapter.is_block(value)
+
+
+def is_block_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and all(map(is_block, value))

@@ -1,0 +1,194 @@
+"""The one way to publish a folder: a sample store, a topology or a dataset.
+
+Files are named by their content, so new ones never damage old ones. Under the folder's lock, the
+manifest is replaced in one step, and only then is anything removed. Wherever a writer dies, the old
+artifact or the new is whole. Of two writers, the later finds the other's manifest, or misses its
+own files, and is told.
+"""
+
+import contextlib
+import os
+import posixpath
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import xxhash
+
+from graphfeed.errors import GraphfeedWarning, StoreError, StoreExistsError
+from graphfeed.io.document import Kind, read_document, reread
+from graphfeed.io.folder import TEMPORARY, Folder
+from graphfeed.io.folder_lock import locked
+from graphfeed.io.malformed import MalformedError, expect
+
+HASH = "[0-9a-f]{32}"
+
+
+class Artifact(NamedTuple):
+    kind: Kind
+    manifest: str
+    #: Patterns for the subfolders that hold its files and for their names, in the order of removal.
+    places: Mapping[str, str]
+
+    def files_in(self, folder: Folder) -> dict[str, int]:
+        """The size of each file there that a writer of this kind may have left."""
+        subfolders = ["", *(name for name, size in folder.entries("").items() if size is None)]
+        return {
+            posixpath.join(subfolder, name): size
+            for where, pattern in self.places.items()
+            for subfolder in subfolders
+            if re.fullmatch(where, subfolder)
+            for name, size in folder.sizes(subfolder).items()
+            if re.fullmatch(pattern, name)
+        }
+
+
+TOPOLOGY = Artifact(
+    Kind("graphfeed-topology", 1, "topology"), "topology.json", {"": rf"{HASH}\.array"}
+)
+DATASET = Artifact(
+    Kind("graphfeed-dataset", 1, "dataset"),
+    "dataset.json",
+    {"arrays": rf"{HASH}\.(npy|arrow|json)", f"topology-{HASH}": ".*"},
+)
+STORE = Artifact(
+    Kind("graphfeed-samples", 1, "sample store"),
+    "manifest.json",
+    # Parts go first: left behind, they could be committed again without their shards.
+    {"parts": r"part-(\d+)\.json", r"\.graphfeed-job": ".*", "shards": rf"{HASH}\.shard"},
+)
+
+
+def check_folder(folder: Folder, artifact: Artifact, overwrite: bool) -> None:
+    """What every writer asks before it starts, so that no work is done in vain."""
+    _check_manifest(folder, artifact, overwrite)
+    # The commands take a folder that has both for a dataset, and so could not reach the store.
+    if artifact is DATASET and STORE.files_in(folder):
+        raise StoreExistsError(f"{folder.name!r} holds a sample store. Choose another folder.")
+    if artifact is STORE and DATASET.files_in(folder):
+        message = (
+            f"{folder.name!r} holds a dataset, so the command line will not see a store there, and "
+            "the dataset cannot be imported again. Choose another folder, such as one inside it."
+        )
+        warnings.warn(message, GraphfeedWarning, stacklevel=3)
+
+
+def _check_manifest(folder: Folder, artifact: Artifact, overwrite: bool) -> None:
+    noun = artifact.kind.noun
+    try:
+        document = read_document(folder, artifact.manifest)
+        damaged = isinstance(document, dict) and "checksum" in document
+    except FileNotFoundError:
+        return
+    except NotADirectoryError:
+        raise StoreExistsError(f"{folder.name!r} is a file, but a {noun} is a folder") from None
+    except MalformedError:
+        document, damaged = {}, True
+    # Only our files beside it show that what looks like a damaged manifest is one of ours.
+    if not artifact.kind.matches(document) and not (damaged and artifact.files_in(folder)):
+        raise StoreExistsError(
+            f"{folder.name!r} holds a {artifact.manifest} that is not graphfeed's. "
+            "Choose another folder."
+        )
+    if not overwrite:
+        raise StoreExistsError(
+            f"there is already a {noun} in {folder.name!r}. Pass overwrite=True to replace it."
+        )
+
+
+def publish(
+    folder: Folder, artifact: Artifact, manifest: bytes, files: Mapping[str, int], overwrite: bool
+) -> None:
+    """Make `files`, which are written and have these sizes, the folder's artifact."""
+    with locked(folder) as renew:
+        _check_manifest(folder, artifact, overwrite)
+        present = artifact.files_in(folder)
+        for name, size in files.items():
+            if present.get(name) != size:
+                raise StoreError(
+                    f"{name} in {folder.name!r} is gone or changed since it was written, so "
+                    "nothing was committed. Was another job writing to the same folder, or does a "
+                    "worker see another folder under this name?"
+                )
+        renew()
+        folder.write(artifact.manifest, manifest)
+        try:  # some file systems will not move a file onto another, and do not say so
+            reread(lambda: expect(_manifest_in(folder, artifact) == manifest, ""))
+        except MalformedError:
+            raise StoreError(f"{folder.path_of(artifact.manifest)!r} was not replaced") from None
+        drafts = [name for name in folder.sizes("") if name.startswith(TEMPORARY)]
+        _remove(folder, artifact, [*(n for n in present if n not in files), *drafts], renew)
+
+
+def _manifest_in(folder: Folder, artifact: Artifact) -> bytes:
+    try:
+        return folder.read(artifact.manifest, 0, folder.size(artifact.manifest)).tobytes()
+    except FileNotFoundError:
+        return b""
+
+
+def _remove(
+    folder: Folder, artifact: Artifact, names: Iterable[str], renew: Callable[[], None]
+) -> None:
+    for name in names:
+        renew()
+        folder.remove(name)
+    for name, size in folder.entries("").items():
+        if size is None and any(re.fullmatch(where, name) for where in artifact.places):
+            folder.prune(name)
+
+
+class Publication:
+    """The files of an artifact that one process writes. `publishing` gives it."""
+
+    def __init__(self, folder: Folder, artifact: Artifact, overwrite: bool) -> None:
+        self._folder, self._artifact, self._overwrite = folder, artifact, overwrite
+        self.files: dict[str, int] = {}
+
+    def add(self, pieces: Iterable[bytes | memoryview], named: Callable[[str], str]) -> str:
+        """Write a file, and return its name: `named` of its content's hash."""
+        draft, hasher = self._folder.draft(), xxhash.xxh3_128()
+        try:
+            for piece in pieces:
+                hasher.update(piece)
+                draft.write(piece)
+            name = named(hasher.hexdigest())
+            self.files[name] = draft.file.tell()
+            self._folder.publish(draft, name)
+        finally:
+            draft.discard()
+        return name
+
+    def finish(self, manifest: bytes) -> None:
+        publish(self._folder, self._artifact, manifest, self.files, self._overwrite)
+
+
+@contextlib.contextmanager
+def publishing(folder: Folder, artifact: Artifact, overwrite: bool) -> Iterator[Publication]:
+    """After a failure inside, the folder is as it was, or as another writer has left it."""
+    check_folder(folder, artifact, overwrite)
+    publication, before = Publication(folder, artifact, overwrite), artifact.files_in(folder)
+    absent = absent_folders(folder)
+    try:
+        yield publication
+    except BaseException:
+        with contextlib.suppress(OSError, StoreError):
+            if added := publication.files.keys() - before.keys():
+                with locked(folder) as renew:
+                    # The manifest may be ours after all, or name the same content for another.
+                    used = set(re.findall(HASH, _manifest_in(folder, artifact).decode("latin-1")))
+                    unused = [name for name in added if used.isdisjoint(re.findall(HASH, name))]
+                    _remove(folder, artifact, unused, renew)
+            for path in absent:
+                os.rmdir(path)
+        raise
+
+
+def absent_folders(folder: Folder) -> list[str]:
+    """A local folder and those of its parents that do not exist yet, innermost first."""
+    absent, path = [], folder.name
+    while not folder.remote and not os.path.lexists(path):
+        absent.append(path)
+        path = os.path.dirname(path)
+    return absent

@@ -1,0 +1,76 @@
+"""The samples of one pass, for this rank, from wherever the pass starts."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from graphfeed._runtime.random import derive
+from graphfeed.loader import order
+from graphfeed.loader.batch_reader import Reader, Stopwatch, untransformed
+from graphfeed.loader.options import Options
+from graphfeed.loader.prefetch import Samples
+from graphfeed.loader.ranks import chunks, rank_and_world
+from graphfeed.loader.workers import Workers
+from graphfeed.samples.source import epoch_of
+
+_WORKER_SEEDS = 3
+
+
+def open_samples(
+    options: Options,
+    workers: Workers | None,
+    epoch: int,
+    start: int,
+    items: Iterator[list[Any]] | None = None,
+) -> Samples:
+    """`items` are each batch's indices, if the caller has drawn the order already."""
+    key = derive(options.seed, epoch, _WORKER_SEEDS, rank_and_world()[0])
+    if workers is not None and options.splits_itself:
+        return _dealt(options, workers.run(epoch, key, None), start)
+    if options.map_style:
+        items = items or order.index_batches(options, epoch, start)
+    else:
+        items = options.split().deal(_raw_batches(options, epoch), start)
+    if workers is None:
+        return read_here(Reader(options), epoch, items)
+    positions = itertools.count(start, order.stride(options))
+    tasks = ((epoch, derive(key, at), each) for at, each in zip(positions, items, strict=False))
+    return workers.run(epoch, key, tasks)
+
+
+def _raw_batches(options: Options, epoch: int) -> Iterator[list[Any]]:
+    """An iterable's samples before any transform, which only their own rank need apply."""
+    source, _ = untransformed(epoch_of(options.dataset, epoch))
+    yield from chunks(source, options.batch_size or 1, options.drop_last)
+
+
+def _dealt(options: Options, batches: Samples, start: int) -> Samples:
+    try:
+        yield from options.split().deal(batches, start)
+    finally:
+        batches.close()
+
+
+def read_here(reader: Reader, epoch: int, batches: Iterator[list[Any]]) -> Samples:
+    failures: list[Exception] = []
+
+    def guarded(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
+        """The order is drawn well ahead, so an error in it is kept until its turn comes."""
+        try:
+            yield from batches
+        except Exception as error:
+            failures.append(error)
+
+    def coming() -> Iterator[Any]:
+        yield from itertools.chain.from_iterable(later)
+
+    with contextlib.ExitStack() as stack:
+        if reader.expect(epoch, coming(), stack):
+            batches, later = itertools.tee(guarded(batches))
+        watch = Stopwatch()
+        for items in batches:
+            yield reader.batch(epoch, items, watch)
+            watch = Stopwatch()
+    if failures:
+        raise failures.pop()

@@ -1,0 +1,1 @@
+"""Datasets of samples: the `SampleSource` protocol, epochs and transforms."""

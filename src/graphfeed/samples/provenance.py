@@ -1,0 +1,36 @@
+"""What a dataset tells of where its samples come from, through any wrappers around it."""
+
+from collections.abc import Iterator
+
+from torch.utils.data import ConcatDataset
+
+from graphfeed._util.aliases import Fields
+from graphfeed.graph import fingerprints
+from graphfeed.graph.names import AnyType
+from graphfeed.samples.source import Epoch, has_epochs
+
+
+def layers_of(dataset: object, depth: int = 32) -> Iterator[object]:
+    """It and all that it wraps. By PyTorch's custom, a wrapper keeps that in `dataset`."""
+    yield dataset
+    declared = isinstance(getattr(type(dataset), "dataset", None), property)
+    if isinstance(dataset, ConcatDataset):
+        inner = dataset.datasets
+    elif isinstance(dataset, Epoch):
+        inner = [dataset.source]
+    else:
+        wraps = declared or "dataset" in getattr(dataset, "__dict__", {})
+        inner = [getattr(dataset, "dataset", None)] if wraps else []
+    for each in inner if depth else ():
+        yield from layers_of(each, depth - 1)
+
+
+def numberings_of(dataset: object) -> list[dict[AnyType, str]]:
+    """The id fingerprints of each imported graph that its samples were drawn from."""
+    found = (getattr(each, "__dict__", {}).get(fingerprints.KEY) for each in layers_of(dataset))
+    return list(filter(None, found))
+
+
+def metadata_of(dataset: object) -> Fields:
+    describe = getattr(dataset, "metadata", None) if has_epochs(dataset) else None
+    return describe() if callable(describe) else {}

@@ -1,0 +1,93 @@
+"""A text file, compressed or not and in any encoding, as blocks of whole lines in UTF-8."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from graphfeed.errors import DatasetError, GraphfeedError
+from graphfeed.io.input_file import InputFile
+
+BLOCK_BYTES = 4 << 20
+ROW_BYTES = 64 << 20
+_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+LINE_END = re.compile(rb"\r\n?|\n")
+
+
+class _Pieces(io.RawIOBase):
+    """A file read in long ranges, however little a decompressor asks for at a time."""
+
+    def __init__(self, source: InputFile) -> None:
+        self._pieces, self._rest, self.done = source.pieces(0, source.size, False), b"", 0
+
+    def read(self, size: int | None = -1) -> Any:
+        rest: Any = self._rest if len(self._rest) else memoryview(next(self._pieces, b""))  # type: ignore[arg-type]
+        data, self._rest = bytes(rest[:size]), rest[size:]
+        self.done += len(data)
+        return data
+
+
+def pieces(source: InputFile, encoding: str) -> Generator[tuple[bytes, int], None, None]:
+    """Each with how much of the file it took. Bytes that do not decode stay invalid."""
+    raw = _Pieces(source)
+    packer = next((each for magic, each in _PACKED.items() if source.head.startswith(magic)), None)
+    file, done = packer.open(raw) if packer else raw, 0
+    try:
+        data = file.read(BLOCK_BYTES)
+        encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
+        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+        while data:
+            if codecs.lookup(encoding).name != "utf-8":
+                data = decoder.decode(data).encode(errors="surrogatepass")
+            yield data, raw.done - done
+            done, data = raw.done, file.read(BLOCK_BYTES)
+        yield decoder.decode(b"", True).encode(errors="surrogatepass"), 0
+    except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error) as error:
+        if isinstance(error, GraphfeedError) or getattr(error, "errno", None):
+            raise
+        raise DatasetError(f"{source.path!r} is damaged or cut short: {error}") from None
+    source.check_unchanged()
+
+
+def blocks(source: InputFile, encoding: str) -> Iterator[tuple[bytes, int]]:
+    rest, total = b"", 0
+    for data, size in pieces(source, encoding):
+        data, total = rest + data, total + size
+        cut = 1 + max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1))
+        rest = data[cut:]
+        if len(rest) > ROW_BYTES:
+            raise DatasetError(f"{source.path!r} has a line of more than {ROW_BYTES:,} bytes")
+        if cut:
+            yield data[:cut], total
+            total = 0
+    if rest:
+        yield rest + b"\n", total
+
+
+def check_text(data: bytes, line: int, path: str, encoding: str) -> None:
+    """`data` starts at `line`."""
+    try:
+        at = data.find(0)
+        if at < 0 and not data.isascii():
+            data.decode()
+    except UnicodeDecodeError as error:
+        at = error.start
+    if at >= 0:
+        line += len(LINE_END.findall(data, 0, at))
+        guess = "latin-1" if data[at] else "utf-16-le"
+        raise DatasetError(
+            f"{path!r}, line {line}: this is not {encoding} text. If it is text, name its "
+            f"encoding, as in --encoding {guess}."
+        )

@@ -1,0 +1,180 @@
+"""A column of users' node ids: whole numbers of any size, or texts. None is ever rounded."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphfeed._runtime.kernel import kernel
+from graphfeed._util.aliases import Array
+from graphfeed.tables.cells import plain_type
+from graphfeed.tables.places import Places
+from graphfeed.tables.read_options import note
+from graphfeed.tables.table import Table
+
+WHOLE = r"^(0|-?[1-9][0-9]*)$"
+_PADDED = r"^(0|\+)[0-9]+$"
+_REAL = r"^-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"
+_ROUNDED = r"^-?[0-9]\.[0-9]{1,5}E\+[0-9]+$"  # how a spreadsheet saves a long number
+_TEXT_IDS = "If the ids are texts, pass --text-ids."
+
+
+class Ids(NamedTuple):
+    #: NumPy integers, or Arrow texts.
+    values: Any
+    places: Places
+    #: The texts are all whole numbers, too large for NumPy.
+    huge: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def item(self, row: int) -> Any:
+        if isinstance(self.values, np.ndarray):
+            return int(self.values[row])
+        return (int if self.huge else str)(self.values[int(row)].as_py())
+
+
+@kernel
+def _parse_whole(offsets: Array, words: Array, out: Array) -> bool:
+    """`words[i]` is the eight bytes from byte `i` on. Taken so, digits cost no branch each."""
+    wrong = 0
+    for i in range(len(out)):
+        start, end = np.int64(offsets[i]), np.int64(offsets[i + 1])
+        negative = words[start] & 0xFF == ord("-")
+        start += negative
+        size, first, second = end - start, words[start] & 0xFF, words[start] >> 8 & 0xFF
+        if not 0 < size <= 19 or (first == ord("0") and (negative or size > 1)):
+            return False
+        if size == 19 and first == ord("9") and second > ord("1"):
+            return False  # it may be past 2**63
+        value, count = 0, (size - 1) % 8 + 1
+        while start < end:
+            digits = (words[start] ^ 0x3030303030303030) << 8 * (8 - count)
+            wrong |= (digits | digits + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F
+            digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+            digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF
+            value = value * 10**8 + ((digits * 10000 + (digits >> 32)) & 0xFFFFFFFF)
+            start, count = start + count, np.int64(8)
+        out[i] = -value if negative else value
+    return not wrong
+
+
+def whole_numbers(texts: Any) -> Array | None:
+    """If each text is what Python prints for an int64. Arrow's cast also takes 007 and 0x7."""
+    if texts.null_count or texts.type != pa.string() or texts.buffers()[2] is None:
+        return None
+    offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
+    data = np.concatenate([np.frombuffer(texts.buffers()[2], np.uint8), np.zeros(9, np.uint8)])
+    words, out = np.ndarray(len(data) - 7, "<i8", data, 0, (1,)), np.empty(len(texts), np.int64)
+    offsets.flags.writeable = False
+    return out if _parse_whole(offsets, words, out) else None
+
+
+def narrowed(numbers: Array) -> Array:
+    fits = not len(numbers) or (int(numbers.min()) >= -(1 << 31) and int(numbers.max()) < 1 << 31)
+    return numbers.astype(np.int32 if fits else np.int64)
+
+
+def as_texts(values: Any) -> Any:
+    values = pa.array(values) if isinstance(values, np.ndarray) else values
+    return values.cast(pa.large_string())
+
+
+def matches(texts: Any, pattern: str) -> Array:
+    found: Array = np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
+    return found
+
+
+class IdColumn:
+    def __init__(self, places: Places, text: bool | None) -> None:
+        self._places, self._text, self._count = places, text, 0
+        # Numbers grow in place, where joining chunks would need their memory twice over.
+        self._numbers, self._type = bytearray(), np.dtype(np.int32)
+        #: All that follows the first text.
+        self._chunks: list[Any] = []
+
+    def prepare(self, cells: Any, table: Table | None = None) -> Any:
+        cells = cells.cast(plain_type(cells.type))
+        if pa.types.is_floating(cells.type):
+            values = cells.to_numpy(zero_copy_only=False)
+            exact = np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1) - 1
+            if not (good := exact & (values == np.round(values))).all():
+                return _Refused(int(good.argmin()), cells[int(good.argmin())].as_py(), cells.type)
+            cells = pa.array(values.astype(np.int64))
+        elif not any(
+            each(cells.type) for each in (pa.types.is_integer, pa.types.is_decimal, _is_text)
+        ):
+            return _Refused(0, None, cells.type)
+        if self._text:
+            return as_texts(cells)
+        if pa.types.is_integer(cells.type) and cells.type != pa.uint64() and not cells.null_count:
+            return narrowed(cells.to_numpy())
+        numbers = whole_numbers(cells.cast(pa.string()))
+        return as_texts(cells) if numbers is None else narrowed(numbers)
+
+    def add(self, prepared: Any) -> None:
+        if isinstance(prepared, _Refused):
+            problem = f"ids must be whole numbers or texts, but these are of type {prepared.kind}"
+            if prepared.value is not None:
+                problem = f"the id {prepared.value!r} is no whole number that {prepared.kind} holds"
+            raise self._places.error(self._count + prepared.row, problem)
+        self._count += len(prepared)
+        if self._chunks or not isinstance(prepared, np.ndarray):
+            self._chunks.append(prepared)
+            return
+        if prepared.itemsize > self._type.itemsize:
+            wide = np.frombuffer(self._numbers, self._type).astype(prepared.dtype)
+            self._numbers, self._type = bytearray(wide.data), prepared.dtype
+        self._numbers += prepared.astype(self._type, copy=False).data
+
+    def finish(self) -> Ids:
+        chunks = [np.frombuffer(self._numbers, self._type), *self._chunks]
+        self._numbers, self._chunks = bytearray(), []
+        if len(chunks) == 1:
+            return Ids(chunks[0], self._places)
+        texts = pa.chunked_array(map(as_texts, chunks), pa.large_string())
+        if not (sound := matches(texts, r"^[^\r\n]+$")).all():
+            row = int(sound.argmin())
+            problem = "runs over several lines; check its quotes"
+            raise self._places.error(row, f"an id {problem if texts[row].as_py() else 'is empty'}")
+        return Ids(texts, self._places) if self._text else self._judge(texts)
+
+    def _judge(self, texts: Any) -> Ids:
+        """Ids that are nearly all numbers point to a bad row, and not to texts."""
+        if matches(texts, _PADDED).any():
+            return Ids(texts, self._places)
+        texts_or_whole = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0*$", r"\1")
+        whole = matches(texts_or_whole, WHOLE)
+        if whole.all():
+            try:
+                return Ids(narrowed(texts_or_whole.cast(pa.int64()).to_numpy()), self._places)
+            except pa.ArrowInvalid:
+                return Ids(texts_or_whole, self._places, huge=True)
+        real = matches(texts, _REAL)
+        if 2 * real.sum() < len(real):
+            if (null := matches(texts, r"^(NA|N/A|NULL|null|None|nan|NaN|\\N)$")).any():
+                row = int(null.argmax())
+                note(f"{self._places.name(row)}: {texts[row].as_py()!r} is taken for a node's id")
+            return Ids(texts, self._places)
+        if real.all():
+            values = texts.cast(pa.float64()).to_numpy()
+            real = (np.abs(values) < 2**53) & (values == np.round(values))
+            real &= ~matches(texts, _ROUNDED)
+            if real.all():
+                return Ids(narrowed(values.astype(np.int64)), self._places)
+        row = int((real | whole).argmin())
+        raise self._places.error(
+            row, f"the id {texts[row].as_py()!r:.60} is not an exact whole number. {_TEXT_IDS}"
+        )
+
+
+class _Refused(NamedTuple):
+    row: int
+    value: Any
+    kind: Any
+
+
+def _is_text(kind: Any) -> bool:
+    return bool(kind in (pa.string(), pa.large_string(), pa.null()) or str(kind) == "string_view")

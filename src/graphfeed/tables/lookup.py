@@ -1,0 +1,111 @@
+"""Sets of whole numbers, with a place for each: a plain array if they are dense, else a hash table.
+
+Arrow's hash kernels wait for each cache miss in turn, which makes them several times as slow.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphfeed._runtime.kernel import kernel, prefetch
+from graphfeed._runtime.parallel import on_threads, thread_count
+from graphfeed._util.aliases import Array
+from graphfeed._util.dtypes import index_type
+
+CHUNK = 1 << 18
+_AHEAD = 32
+#: A plain array may have this many entries for each number, and this many anyway.
+_SPARSEST, _ALWAYS_DENSE = 8, 1 << 16
+
+
+@kernel
+def _home(value: int, slots: int) -> int:
+    bits = np.uint64(value) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
+    return int(np.int64(bits >> np.uint64(24))) & (slots - 1)
+
+
+@kernel
+def _probe(table: Array, values: Array, held: int, out: Array) -> int:
+    """Give each value's place, or -1. A slot is a value and its place plus one, or two zeros.
+
+    Unless `held` is negative, it is how many the table has; new values are then added.
+    """
+    for i in range(len(values)):
+        if i + _AHEAD < len(values):
+            prefetch(table.ctypes.data + 16 * _home(values[i + _AHEAD], len(table)))
+        at = _home(values[i], len(table))
+        while table[at, 1] and table[at, 0] != values[i]:
+            at = (at + 1) & (len(table) - 1)
+        if held >= 0 and not table[at, 1]:
+            held += 1
+            table[at, 0], table[at, 1] = values[i], held
+        out[i] = table[at, 1] - 1
+    return held
+
+
+def _table(values: Array, room: int) -> Array:
+    """With the distinct `values` in their places, and at most half full after `room` more."""
+    table = np.zeros((1 << (2 * (len(values) + room)).bit_length(), 2), np.int64)
+    _probe(table, np.array(values, np.int64), 0, np.empty(len(values), np.int64))
+    return table
+
+
+def _chunks(values: Array) -> list[slice]:
+    return [slice(at, at + CHUNK) for at in range(0, len(values), CHUNK)]
+
+
+def distinct(columns: Sequence[Array]) -> Array:
+    """All the values, sorted, as int64. No column is empty."""
+    if not columns:
+        return np.empty(0, np.int64)
+    low, high = min(int(c.min()) for c in columns), max(int(c.max()) for c in columns)
+    chunks = [column[chunk] for column in columns for chunk in _chunks(column)]
+    if high - low <= _SPARSEST * sum(map(len, columns)) + _ALWAYS_DENSE:
+        seen = np.zeros(high - low + 1, np.bool_)
+        for chunk in chunks:
+            seen[np.subtract(chunk, low, dtype=np.int64)] = True
+        return np.flatnonzero(seen) + low
+    table, held, places = np.zeros((1, 2), np.int64), 0, np.empty(CHUNK, np.int64)
+    for chunk in chunks:
+        if 2 * (held + len(chunk)) > len(table):
+            table = _table(table[table[:, 1] > 0, 0], len(chunk))
+        held = _probe(table, chunk.astype(np.int64), held, places)
+    return np.sort(table[table[:, 1] > 0, 0])
+
+
+class Lookup:
+    """Of sorted, distinct numbers."""
+
+    def __init__(self, known: range | Array) -> None:
+        self._known, self._table, self._plain = known, None, None
+        self._low, self._high = (int(known[0]), int(known[-1])) if len(known) else (1, 0)
+        if isinstance(known, range):
+            return
+        if self._high - self._low > _SPARSEST * len(known) + _ALWAYS_DENSE:
+            self._table = _table(known, 0)
+        else:
+            self._plain = np.full(self._high - self._low + 1, -1, index_type(len(known)))
+            self._plain[known - self._low] = np.arange(len(known))
+
+    def _places(self, values: Array) -> Array:
+        places = values.astype(np.int64)
+        if self._table is not None:
+            _probe(self._table, places, -1, places)
+            return places
+        outside = (places < self._low) | (places > self._high)
+        places -= self._low
+        if self._plain is not None:
+            places = self._plain.take(places, mode="clip")
+        places[outside] = -1
+        return places
+
+    def places(self, values: Array, out: Array) -> None:
+        """Each value's place, or -1. If `out` is `values`, all must be known."""
+
+        def fill(chunk: slice) -> None:
+            out[chunk] = self._places(values[chunk])
+
+        chunks = _chunks(values)
+        for _ in on_threads(fill, chunks, min(len(chunks), thread_count()), 16):
+            pass

@@ -1,0 +1,153 @@
+"""CSV, TSV and the like."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import csv
+
+from graphfeed.errors import DatasetError
+from graphfeed.io.input_file import InputFile
+from graphfeed.tables import decoding, tidy
+from graphfeed.tables.read_options import Options
+from graphfeed.tables.sniffing import LINES, MARKS, Dialect, Role, sniff
+from graphfeed.tables.table import Batch, Table
+
+_STAND_IN = "\x1f"  # for a separator of several bytes
+_FAILED_CELL = re.compile(rb"(?m)^#(N/A|[A-Z/0]{3,5}[!?])")
+_LITERALS = re.compile(r"[\[({].*[,:].*[\])}],?|\S+ \S+ \{'.*\}")
+
+
+class TextTable(Table):
+    """With `keep_empty`, a row of empty fields is a row, as it is where a program wrote them."""
+
+    noun = "line"
+
+    def __init__(
+        self, source: InputFile, dialect: Dialect, options: Options, keep_empty: bool = False
+    ) -> None:
+        super().__init__(source.path, dialect.headings, dialect.width)
+        self._source, self._dialect, self._options = source, dialect, options
+        self.separator, self.doubt, self._keep_empty = dialect.separator, dialect.doubt, keep_empty
+        self._byte = self.separator if len(self.separator.encode()) == 1 else _STAND_IN
+
+    def batches(self, columns: list[int]) -> Iterator[Batch]:
+        options, line, rest = self._options, 1, b""
+        marks = MARKS if options.comments is None else options.comments
+        for data, size in decoding.blocks(self._source, options.encoding):
+            data = rest + data
+            decoding.check_text(data, line, self.path, options.encoding)
+            if self._byte != self.separator:
+                data = data.replace(self._dialect.separator.encode(), _STAND_IN.encode())
+            ends = decoding.LINE_END.finditer(data)
+            if skipped := list(itertools.islice(ends, max(0, self._dialect.skip + 1 - line))):
+                data, line = data[skipped[-1].end() :], line + len(skipped)
+            if not data:
+                continue
+            first, rules = line, (data, self._byte, options.quote, marks, self.width)
+            thorough = partial(tidy.tidy, *rules, self._keep_empty, line)
+            done = tidy.as_it_is(*rules, line) or thorough()
+            rest, line, self.doubt = data[done.used :], done.line, self.doubt or done.doubt
+            if done.doubt and options.comments is None and (cell := _FAILED_CELL.search(data)):
+                at = first + len(decoding.LINE_END.findall(data, 0, cell.start()))
+                raise DatasetError(
+                    f"{self.path!r}, line {at}: {cell[0].decode()!r} is a spreadsheet's error. "
+                    "Mend the row, or pass --comments '#' to skip it."
+                )
+            if done.rows:
+                cells = partial(self._cells, done, columns, thorough, data)
+                yield Batch(done.rows, done.breaks, cells, size)
+            if done.status != tidy.OPEN_QUOTE or len(rest) > decoding.ROW_BYTES:
+                self._check(done, rest)
+        if rest:
+            self._check(done, rest)
+
+    def sample(self) -> list[list[Any]]:
+        with closing(self.batches(list(range(self.width)))) as batches:  # type: ignore[type-var]
+            for batch in batches:
+                return [cells[:10_000].to_pylist() for cells in batch.cells()]
+        return [[] for _ in range(self.width)]
+
+    def _cells(
+        self,
+        done: tidy.Tidied,
+        columns: list[int],
+        thorough: Callable[[], tidy.Tidied],
+        data: bytes,
+    ) -> list[Any]:
+        try:
+            return self._parse(done, columns)
+        except pa.ArrowInvalid as error:
+            again = thorough()  # it knows the line
+            self._check(again, data[again.used :])
+            raise DatasetError(f"{self.path!r} cannot be split into rows: {error}") from None
+
+    def _parse(self, done: tidy.Tidied, columns: list[int]) -> list[Any]:
+        names = [str(column) for column in range(self.width)]
+        table = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(done.text)),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(done.text) + 1),
+            csv.ParseOptions(
+                delimiter=self._byte,
+                quote_char=self._options.quote or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+            ),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=[names[column] for column in columns],
+            ),
+        )
+        if len(table) != done.rows:
+            raise pa.ArrowInvalid(f"{done.rows} were expected, and {len(table)} found")
+        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+    def _check(self, done: tidy.Tidied, rest: bytes) -> None:
+        if done.status == tidy.DONE:
+            return
+        text = decoding.LINE_END.split(rest[:400], 1)[0].decode(errors="replace")
+        text = text.replace(self._byte, self._dialect.separator)
+        if done.status == tidy.WRONG_WIDTH:
+            model = "the header has" if self.headings else "the other rows have"
+            problem = (
+                f"has {done.fields} field{'s' * (done.fields != 1)}, but {model} {self.width}."
+            )
+            if done.line == self._dialect.skip + 1 and not self.headings:
+                problem += f" If it is no row, pass --skip-lines {done.line}."
+            elif done.fields > self.width:
+                problem += f" Quote fields that hold {self.separator!r}, or pass --separator."
+        else:
+            fault = "that never closes" if done.status == tidy.OPEN_QUOTE else "with text after it"
+            problem = f"has a quote {fault}. If quotes are plain text here, pass --quote ''."
+        raise DatasetError(f"{self.path!r}, line {done.line}: {text!r:.100} {problem}")
+
+
+def open_text(source: InputFile, role: Role, options: Options) -> TextTable | None:
+    """None for a file with neither rows nor a header."""
+    lines, count = list[str](), 0
+    marks = tuple(MARKS if options.comments is None else options.comments)
+    for data, _ in decoding.blocks(source, options.encoding):
+        decoding.check_text(data, len(lines) + 1, source.path, options.encoding)
+        start = 0
+        for end in decoding.LINE_END.finditer(data):
+            lines.append(data[start : end.start()].decode())
+            start, text = end.end(), lines[-1].strip()
+            count += len(lines) > (options.skip_lines or 0) and not (text + "#").startswith(marks)
+            if count >= LINES:
+                break
+        if count >= LINES:
+            break
+    if role == "dense" and lines:
+        return TextTable(source, Dialect(",", [], lines[0].count(",") + 1, 0, 0), options, True)
+    if lines and options.separator is None and _LITERALS.fullmatch(lines[0].strip()):
+        raise DatasetError(
+            f"{source.path!r}, line 1: {lines[0]!r:.60} is Python or JSON, and no table. Save "
+            "plain columns, as with networkx's data=['weight']; or if it is one, pass --separator."
+        )
+    dialect = sniff(lines, role, options, source.path)
+    return dialect and TextTable(source, dialect, options)

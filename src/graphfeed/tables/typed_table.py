@@ -1,0 +1,134 @@
+"""Parquet, Arrow and NumPy files as tables."""
+
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphfeed._util.aliases import Array
+from graphfeed.errors import DatasetError
+from graphfeed.graph.ids import first_outside
+from graphfeed.io.input_file import InputFile
+from graphfeed.tables.arrow_files import pandas_index, read_batches, read_schema
+from graphfeed.tables.table import Batch, Table
+
+_BATCH_ROWS = 1 << 20
+_NAMELESS = "__index_level_0__"
+
+
+class ArrowTable(Table):
+    def __init__(self, source: InputFile) -> None:
+        schema = read_schema(source)
+        stored, ranged = pandas_index(schema)
+        if ranged and (ranged["name"], ranged["start"], ranged["step"]) != (_NAMELESS, 0, 1):
+            stored = [ranged["name"]]
+        # An index comes first, as it does when pandas writes text.
+        self._names = stored + [name for name in schema.names if name not in stored]
+        headings = ["" if name in (_NAMELESS, "Unnamed: 0") else str(name) for name in self._names]
+        super().__init__(source.path, headings, len(headings))
+        self._source = source
+
+    def batches(self, columns: list[int]) -> Iterator[Batch]:
+        names, first, size = [self._names[column] for column in columns], 1, self._source.size
+        for batch in read_batches(self._source, names, False):
+            cells = [batch[name] for name in names]
+            share = min(size, sum(each.nbytes for each in cells))
+            yield Batch(len(cells[0]), np.array([[0, first]]), cells.copy, share)
+            first, size = first + len(cells[0]), size - share
+
+    def sample(self) -> list[list[Any]]:
+        for batch in read_batches(self._source, self._names, False):
+            return [batch[name][:1000].to_pylist() for name in self._names]
+        return [[] for _ in self._names]
+
+
+class ArrayTable(Table):
+    def __init__(self, path: str, headings: list[str], columns: list[Array]) -> None:
+        super().__init__(path, headings, len(columns))
+        self._columns = columns
+
+    def batches(self, columns: list[int]) -> Iterator[Batch]:
+        for start in range(0, len(self._columns[0]), _BATCH_ROWS):
+            some = [self._columns[column][start : start + _BATCH_ROWS] for column in columns]
+            size = sum(each.nbytes for each in some)
+            yield Batch(len(some[0]), np.array([[0, start + 1]]), partial(map, _arrow, some), size)
+
+    def sample(self) -> list[list[Any]]:
+        return [column[:1000].tolist() for column in self._columns]
+
+
+def _arrow(column: Array) -> Any:
+    column = column.astype(column.dtype.newbyteorder("="), copy=False)
+    if column.ndim == 1:
+        return pa.array(column.astype(str) if column.dtype.kind == "S" else column)
+    return pa.FixedSizeListArray.from_arrays(_arrow(column.reshape(-1)), column[0].size)
+
+
+def load_arrays(source: InputFile) -> dict[str, Array]:
+    """Those of a .npz by key, or a .npy's under the empty one. Pickles are never loaded."""
+    try:
+        with source.open(False) as file:
+            if not source.head.startswith(b"PK"):
+                return {"": np.load(file) if source.remote else np.load(source.path, "r")}
+            with np.load(file) as archive:
+                arrays = dict(archive)
+    except (EOFError, ValueError, zipfile.BadZipFile) as error:
+        raise DatasetError(f"{source.path!r} cannot be read as NumPy arrays: {error}") from None
+    if not arrays or not all(isinstance(each, np.ndarray) for each in arrays.values()):
+        raise DatasetError(
+            f"{source.path!r} is a zip archive, but not of NumPy arrays. Unpack it; or if it is a "
+            "spreadsheet or a PyTorch file, save it as CSV or .npy."
+        )
+    return arrays
+
+
+def sparse_entries(arrays: dict[str, Array], path: str) -> tuple[Array, Array, Array]:
+    """The rows, columns and values of a matrix that SciPy saved."""
+    try:
+        form, values = str(arrays["format"].astype(str)), arrays["data"]
+        if form == "coo":
+            rows, columns = (
+                arrays["coords"] if "coords" in arrays else (arrays["row"], arrays["col"])
+            )
+        else:
+            counts = np.diff(arrays["indptr"])
+            if counts.sum() != len(values) or form not in ("csr", "csc"):
+                raise ValueError
+            rows, columns = np.repeat(np.arange(len(counts)), counts), arrays["indices"]
+            rows, columns = (rows, columns) if form == "csr" else (columns, rows)
+        for ids, count in zip((rows, columns), arrays["shape"].tolist(), strict=True):
+            if ids.shape != values.shape or first_outside(ids, count) is not None:
+                raise ValueError
+    except (KeyError, TypeError, ValueError):
+        raise DatasetError(f"{path!r} is no sound sparse matrix in CSR, CSC or COO form") from None
+    return rows, columns, values
+
+
+def open_arrays(source: InputFile, edges: bool, by_rows: bool | None) -> ArrayTable:
+    """`by_rows` says that each row of a matrix is one end of all the edges, as in PyG."""
+    arrays, path = load_arrays(source), source.path
+    shapes = [each.shape for each in arrays.values()]
+    if edges and {"format", "shape", "data"} <= arrays.keys():
+        return ArrayTable(path, ["src", "dst", "weight"], list(sparse_entries(arrays, path)))
+    if len(arrays) > 1:
+        if len({shape[:1] for shape in shapes}) > 1 or () in shapes:
+            raise DatasetError(f"{path!r} is no table: its arrays have the shapes {shapes}")
+        return ArrayTable(path, list(arrays), list(arrays.values()))
+    (array,), (shape,) = arrays.values(), shapes
+    if array.dtype.names and array.ndim == 1:
+        return ArrayTable(path, list(array.dtype.names), [array[n] for n in array.dtype.names])
+    if array.ndim not in (1, 2):
+        raise DatasetError(f"{path!r} has shape {shape}, but a table has one or two dimensions")
+    if edges and array.ndim == 2 and by_rows is None:
+        by_rows = shape[0] == 2
+        if shape == (2, 2) or (2 not in shape and shape[0] <= shape[1]):
+            raise DatasetError(
+                f"{path!r} has shape {shape}, so its edges could be rows or columns. Pass "
+                "--src col1 --dst col2 if each row is an edge, or else --src row1 --dst row2."
+            )
+    if by_rows and array.ndim == 2:
+        return ArrayTable(path, [f"row{n + 1}" for n in range(len(array))], list(array))
+    return ArrayTable(path, [], [array] if array.ndim == 1 else list(array.T))

@@ -1,0 +1,78 @@
+"""From users' edge lists, and their DGL and PyG graphs, to the parts of a topology."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from graphfeed._util.aliases import Array
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphError
+from graphfeed.graph.edges import EdgeLists, edge_lists, node_counts
+from graphfeed.graph.names import EdgeType, of_type, resolve_type
+from graphfeed.interop.registry import adapter_of
+from graphfeed.topology.checked_arrays import one_each
+from graphfeed.topology.relation import Relation, build_relation
+from graphfeed.topology.saved import Parts
+
+MOST_NODES = 1 << 40
+
+
+def build(edges: Any, num_nodes: Any, edata: Mapping[str, Any], add_reverse: bool) -> Parts:
+    lists = edge_lists(edges)
+    counts = node_counts(num_nodes, lists, (0, 1), "num_nodes")
+    for ntype, count in counts.items():
+        if count > MOST_NODES:
+            raise GraphError(
+                f"the graph would have {count:,} nodes{of_type(ntype)}, and the limit is "
+                f"{MOST_NODES:,}. Number the nodes from 0, without gaps."
+            )
+    columns = _columns(edata, lists)
+    reverses = _reverse_types(lists) if add_reverse else {}
+
+    def relation(etype: EdgeType, src: Array, dst: Array, data: dict[str, Array]) -> Relation:
+        mirror = add_reverse and etype[0] == etype[2]
+        built = build_relation(src, dst, counts[etype[0]], counts[etype[2]], mirror)
+        return built._replace(edata={name: built.by_entry(each) for name, each in data.items()})
+
+    relations = {etype: relation(etype, *ends, columns[etype]) for etype, ends in lists.items()}
+    for reverse, forward in reverses.items():
+        src, dst = lists[forward]
+        relations[reverse] = relation(reverse, dst, src, columns[forward])
+    return relations, counts, reverses
+
+
+def _reverse_types(lists: EdgeLists) -> dict[EdgeType, EdgeType]:
+    reverses = {(b, f"rev_{name}", a): (a, name, b) for a, name, b in lists if a != b}
+    if taken := [etype for etype in reverses if etype in lists]:
+        raise GraphError(f"add_reverse would add {listing(taken)}, which the graph already has")
+    return reverses
+
+
+def _columns(edata: Mapping[str, Any], lists: EdgeLists) -> dict[EdgeType, dict[str, Array]]:
+    if not isinstance(edata, Mapping) or not all(isinstance(name, str) for name in edata):
+        raise TypeError("edata is a dict by name: {name: numbers} or {name: {edge type: numbers}}")
+    columns: dict[EdgeType, dict[str, Array]] = {etype: {} for etype in lists}
+    for name, given in sorted(edata.items()):
+        for type_, values in (given if isinstance(given, Mapping) else {None: given}).items():
+            etype = resolve_type(type_, lists, "edge")
+            what = f"the edata {name!r}{of_type(etype)}"
+            columns[etype][name] = one_each(values, len(lists[etype][0]), what)
+    return columns
+
+
+def take_apart(graph: Any, format: str, names: tuple[str, ...]) -> tuple[Any, Any, dict[str, Any]]:
+    """The edges, node counts and named edge data of a framework's graph."""
+    adapter = adapter_of(graph)
+    if adapter is None or adapter.format != format or adapter.is_block(graph):
+        wanted = "a DGLGraph" if format == "dgl" else "a Data or HeteroData"
+        raise TypeError(f"from_{format} needs {wanted}, but got {type(graph).__name__}")
+    native = adapter.to_native(graph, lambda table, name: False)
+    edata: dict[str, Any] = {name: {} for name in names}
+    for table in adapter.tables(graph):
+        for name in names:
+            if table.part == "edge" and name in table.columns:
+                column = table.columns[name]
+                edata[name][table.type] = column.data if format == "dgl" else column
+    if missing := [name for name in names if not edata[name]]:
+        raise GraphError(f"the graph's edges have no {listing(missing)}")
+    counts = {ntype: frame.rows for ntype, frame in native.frames["node"].items()}
+    return native.edge_index_dict, counts, edata

@@ -1,0 +1,239 @@
+"""Kernels that choose among each node's in-edges. Callers have checked every index.
+
+Row `i` of `spans` is node `i`'s first entry and how many it may choose from. Its choices go to
+`picks[offsets[i]:offsets[i + 1]]`, as positions among the entries. They depend on `key` and `i`.
+"""
+
+import numpy as np
+
+from graphfeed._runtime.kernel import kernel, prefetch
+from graphfeed._util.aliases import Array
+
+# SplitMix64, as in core/random.py. A kernel may use only what is defined in its own file.
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_AHEAD = 64
+_MISSES = 3
+_FEW = 32
+
+
+@kernel
+def _draw(key: np.uint64, position: int) -> np.uint64:
+    bits = key + _STEP * np.uint64(position + 1)
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def _fraction(key: np.uint64, position: int) -> float:
+    return float(np.int64(_draw(key, position) >> np.uint64(11)) * 2.0**-53)
+
+
+@kernel
+def _below(key: np.uint64, position: int, bound: int) -> int:
+    return int(_fraction(key, position) * bound)
+
+
+@kernel
+def _rank(values: Array, low: int, high: int, bound: float, inclusive: bool) -> int:
+    """Where the sorted `values[low:high]` reach `bound` or, with `inclusive`, pass it."""
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] < bound or (inclusive and values[middle] == bound):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def find_spans(starts: Array, nodes: Array, spans: Array) -> None:
+    for i in range(len(nodes)):
+        if i + _AHEAD < len(nodes):
+            prefetch(starts.ctypes.data + nodes[i + _AHEAD] * starts.itemsize)
+        spans[i, 0] = starts[nodes[i]]
+        spans[i, 1] = starts[nodes[i] + 1] - starts[nodes[i]]
+
+
+@kernel
+def keep_earlier(times: Array, cutoffs: Array, spans: Array) -> None:
+    for i in range(len(spans)):
+        first = spans[i, 0]
+        spans[i, 1] = _rank(times, first, first + spans[i, 1], cutoffs[i], False) - first
+
+
+@kernel
+def set_aside(excluded: Array, nodes: Array, touched: Array, spans: Array, skips: Array) -> None:
+    """Shorten each span by its share of the sorted entries `excluded`, and note that in `skips`.
+
+    `touched` is false at `node % len(touched)`, a power of two, only if the node has no share.
+    """
+    for i in range(len(spans)):
+        low = high = 0
+        if touched[nodes[i] & (len(touched) - 1)]:
+            low = _rank(excluded, 0, len(excluded), spans[i, 0], False)
+            high = _rank(excluded, low, len(excluded), spans[i, 0] + spans[i, 1], False)
+        skips[i, 0], skips[i, 1] = low, high
+        spans[i, 1] -= high - low
+
+
+@kernel
+def step_over(excluded: Array, skips: Array, offsets: Array, picks: Array) -> None:
+    """Move picks among the entries that were not set aside to their true positions."""
+    for i in range(len(skips)):
+        for skip in range(skips[i, 0], skips[i, 1]):
+            for at in range(offsets[i], offsets[i + 1]):
+                picks[at] += picks[at] >= excluded[skip]
+
+
+@kernel
+def count_picks(spans: Array, fanout: int, replace: bool, offsets: Array) -> None:
+    total = offsets[0] = 0
+    for i in range(len(spans)):
+        degree = spans[i, 1]
+        total += degree if fanout < 0 else fanout if replace and degree else min(fanout, degree)
+        offsets[i + 1] = total
+
+
+@kernel
+def name_owners(offsets: Array, first: int, dst: Array) -> None:
+    """Fill `dst` with whose pick each is, counting nodes from `first`."""
+    for i in range(len(offsets) - 1):
+        at, count = offsets[i], offsets[i + 1] - offsets[i]
+        # A fixed count compiles to a few stores, and the next node overwrites the excess.
+        if count <= 16 and at + 16 <= len(dst):
+            for j in range(16):
+                dst[np.uint64(at + j)] = first + i
+        else:
+            dst[at : at + count] = first + i
+
+
+@kernel
+def pick_last(spans: Array, offsets: Array, picks: Array) -> None:
+    for i in range(len(spans)):
+        end = spans[i, 0] + spans[i, 1]
+        for at in range(offsets[i], offsets[i + 1]):
+            picks[at] = end - (offsets[i + 1] - at)
+
+
+@kernel
+def pick_uniform(spans: Array, offsets: Array, replace: bool, key: np.uint64, picks: Array) -> None:
+    # Whose pick each residue last was. It spares nearly every search for a repeat.
+    stamps = np.full(1024, -1, np.int64)
+    for i in range(len(spans)):
+        first, degree = spans[i, 0], spans[i, 1]
+        at, count = offsets[i], offsets[i + 1] - offsets[i]
+        stream = _draw(key, i)
+        if replace:
+            for j in range(count):
+                picks[np.uint64(at + j)] = first + _below(stream, j, degree)
+        elif count == degree:
+            for j in range(count):
+                picks[np.uint64(at + j)] = first + j
+        elif degree <= len(stamps):
+            # Floyd's algorithm: a repeat is replaced by the newest candidate. No residue is shared.
+            for j in range(count):
+                last = degree - count + j
+                pick = _below(stream, j, last + 1)
+                pick += (last - pick) & ((i - 1 - stamps[np.uint64(pick)]) >> 63)
+                stamps[np.uint64(pick)] = i
+                picks[np.uint64(at + j)] = first + pick
+        elif count * count <= 16 * degree:
+            for j in range(count):
+                last = degree - count + j
+                pick = _below(stream, j, last + 1)
+                if stamps[pick & 1023] == i and _holds(picks, at, j, first + pick):
+                    pick = last
+                stamps[pick & 1023] = i
+                picks[at + j] = first + pick
+        else:
+            # Selection sampling: one pass over the neighbours.
+            needed = count
+            for j in range(degree):
+                if _below(stream, j, degree - j) < needed:
+                    picks[at + count - needed] = first + j
+                    needed -= 1
+
+
+@kernel
+def _holds(picks: Array, at: int, count: int, pick: int) -> bool:
+    found = False
+    for j in range(count):
+        found |= picks[at + j] == pick
+    return found
+
+
+@kernel
+def pick_weighted(
+    spans: Array,
+    offsets: Array,
+    weights: Array,
+    sums: Array,
+    excluded: Array,
+    skips: Array,
+    replace: bool,
+    key: np.uint64,
+    picks: Array,
+) -> None:
+    """Each draw is in proportion to the weights that are left. `skips` is empty, or by node.
+
+    A repeat is drawn again. Where that happens often, the node gets its own running sums, without
+    the edges that it has; those edges then weigh 0 in `own`.
+    """
+    own, own_sums = np.empty(0), np.empty(0)
+    for i in range(len(spans)):
+        first, degree = spans[i, 0], spans[i, 1]
+        at, count = offsets[i], offsets[i + 1] - offsets[i]
+        if count == degree and not replace:
+            for j in range(count):
+                picks[at + j] = first + j
+            continue
+        skip, end = (skips[i, 0], skips[i, 1]) if len(skips) else (0, 0)
+        misses = _MISSES if skip < end or (count > _FEW and not replace) else 0
+        stream, private, done, draws = _draw(key, i), False, 0, 0
+        while done < count:
+            if misses >= _MISSES:
+                if not private:
+                    if len(own) < degree:
+                        own, own_sums = np.empty(2 * degree), np.empty(2 * degree)
+                    _copy_without(weights, first, excluded[skip:end], own[:degree])
+                    for j in range(done):
+                        own[picks[at + j] - first] = 0.0
+                total, private, misses = 0.0, True, 0
+                for j in range(degree):
+                    total += own[j]
+                    own_sums[j] = total
+            table, low = (own_sums, 0) if private else (sums, first)
+            point = _fraction(stream, draws) * table[low + degree - 1]
+            pick = _rank(table, low, low + degree - 1, point, True) - low
+            draws += 1
+            if not replace and (
+                own[pick] == 0 if private else _holds(picks, at, done, first + pick)
+            ):
+                misses += 1
+                continue
+            if private and not replace:
+                own[pick] = 0.0
+            picks[at + done] = first + pick
+            done, misses = done + 1, 0
+
+
+@kernel
+def _copy_without(weights: Array, first: int, excluded: Array, out: Array) -> None:
+    skip = 0
+    for j in range(len(out)):
+        while skip < len(excluded) and excluded[skip] == first + j + skip:
+            skip += 1
+        out[j] = weights[first + j + skip]
+
+
+@kernel
+def look_up(sources: Array, signed_ids: Array, picks: Array, src: Array) -> None:
+    """Fill `src` with the picked edges' sources, and turn `picks` into their edge ids."""
+    for i in range(len(picks)):
+        if i + _AHEAD < len(picks):
+            prefetch(sources.ctypes.data + picks[i + _AHEAD] * sources.strides[0])
+        at = np.uint64(picks[i])
+        signed = np.int64(signed_ids[at])
+        src[i], picks[i] = sources[at], signed ^ (signed >> 63)

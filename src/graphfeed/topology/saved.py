@@ -1,0 +1,140 @@
+"""A topology as files. docs/store-format.md specifies them."""
+
+import mmap
+import re
+import tempfile
+from collections.abc import Mapping
+
+import numpy as np
+import xxhash
+
+from graphfeed._util.aliases import Array, Fields
+from graphfeed.errors import CorruptStoreError, StoreNotFoundError
+from graphfeed.graph import fingerprints
+from graphfeed.graph.names import AnyType, EdgeType, check_etype
+from graphfeed.io.artifact import TOPOLOGY, Publication, publishing
+from graphfeed.io.document import reread
+from graphfeed.io.folder import Folder
+from graphfeed.io.malformed import MalformedError, bounded, expect
+from graphfeed.topology.relation import CHUNK, Relation, unsigned
+
+#: Relations, node counts, and the added reverse types.
+Parts = tuple[dict[EdgeType, Relation], dict[str, int], dict[EdgeType, EdgeType]]
+
+LAYOUT = TOPOLOGY.manifest
+_ARRAY_NAME = re.compile(TOPOLOGY.places[""])
+_FIELDS = ("nodes", "relations", fingerprints.KEY)
+_INDEX_TYPES = ("int32", "int64")
+_DOWNLOAD_BYTES = 64 << 20
+_LARGEST = 1 << 62
+
+
+def describe(parts: Parts, prints: Mapping[AnyType, str]) -> Fields:
+    """The fields of the layout file. Arrays are named by their hashes, so it tells graphs apart."""
+    relations, counts, reverses = parts
+
+    def entry(array: Array) -> list[str | int]:
+        fields = [array.dtype[name] for name in array.dtype.names or ()] or [array.dtype]
+        return [_name(array.view(np.uint8)), len(array), *(dtype.name for dtype in fields)]
+
+    return ({fingerprints.KEY: fingerprints.to_json(prints)} if prints else {}) | {
+        "nodes": list(counts.items()),
+        "relations": [
+            {
+                "type": etype,
+                "reverse_of": reverses.get(etype),
+                "num_ids": relation.num_ids,
+                "mirrored": relation.mirrored,
+                "indptr": entry(relation.indptr),
+                "entries": entry(relation.entries),
+                "edata": {name: entry(values) for name, values in relation.edata.items()},
+            }
+            for etype, relation in relations.items()
+        ],
+    }
+
+
+def _name(data: Array) -> str:
+    return f"{xxhash.xxh3_128_hexdigest(data.data)}.array"
+
+
+def add_arrays(publication: Publication, parts: Parts, subfolder: str = "") -> None:
+    for relation in parts[0].values():
+        for array in (relation.indptr, relation.entries, *relation.edata.values()):
+            publication.add([array.view(np.uint8).data], f"{subfolder}{{}}.array".format)
+
+
+def save(folder: Folder, parts: Parts, layout: Fields, overwrite: bool) -> None:
+    with publishing(folder, TOPOLOGY, overwrite) as publication:
+        add_arrays(publication, parts)
+        publication.finish(TOPOLOGY.kind.seal(layout))
+
+
+def load(folder: Folder) -> tuple[Parts, Fields]:
+    """The parts, with every index checked, and their layout."""
+
+    def parse(fields: Fields) -> tuple[Parts, Fields]:
+        counts = {name: bounded(n, 0, _LARGEST, "a node count") for name, n in fields["nodes"]}
+        parts: Parts = ({}, counts, {})
+        for described in fields["relations"]:
+            etype = check_etype(tuple(described["type"]))
+            parts[0][etype] = _relation(folder, described, counts[etype[0]], counts[etype[2]])
+            if described["reverse_of"] is not None:
+                parts[2][etype] = check_etype(tuple(described["reverse_of"]))
+        return parts, {name: fields[name] for name in _FIELDS if name in fields}
+
+    try:
+        return TOPOLOGY.kind.read(folder, LAYOUT, parse)
+    except (FileNotFoundError, NotADirectoryError):
+        raise StoreNotFoundError(f"there is no saved topology in {folder.name!r}") from None
+
+
+def _relation(folder: Folder, described: Fields, num_src: int, num_dst: int) -> Relation:
+    indptr, entries = (_array(folder, *described[name]) for name in ("indptr", "entries"))
+    types = described["indptr"][2:] + described["entries"][2:]
+    expect(entries.dtype.names and len(types) == 3, "an array has the wrong fields")
+    expect(set(types) <= set(_INDEX_TYPES), "an index is not of int32 or int64")
+    edata = {name: _array(folder, *entry) for name, entry in described["edata"].items()}
+    for values in edata.values():
+        expect(values.dtype.kind in "biufM" and len(values) == len(entries), "edata do not fit")
+    num_ids = bounded(described["num_ids"], 0, _LARGEST, "the number of edge ids")
+    relation = Relation(indptr, entries, num_ids, bool(described["mirrored"]), edata)
+    spans = len(indptr) == num_dst + 1 and indptr[0] == 0 and indptr[-1] == len(entries)
+    expect(spans and (indptr[1:] >= indptr[:-1]).all(), "the nodes' runs do not cover the edges")
+    for start in range(0, len(entries), CHUNK):
+        src, ids = (each[start : start + CHUNK] for each in (relation.sources, relation.signed_ids))
+        expect(int(src.min()) >= 0 and int(src.max()) < num_src, "a source is out of range")
+        ends = np.array([ids.min(), ids.max()])
+        expect(int(unsigned(ends).max()) < num_ids, "an edge id is out of range")
+        expect(relation.mirrored or ends[0] >= 0, "an edge id is negative")
+    return relation
+
+
+def _array(folder: Folder, name: str, length: int, *types: str) -> Array:
+    expect(_ARRAY_NAME.fullmatch(name), f"{name!r:.60} is not the name of an array")
+    dtype = np.dtype(types[0] if len(types) == 1 else [("src", types[0]), ("id", types[1])])
+    size = bounded(length, 0, _LARGEST, "an array's length") * dtype.itemsize
+
+    def read() -> Array:
+        found = folder.size(name)
+        expect(found == size, f"it has {found:,} bytes, but was written with {size:,}")
+        data = _mapped(folder, name, size) if size else np.empty(0, np.uint8)
+        expect(len(data) == size and _name(data) == name, "it does not match its checksum")
+        return data
+
+    try:
+        return reread(read).view(dtype)
+    except (FileNotFoundError, MalformedError) as error:
+        reason = error if isinstance(error, MalformedError) else "it is missing"
+        raise CorruptStoreError(f"{name} in {folder.name!r} cannot be used: {reason}") from None
+
+
+def _mapped(folder: Folder, name: str, size: int) -> Array:
+    # A temporary file has no name, so its space is freed however the process ends.
+    with tempfile.TemporaryFile() if folder.remote else open(folder.path_of(name), "rb") as file:
+        if folder.remote:
+            for start in range(0, size, _DOWNLOAD_BYTES):
+                file.write(folder.read(name, start, min(size, start + _DOWNLOAD_BYTES)).data)
+            expect(file.tell() == size, "it was cut short")
+            file.flush()
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
