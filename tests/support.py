@@ -1,6 +1,7 @@
 """Graphs, datasets and comparisons that many tests use."""
 
 import importlib
+import json
 import os
 import pickle
 import subprocess
@@ -235,19 +236,24 @@ def run_script(folder, source, *arguments, **variables):
 
 
 class Watched(gf.NeighborSampler):
-    """Notes each batch in a file, by process. It fails, or stalls once, at a given seed."""
+    """Notes each batch in a file, by process. It fails, or stalls once, at a given seed.
+
+    The faults are in a file too: as attributes, they would make it another sampler.
+    """
 
     def __init__(self, log, fail=None, stall=None):
         super().__init__([3, 4])
-        self.log, self.fail, self.stall = log, fail, stall
+        self.log = log.absolute()
+        log.with_suffix(".faults").write_text(json.dumps([fail, stall]))
 
     def sample(self, graph, seeds, key):
         first = int(seeds["_N"]["id"][0])
         with open(self.log, "a") as log:
             log.write(f"{first} {os.getpid()} {id(graph)}\n")
-        if first == self.fail:
+        fail, stall = json.loads(self.log.with_suffix(".faults").read_text())
+        if first == fail:
             raise OSError("the machine failed")
-        if first == self.stall and len(self.calls(first)) == 1:
+        if first == stall and len(self.calls(first)) == 1:
             time.sleep(200)
         return super().sample(graph, seeds, key)
 

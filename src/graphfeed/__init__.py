@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from graphfeed.interop.marking import mark as mark
     from graphfeed.loader.collate import collate as collate
     from graphfeed.loader.loader import GraphDataLoader as GraphDataLoader
+    from graphfeed.samples.source import SampleSource as SampleSource
     from graphfeed.sampling.batches import sample as sample
     from graphfeed.sampling.hops import HopSampler as HopSampler
     from graphfeed.sampling.links import LinkSampler as LinkSampler
     from graphfeed.sampling.negatives import Negatives as Negatives
     from graphfeed.sampling.neighbor import NeighborSampler as NeighborSampler
+    from graphfeed.sampling.sampler import Sampler as Sampler
     from graphfeed.sampling.seeds import Seeds as Seeds
     from graphfeed.sampling.subgraphs import ClusterGCNSampler as ClusterGCNSampler
     from graphfeed.sampling.subgraphs import SAINTSampler as SAINTSampler
@@ -58,11 +60,13 @@ _EXPORTS = {
     "interop.marking": ["mark"],
     "loader.collate": ["collate"],
     "loader.loader": ["GraphDataLoader"],
+    "samples.source": ["SampleSource"],
     "sampling.batches": ["sample"],
     "sampling.hops": ["HopSampler"],
     "sampling.links": ["LinkSampler"],
     "sampling.negatives": ["Negatives"],
     "sampling.neighbor": ["NeighborSampler"],
+    "sampling.sampler": ["Sampler"],
     "sampling.seeds": ["Seeds"],
     "sampling.subgraphs": ["ClusterGCNSampler", "SAINTSampler", "ShaDowKHopSampler"],
     "store.commit": ["commit_samples"],

@@ -18,7 +18,7 @@ MODULES = {
     "core.ahead": "_runtime.parallel",
     "core.arguments": "_util.arguments",
     "core.block": "graph.block",
-    "core.datasets": "samples.source",
+    "core.datasets": "samples.epochs",
     "core.dtypes": "_util.dtypes",
     "core.edges": "graph.edges",
     "core.errors": "errors",
@@ -102,7 +102,6 @@ MODULES = {
     "sampling.relation": "topology.relation",
     "sampling.saved": "topology.saved",
     "sampling.topology": "topology.topology",
-    "store.ahead": "store.read_ahead",
     "store.bits": "store.bit_writer",
     "store.cache": "store.shard_cache",
     "store.document": "io.document",
@@ -111,6 +110,8 @@ MODULES = {
 
 #: By old module, the names that went elsewhere than the rest of it, or have changed.
 NAMES = {
+    "loader.packed": {"PackedDataset": "loader.precollated:Precollated"},
+    "sampling.base": {"Sampler": "sampling.builtin:BuiltinSampler"},
     "core.threads": {"ForkSafeLock": "_runtime.locks:ForkSafeLock"},
 }
 

@@ -42,6 +42,12 @@ def executor(request, monkeypatch):
             yield pool
 
 
+class InTurn(Map):
+    """It has no capability, so a plain `SampleWriter` writes it."""
+
+    thread_safe, identity = False, None
+
+
 def test_every_executor_writes_the_bytes_that_one_writer_does(tmp_path, executor):
     world = World(True)
     sampler = gf.LinkSampler(gf.HopSampler([2, 2], time="t"), negatives=1)
@@ -53,7 +59,7 @@ def test_every_executor_writes_the_bytes_that_one_writer_does(tmp_path, executor
         for size in (None, 3):
             ours, plain = tmp_path / f"ours-{number}-{size}", tmp_path / f"plain-{number}-{size}"
             gf.write_samples(ours, dataset, epochs=2, executor=executor, samples_per_shard=size)
-            in_turn = Map(dataset, lambda sample: sample)
+            in_turn = InTurn(dataset, lambda sample: sample)
             gf.write_samples(plain, in_turn, epochs=2, samples_per_shard=size)
             assert files(ours) == files(plain)
 

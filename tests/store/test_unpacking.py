@@ -19,7 +19,7 @@ def test_fields_of_every_width_and_count_are_unpacked_exactly(dtype, widest):
         for count in (*range(26), 1003):
             fields = rng.integers(1 << width, size=count)
             data, space = packed(fields, width), np.full(count + 2, 77, dtype)
-            largest = bit_reader.unpack(data.ctypes.data, -5, width, space[1:-1])
+            largest = bit_reader.read_fields(data.ctypes.data, -5, width, space[1:-1])
             assert space.tolist() == [77, *(fields - 5).tolist(), 77]
             assert largest == fields.max(initial=0)
 
@@ -29,7 +29,7 @@ def test_the_largest_field_is_found_wherever_it_lies(place):
     fields = np.ones(19, np.int64)
     fields[place] = 1 << 40  # and even if the output's type cannot hold it
     data = packed(fields, 41)
-    assert bit_reader.unpack(data.ctypes.data, 0, 41, np.empty(19, np.int32)) == 1 << 40
+    assert bit_reader.read_fields(data.ctypes.data, 0, 41, np.empty(19, np.int32)) == 1 << 40
 
 
 def merged(flags, fields, width, out):
@@ -67,7 +67,7 @@ def test_large_results_are_exact_whether_or_not_they_start_on_a_line(dtype, offs
     space.fill(77)
     out, fields = space[offset:-1], rng.integers(1 << 21, size=count)
     data = packed(fields, 21)
-    assert bit_reader.unpack(data.ctypes.data, -5, 21, out) == fields.max()
+    assert bit_reader.read_fields(data.ctypes.data, -5, 21, out) == fields.max()
     assert np.array_equal(out, fields - 5)
     assert merged(flags, fields[~flags], 21, out) == fields[~flags].max()
     assert np.array_equal(out, plain_merge(flags, fields[~flags]))

@@ -11,10 +11,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 
 from graphfeed._util.aliases import Array
 
@@ -106,7 +106,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=POOL.reset)
 
 
-def empty_array(shape: Sequence[int], dtype: Any) -> Array:
+def empty_array(shape: Sequence[int], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < SMALLEST:
         return np.empty(shape, dtype)
@@ -121,7 +121,7 @@ def empty_tensor(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     return torch.from_numpy(POOL.take(size)).view(dtype).view(tuple(shape))
 
 
-def copy_array(array: Array, dtype: Any = None) -> Array:
+def copy_array(array: Array, dtype: DTypeLike | None = None) -> Array:
     copy = empty_array(array.shape, dtype or array.dtype)
     np.copyto(copy, array)
     return copy

@@ -30,6 +30,13 @@ def derive(*path: int) -> int:
     return key
 
 
+def key_from(rng: object) -> int:
+    """The key for one of our draws, from a generator of the user's."""
+    if not isinstance(rng, np.random.Generator):
+        raise TypeError(f"rng must be a np.random.Generator, but is {rng!r:.60}")
+    return int(rng.integers(1 << 64, dtype=np.uint64))
+
+
 def _draws(count: int, key: int) -> Array:
     bits: Array = _mix(np.arange(1, count + 1, dtype=np.uint64) * np.uint64(STEP) + np.uint64(key))
     return bits

@@ -19,3 +19,6 @@ Device: TypeAlias = torch.device | str | int
 StorageOptions: TypeAlias = Mapping[str, object]
 #: A JSON object. The shape of one that was read is known only to the code that checks it.
 Fields: TypeAlias = dict[str, Any]
+#: What a dataset holds at one index: graphs, tensors and plain values, in tuples, lists and dicts.
+#: Its shape is the user's choice.
+Sample: TypeAlias = Any

@@ -4,15 +4,15 @@ import operator
 import re
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any
+from typing import cast
 
 from graphfeed._util.messages import listing
 
 
-def whole_number(value: Any, name: str, least: int | None = 0) -> int:
+def whole_number(value: object, name: str, least: int | None = 0) -> int:
     """`value` as an int of at least `least`. Floats and booleans are refused, not rounded."""
     try:
-        number = None if isinstance(value, bool) else operator.index(value)
+        number = None if isinstance(value, bool) else operator.index(cast(int, value))
     except TypeError:
         number = None
     if number is None:
@@ -22,26 +22,26 @@ def whole_number(value: Any, name: str, least: int | None = 0) -> int:
     return number
 
 
-def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+def one_of(value: object, name: str, choices: tuple[object, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {listing(choices)}, but is {value!r}")
 
 
-def name_list(names: Any, what: str) -> tuple[str, ...]:
+def name_list(names: object, what: str) -> tuple[str, ...]:
     """Feature names from a list of them, from a single name, or from None."""
     if names is None:
         return ()
     found = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
     if not all(isinstance(name, str) for name in found):
         raise TypeError(f"{what} takes feature names, which are strings, but got {names!r}")
-    return found
+    return cast(tuple[str, ...], found)
 
 
-def byte_count(value: Any, name: str) -> int:
+def byte_count(value: object, name: str) -> int:
     """A number of bytes, or a text such as "8GB" (powers of 1000) or "512 MiB" (of 1024)."""
     if not isinstance(value, str):
-        whole = isinstance(value, float) and value.is_integer()
-        return whole_number(int(value) if whole else value, name)
+        whole = int(value) if isinstance(value, float) and value.is_integer() else value
+        return whole_number(whole, name)
     found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", value, re.I | re.A)
     if not found:
         raise ValueError(f'{name} must be a number of bytes or a size such as "8GB": {value!r}')

@@ -1,9 +1,9 @@
 """The element types that can be stored and gathered, by name."""
 
-from typing import Any
-
 import numpy as np
 import torch
+
+from graphfeed._util.aliases import Array, DType
 
 _NAMES = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 "
@@ -16,11 +16,11 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 NARROW_LIMIT = 1 << 31
 
 
-def index_type(largest: int) -> np.dtype[Any]:
+def index_type(largest: int) -> np.dtype[np.signedinteger]:
     return np.dtype(np.int32 if largest < NARROW_LIMIT else np.int64)
 
 
-def torch_dtype(dtype: Any) -> torch.dtype | None:
+def torch_dtype(dtype: DType | None) -> torch.dtype | None:
     """PyTorch's dtype for one of PyTorch's, one of NumPy's or a name; None if there is none."""
     if isinstance(dtype, torch.dtype):
         return dtype
@@ -32,7 +32,7 @@ def torch_dtype(dtype: Any) -> torch.dtype | None:
         return None
 
 
-def tensor_bytes(tensor: torch.Tensor) -> np.ndarray[Any, Any]:
+def tensor_bytes(tensor: torch.Tensor) -> Array:
     """The elements of a dense tensor in row-major order, as bytes; a view where possible."""
     if not tensor.numel():
         return np.empty(0, np.uint8)

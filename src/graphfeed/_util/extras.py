@@ -1,10 +1,10 @@
 """Importing optional packages."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 
-def import_extra(module: str, extra: str, needed_by: str) -> Any:
+def import_extra(module: str, extra: str, needed_by: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

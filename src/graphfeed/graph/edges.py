@@ -1,20 +1,22 @@
 """The edges of one type, and the checks that users' edge lists pass on the way in."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
 from graphfeed._runtime.kernel import kernel
 from graphfeed._runtime.pool import empty_tensor
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Ids
 from graphfeed._util.arguments import whole_number
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.ids import as_id_vector, check_range
-from graphfeed.graph.names import ETYPE, NTYPE, EdgeType, check_etype, of_type
+from graphfeed.graph.names import ETYPE, NTYPE, ByType, EdgeType, check_etype, of_type
 
+#: Edges as users give them: `(sources, destinations)`, or an array of shape `(2, E)`.
+EdgeList: TypeAlias = Sequence[Ids] | Array | torch.Tensor
 EdgeLists = dict[EdgeType, tuple[Array, Array]]
 
 
@@ -47,10 +49,10 @@ def _positions(like: torch.Tensor) -> torch.Tensor:
     return positions
 
 
-def edge_lists(edges: Any) -> EdgeLists:
+def edge_lists(edges: ByType[EdgeList]) -> EdgeLists:
     """`(src, dst)`, a 2 x E array, or a dict of either by edge type, as arrays by edge type."""
     lists = {}
-    for key, ends in (edges if isinstance(edges, Mapping) else {ETYPE: edges}).items():
+    for key, ends in edges.items() if isinstance(edges, Mapping) else [(ETYPE, edges)]:
         etype = check_etype(key)
         what = f"the edges{of_type(etype)}"
         if not hasattr(ends, "__len__") or len(ends) != 2:
@@ -63,7 +65,9 @@ def edge_lists(edges: Any) -> EdgeLists:
     return lists
 
 
-def node_counts(given: Any, lists: EdgeLists, ends: tuple[int, ...], name: str) -> dict[str, int]:
+def node_counts(
+    given: object, lists: EdgeLists, ends: tuple[int, ...], name: str
+) -> dict[str, int]:
     """Node counts by type, checked against `ends` (0: sources, 1: destinations) of the edges.
 
     `given` is a count, a dict of counts by type, or None for the largest id plus one.

@@ -1,7 +1,7 @@
 """Columns of node or edge data, and DGL's ways of spelling access to them."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -9,25 +9,30 @@ import torch
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import resolve_type
+from graphfeed.graph.names import AnyType, resolve_type
+
+#: A tensor, a mark or, over several types, a dict of those by type. A union would make each of
+#: users' reads fail their type checks.
+Column: TypeAlias = Any
+ColumnMap: TypeAlias = MutableMapping[str, Column]
 
 
-class Frame(MutableMapping[str, Any]):
+class Frame(ColumnMap):
     """The columns of one node or edge type: tensors of `rows` rows each, or marks."""
 
     __slots__ = ("columns", "rows")
 
-    def __init__(self, rows: int, columns: dict[str, Any] | None = None) -> None:
+    def __init__(self, rows: int, columns: dict[str, Column] | None = None) -> None:
         self.rows = rows
         self.columns = {} if columns is None else columns
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Column:
         try:
             return self.columns[name]
         except KeyError:
             raise KeyError(f"no column {name!r}; the columns are {listing(self.columns)}") from None
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: Column) -> None:
         if not isinstance(name, str):
             raise GraphError(f"a column's name must be a string, but got {name!r}")
         if isinstance(value, np.ndarray | list):
@@ -59,20 +64,23 @@ class Frame(MutableMapping[str, Any]):
         return repr(self.columns)
 
 
-class TypedColumns(MutableMapping[str, Any]):
+FramesByType: TypeAlias = dict[Any, Frame]
+
+
+class TypedColumns(ColumnMap):
     """`ndata` or `edata` over several types: each column is a dict by type."""
 
-    def __init__(self, frames: Mapping[Any, Frame], kind: str) -> None:
+    def __init__(self, frames: FramesByType, kind: str) -> None:
         self._frames = frames
         self._kind = kind
 
-    def __getitem__(self, name: str) -> dict[Any, Any]:
+    def __getitem__(self, name: str) -> dict[AnyType, Column]:
         found = {type_: frame[name] for type_, frame in self._frames.items() if name in frame}
         if not found:
             raise KeyError(f"no column {name!r}; the columns are {listing(self)}")
         return found
 
-    def __setitem__(self, name: str, values: Any) -> None:
+    def __setitem__(self, name: str, values: Column) -> None:
         if not isinstance(values, Mapping):
             raise GraphError(
                 f"column {name!r} must be a dict by {self._kind} type, "
@@ -102,13 +110,20 @@ class TypeSpace(NamedTuple):
 class TypeView:
     """`graph.nodes` or `graph.edges`: call it for the items, or index it by type for `.data`."""
 
-    def __init__(self, frames: Mapping[Any, Frame], kind: str, items: Callable[[Any], Any]) -> None:
+    def __init__(self, frames: FramesByType, kind: str, items: Callable[[Any], Any]) -> None:
         self._frames = frames
         self._kind = kind
         self._items = items
 
-    def __getitem__(self, type_: Any) -> TypeSpace:
+    def __getitem__(self, type_: AnyType) -> TypeSpace:
         return TypeSpace(self._frames[resolve_type(type_, self._frames, self._kind)])
 
-    def __call__(self, type_: Any = None, /, *, ntype: Any = None, etype: Any = None) -> Any:
+    def __call__(
+        self,
+        type_: AnyType | None = None,
+        /,
+        *,
+        ntype: str | None = None,
+        etype: AnyType | None = None,
+    ) -> Any:
         return self._items(resolve_type(type_ or ntype or etype, self._frames, self._kind))

@@ -1,46 +1,54 @@
 """A graph with node and edge data. It is a container: it does no message passing."""
 
-from collections.abc import Mapping, MutableMapping
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 
 from graphfeed.errors import GraphError
 from graphfeed.graph.block import Block
-from graphfeed.graph.edges import Edges, edge_lists, node_counts, stack_edges
-from graphfeed.graph.frames import Frame, TypeView
+from graphfeed.graph.edges import EdgeList, Edges, edge_lists, node_counts, stack_edges
+from graphfeed.graph.frames import ColumnMap, Frame, FramesByType, TypeView
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import AnyType, Part, of_type, resolve_type
+from graphfeed.graph.names import AnyType, ByType, Part, of_type, resolve_type
 from graphfeed.graph.structure import Structure
 
 
 class Graph(Structure):
-    """A directed graph.
+    """A directed graph with columns of node and edge data. It does no message passing.
 
-        graph = gf.Graph(([0, 1], [1, 2]), num_nodes=3)
-        graph.ndata[gf.NID] = torch.tensor([40, 7, 19])
+    It has DGL's accessors, and `edge_index` for PyG's layers.
 
-    With several types, `edges` is a dict by `(source, relation, destination)` and `num_nodes` is a
-    dict by node type. Without `num_nodes`, a type has as many nodes as its edges need.
+    Args:
+        edges: `(sources, destinations)`, or a dict of them by `(source, relation, destination)`.
+        num_nodes: A count, or a dict of them by node type. By default, as many as the edges need.
+
+    Example:
+        ```python
+        small = gf.Graph(([0, 1], [1, 2]), num_nodes=3)
+        small.ndata[gf.NID] = torch.tensor([40, 7, 19])
+        ```
     """
 
     is_block = False
     ends = ("node", "node")
 
-    def __init__(self, edges: Any, num_nodes: Any = None) -> None:
+    def __init__(self, edges: ByType[EdgeList], num_nodes: ByType[int] | None = None) -> None:
         lists = edge_lists(edges)
         counts = node_counts(num_nodes, lists, (0, 1), "num_nodes")
         self._build(stack_edges(lists), {"node": counts})
 
     @property
-    def ndata(self) -> MutableMapping[str, Any]:
+    def ndata(self) -> ColumnMap:
+        """The nodes' columns by name. With several types, each is a dict by type."""
         return self._data("node")
 
     @property
     def nodes(self) -> TypeView:
+        """`nodes()` gives the nodes' own numbers, and `nodes[ntype].data` one type's columns."""
         return self._nodes("node")
 
     def num_nodes(self, ntype: str | None = None) -> int:
+        """The number of nodes of one type, or with None of all."""
         return self._count("node", ntype)
 
     def __getitem__(self, etype: AnyType) -> "Graph":
@@ -62,6 +70,7 @@ class Graph(Structure):
         return self._batch_counts("node", ntype)
 
     def batch_num_edges(self, etype: AnyType | None = None) -> torch.Tensor:
+        """The number of edges in each of the graphs that this one was batched from."""
         return self._batch_counts("edge", etype)
 
     def _batch_counts(self, part: Part, type_: AnyType | None) -> torch.Tensor:
@@ -74,11 +83,14 @@ class Graph(Structure):
         """A graph in hop order as one block per layer, the outermost first.
 
         The blocks hold what PyG's `trim_to_layer` leaves for each layer, and views of its data.
+
+        Returns:
+            A list of blocks, as a `NeighborSampler` gives.
         """
         nodes = self._hop_counts("node", "num_sampled_nodes")
         edges = self._hop_counts("edge", "num_sampled_edges")
 
-        def first(part: Part, counts: dict[Any, list[int]], hops: int) -> dict[Any, Frame]:
+        def first(part: Part, counts: dict[AnyType, list[int]], hops: int) -> FramesByType:
             return {t: _head(f, sum(counts[t][:hops])) for t, f in self.frames[part].items()}
 
         blocks = []
@@ -95,7 +107,7 @@ class Graph(Structure):
             blocks.append(Block.unchecked(adjacency, {"src": src, "dst": dst, "edge": frames}))
         return blocks
 
-    def _hop_counts(self, part: Part, name: str) -> dict[Any, list[int]]:
+    def _hop_counts(self, part: Part, name: str) -> dict[AnyType, list[int]]:
         if name not in self.attrs:
             raise GraphError(f"to_blocks needs a graph in hop order, with attrs[{name!r}]")
         given, frames = self.attrs[name], self.frames[part]

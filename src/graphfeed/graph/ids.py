@@ -1,7 +1,5 @@
 """Users' ids as checked integer arrays."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
@@ -11,7 +9,7 @@ from graphfeed.errors import IdError
 _NATIVE = (np.dtype(np.int64), np.dtype(np.int32))
 
 
-def as_ids(values: Any, what: str) -> Array:
+def as_ids(values: object, what: str) -> Array:
     """`values` as an int32 or int64 array of the same shape, without a copy where it is one."""
     if isinstance(values, torch.Tensor):
         if values.is_floating_point() and values.numel():
@@ -31,7 +29,7 @@ def _empty_like(values: torch.Tensor) -> Array:
     return np.empty(tuple(values.shape), np.int32 if values.dtype == torch.int32 else np.int64)
 
 
-def as_id_vector(values: Any, what: str) -> Array:
+def as_id_vector(values: object, what: str) -> Array:
     ids = as_ids(values, what)
     if ids.ndim != 1:
         raise IdError(f"{what} must have one dimension, but have shape {ids.shape}")

@@ -1,26 +1,34 @@
 """Marks: placeholders for the features that the loader will fetch."""
 
 import sys
-from typing import Any
+from typing import TypeGuard
+
+from graphfeed._util.aliases import Ids
 
 
 class LazyFeature:
     """Stands for rows of an attached feature until the loader fetches them.
 
-    `name` is the attachment's name and defaults to the key that the mark is stored under. In a
-    graph, `id_` defaults to the graph's original ids. Outside one it is required, and the rows
-    come from `attach_data`:
+    Args:
+        name: The name of the attachment. By default, the key that the mark is stored under.
+        id_: The ids of the rows. In a graph, they default to its original ids. Outside one they are
+            required, and the rows come from `attach_data`.
 
-        sample = (graph, gf.LazyFeature("label", torch.tensor([17])))
+    Example:
+        ```python
+        loader = gf.GraphDataLoader([gf.LazyFeature("label", torch.tensor([17]))], batch_size=None)
+        loader.attach_data("label", labels)
+        [label] = loader
+        ```
     """
 
     __slots__ = ("id_", "name")
 
-    def __init__(self, name: str | None = None, id_: Any = None) -> None:
+    def __init__(self, name: str | None = None, id_: Ids | int | None = None) -> None:
         self.name = name
         self.id_ = id_
 
-    def to(self, *args: Any, **kwargs: Any) -> "LazyFeature":
+    def to(self, *args: object, **kwargs: object) -> "LazyFeature":
         return self
 
     def __repr__(self) -> str:
@@ -37,13 +45,13 @@ class PlacedMark(LazyFeature):
 
     __slots__ = ("any_type", "kind")
 
-    def __init__(self, name: str | None, id_: Any, kind: str, any_type: bool) -> None:
+    def __init__(self, name: str | None, id_: Ids | int | None, kind: str, any_type: bool) -> None:
         super().__init__(name, id_)
         self.kind = kind
         self.any_type = any_type
 
 
-def is_mark(value: object) -> bool:
+def is_mark(value: object) -> TypeGuard[LazyFeature]:
     """Whether `value` is our mark or DGL's. DGL's can exist only once DGL has been imported."""
     if isinstance(value, LazyFeature):
         return True

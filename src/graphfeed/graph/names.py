@@ -1,7 +1,7 @@
 """Reserved column names, and the names of node and edge types."""
 
-from collections.abc import Collection
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
+from typing import Literal, TypeAlias, TypeGuard, TypeVar, cast
 
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
@@ -11,6 +11,11 @@ EID = "_ID"
 
 EdgeType = tuple[str, str, str]
 AnyType = str | EdgeType
+
+_T = TypeVar("_T")
+_Type = TypeVar("_Type", bound=AnyType)
+#: One value, or with several node or edge types, a dict of them by type.
+ByType: TypeAlias = _T | Mapping[str, _T] | Mapping[EdgeType, _T] | Mapping[AnyType, _T]
 
 # The rows that a column describes. A graph has "node" and "edge"; a block, "src", "dst" and "edge".
 Part = Literal["node", "src", "dst", "edge"]
@@ -23,11 +28,15 @@ ETYPE: EdgeType = (NTYPE, "_E", NTYPE)
 # features; and whether a pair graph's edge ids are only its pairs' positions among the seeds.
 ADDED_REVERSES = "added_reverses"
 BY_POSITION = "ids_are_positions"
+# Also there, where a user's sampler added columns to the graph: their names. A store keeps those.
+SAMPLER_COLUMNS = "sampler_columns"
 
 # What samplers add to a batch. No feature storage could give it back, so a store always keeps it.
 SAMPLER_FIELDS = frozenset(
     {
+        ADDED_REVERSES,
         NID,
+        SAMPLER_COLUMNS,
         "_TYPE",
         "_orig_edge_index",
         "batch",
@@ -59,11 +68,11 @@ def of_type(type_: AnyType | None) -> str:
     return "" if type_ in (None, NTYPE, ETYPE) else f" of type {type_!r}"
 
 
-def is_etype(value: Any) -> bool:
+def is_etype(value: object) -> TypeGuard[EdgeType]:
     return isinstance(value, tuple) and len(value) == 3 and all(isinstance(s, str) for s in value)
 
 
-def check_etype(value: Any) -> EdgeType:
+def check_etype(value: object) -> EdgeType:
     if not is_etype(value):
         raise GraphError(
             f"an edge type is three strings, (source, relation, destination), but got {value!r}"
@@ -71,10 +80,10 @@ def check_etype(value: Any) -> EdgeType:
     return (value[0], value[1], value[2])
 
 
-def match_type(name: Any, types: Collection[Any]) -> Any:
+def match_type(name: object, types: Collection[_Type]) -> _Type | None:
     """The one of `types` that `name` means, or None. A bare relation must be unambiguous."""
     if name in types:
-        return name
+        return cast(_Type, name)
     matches = [each for each in types if isinstance(each, tuple) and each[1] == name]
     if len(matches) > 1:
         raise GraphError(
@@ -84,7 +93,7 @@ def match_type(name: Any, types: Collection[Any]) -> Any:
     return matches[0] if matches else None
 
 
-def resolve_type(name: Any, types: Collection[Any], kind: str) -> Any:
+def resolve_type(name: object, types: Collection[_Type], kind: str) -> _Type:
     """Like `match_type`, but the type must exist. None means the only type that there is."""
     if name is None:
         if len(types) != 1:

@@ -1,21 +1,22 @@
 """What graphs and blocks have in common: typed edges, and frames of data."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
 
+from graphfeed._util.aliases import Device
 from graphfeed.graph.edges import Edges
-from graphfeed.graph.frames import Frame, TypedColumns, TypeView
+from graphfeed.graph.frames import Column, ColumnMap, Frame, FramesByType, TypedColumns, TypeView
 from graphfeed.graph.names import AnyType, EdgeType, Part, resolve_type
 
-Frames = dict[Part, dict[Any, Frame]]
+Frames = dict[Part, FramesByType]
 _Self = TypeVar("_Self", bound="Structure")
 
 
-def map_tensors(value: Any, function: Callable[[torch.Tensor], Any]) -> Any:
+def map_tensors(value: Any, function: Callable[[torch.Tensor], object]) -> Any:
     """`value` with `function` applied to it, or to the tensors in its plain dicts and lists."""
     if isinstance(value, torch.Tensor):
         return function(value)
@@ -49,12 +50,12 @@ class Structure:
     digest: tuple[Any, ...] | None
 
     @property
-    def attrs(self) -> dict[str, Any]:
+    def attrs(self) -> dict[str, Column]:
         """What is neither node nor edge data, such as a sampler's counts."""
         return self._attrs
 
     @attrs.setter
-    def attrs(self, attrs: dict[str, Any]) -> None:
+    def attrs(self, attrs: dict[str, Column]) -> None:
         self._attrs, self.digest = attrs, None
 
     def _build(self, adjacency: dict[EdgeType, Edges], counts: dict[Part, dict[str, int]]) -> None:
@@ -76,11 +77,11 @@ class Structure:
         graph.adjacency, graph.frames, graph.attrs, graph.batch_counts = adjacency, frames, {}, {}
         return graph
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         own = ("adjacency", "frames", "attrs", "batch_counts")
         return {**vars(self), **{name: getattr(self, name) for name in own}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
 
@@ -106,7 +107,8 @@ class Structure:
                 frame.columns = convert(frame.columns)
         return graph
 
-    def to(self: _Self, device: torch.device | str | int, non_blocking: bool = False) -> _Self:
+    def to(self: _Self, device: Device, non_blocking: bool = False) -> _Self:
+        """A copy with all its tensors on `device`."""
         return self.apply(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def to_dgl(self) -> Any:
@@ -116,30 +118,36 @@ class Structure:
 
     @property
     def device(self) -> torch.device:
+        """Where its edges are."""
         return next((e.index.device for e in self.adjacency.values()), torch.device("cpu"))
 
     @property
     def idtype(self) -> torch.dtype:
+        """The integer type of its edges' ends."""
         return next((e.index.dtype for e in self.adjacency.values()), torch.int64)
 
     @property
     def ntypes(self) -> list[str]:
+        """The node types."""
         return list(dict.fromkeys(ntype for part in self.ends for ntype in self.frames[part]))
 
     @property
     def etypes(self) -> list[str]:
+        """The relation of each edge type."""
         return [etype[1] for etype in self.adjacency]
 
     @property
     def canonical_etypes(self) -> list[EdgeType]:
+        """The edge types, each as `(source, relation, destination)`."""
         return list(self.adjacency)
 
     def to_canonical_etype(self, etype: AnyType | None) -> EdgeType:
-        found: EdgeType = resolve_type(etype, self.adjacency, "edge")
-        return found
+        """The edge type that a relation names. None means the only one."""
+        return resolve_type(etype, self.adjacency, "edge")
 
     @property
-    def edata(self) -> MutableMapping[str, Any]:
+    def edata(self) -> ColumnMap:
+        """The edges' columns by name. With several types, each is a dict by type."""
         return self._data("edge")
 
     @property
@@ -155,9 +163,11 @@ class Structure:
 
     @property
     def edge_index_dict(self) -> dict[EdgeType, torch.Tensor]:
+        """The 2 x E tensor of each edge type."""
         return {etype: edges.index for etype, edges in self.adjacency.items()}
 
     def num_edges(self, etype: AnyType | None = None) -> int:
+        """The number of edges of one type, or with None of all."""
         return self._count("edge", etype)
 
     def csc(self, etype: AnyType | None = None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -165,7 +175,7 @@ class Structure:
         found = self.to_canonical_etype(etype)
         return self.adjacency[found].csc(self.frames[self.ends[1]][found[2]].rows)
 
-    def _data(self, part: Part) -> MutableMapping[str, Any]:
+    def _data(self, part: Part) -> ColumnMap:
         frames = self.frames[part]
         if len(frames) == 1:
             return next(iter(frames.values()))

@@ -1,14 +1,21 @@
 """What the rest of graphfeed needs from a kind of graph."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import torch
 
-from graphfeed.graph.marks import PlacedMark, is_mark
+from graphfeed.graph.frames import Column, ColumnMap
+from graphfeed.graph.marks import LazyFeature, PlacedMark, is_mark
 from graphfeed.graph.names import NID, AnyType, Part, of_type
 from graphfeed.graph.structure import Structure
+
+#: One of our graphs, DGL's or PyG's. Neither framework is imported for its types.
+AnyGraph: TypeAlias = Any
+Move = Callable[[torch.Tensor], torch.Tensor]
+#: Batches the `attrs` of several graphs.
+Collate = Callable[[list[ColumnMap]], dict[str, Column]]
 
 HOP_FIELDS = frozenset({"input_id", "num_sampled_nodes"})
 
@@ -36,7 +43,7 @@ class Table:
     }
 
     def __init__(
-        self, part: Part, type_: AnyType, rows: int, columns: MutableMapping[str, Any], ids: Any
+        self, part: Part, type_: AnyType, rows: int, columns: ColumnMap, ids: Column
     ) -> None:
         self.part = part
         self.type = type_
@@ -48,7 +55,7 @@ class Table:
     def kind(self) -> str:
         return "edge" if self.part == "edge" else "node"
 
-    def marks(self) -> list[tuple[str, Any]]:
+    def marks(self) -> list[tuple[str, LazyFeature]]:
         return [(name, value) for name, value in self.columns.items() if is_mark(value)]
 
     def put_mark(self, name: str, any_type: bool) -> None:
@@ -85,42 +92,45 @@ class Adapter(ABC):
     format: str
 
     @abstractmethod
-    def is_block(self, graph: Any) -> bool: ...
+    def is_block(self, graph: AnyGraph) -> bool: ...
 
     @abstractmethod
-    def copy(self, graph: Any) -> Any:
+    def copy(self, graph: AnyGraph) -> AnyGraph:
         """A copy that shares the tensors, but whose columns can change on their own."""
 
     @abstractmethod
-    def tables(self, graph: Any) -> list[Table]: ...
+    def tables(self, graph: AnyGraph) -> list[Table]: ...
 
     @abstractmethod
-    def to_native(self, graph: Any, keep: Keep = keep_all) -> Structure:
+    def to_native(self, graph: AnyGraph, keep: Keep = keep_all) -> Structure:
         """Our kind of graph, with the columns that `keep` allows. The others are never read."""
 
     @abstractmethod
-    def from_native(self, graph: Structure) -> Any: ...
+    def from_native(self, graph: Structure) -> AnyGraph: ...
 
     @abstractmethod
-    def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
+    def batch(self, graphs: Sequence[AnyGraph], collate: Collate) -> AnyGraph:
         """The disjoint union of plain graphs, marks included. `collate` is for their `attrs`."""
 
     @abstractmethod
-    def move(self, graph: Any, device: torch.device, move: Callable[[Any], Any]) -> Any:
+    def move(self, graph: AnyGraph, device: torch.device, move: Move) -> AnyGraph:
         """The graph on `device`. `move` takes one tensor there. `graph` may be changed."""
 
     @abstractmethod
-    def record_stream(self, graph: Any, stream: Any) -> None: ...
+    def record_stream(self, graph: AnyGraph, stream: torch.Stream) -> None: ...
 
-    def attrs(self, graph: Any) -> MutableMapping[str, Any]:
+    def attrs(self, graph: AnyGraph) -> ColumnMap:
         """What the graph holds beside its tables."""
         return {}
 
-    def is_sampled(self, graph: Any) -> bool:
+    def set_attr(self, graph: AnyGraph, name: str, value: object) -> None:
+        self.attrs(graph)[name] = value
+
+    def is_sampled(self, graph: AnyGraph) -> bool:
         """Whether it is a minibatch around seeds, as PyG's neighbour loaders make them."""
         return not HOP_FIELDS.isdisjoint(self.attrs(graph))
 
-    def seed_tables(self, graph: Any, kind: str) -> list[Table] | None:
+    def seed_tables(self, graph: AnyGraph, kind: str) -> list[Table] | None:
         """Tables of just the seed nodes or seed pairs, where the graph has a place for them."""
         attrs = self.attrs(graph)
         if kind != "edge" or not holds_pairs(attrs):
@@ -131,16 +141,16 @@ class Adapter(ABC):
         return [Table("edge", graph.canonical_etypes[0], len(ids), attrs, ids)]
 
 
-def id_column(columns: MutableMapping[str, Any], name: str = NID) -> Any:
+def id_column(columns: ColumnMap, name: str = NID) -> Column:
     ids = columns.get(name)
     return None if is_mark(ids) else ids
 
 
-def holds_pairs(fields: Any) -> bool:
+def holds_pairs(fields: ColumnMap) -> bool:
     """Whether these are the fields of a link batch, whose `input_id` numbers pairs, not nodes."""
     return "input_id" in fields and ("edge_label_index" in fields or "src_index" in fields)
 
 
-def pair_ids(fields: Any) -> Any:
+def pair_ids(fields: ColumnMap) -> Column:
     """What a link batch's pairs are joined by: edge ids if the seeds were edges, or positions."""
     return fields["edge_label_id" if "edge_label_id" in fields else "input_id"]

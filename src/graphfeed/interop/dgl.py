@@ -6,7 +6,7 @@ The tests run it against DGL 1.1 and 2.3.
 """
 
 import copy
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -19,15 +19,17 @@ from dgl.frame import Column
 from dgl.frame import Frame as DglFrame
 from dgl.heterograph import DGLBlock
 
+from graphfeed._util.aliases import Ids
 from graphfeed.errors import GraphError, SampleError
 from graphfeed.graph.block import Block
 from graphfeed.graph.edges import Edges
-from graphfeed.graph.frames import Frame
+from graphfeed.graph.frames import Column as AnyColumn
+from graphfeed.graph.frames import ColumnMap, Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.marks import PlacedMark, is_mark
-from graphfeed.graph.names import NID, Part
+from graphfeed.graph.names import NID, AnyType, EdgeType, Part
 from graphfeed.graph.structure import Frames, Structure, map_tensors
-from graphfeed.interop.adapter import Adapter, Keep, Table, keep_all
+from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, keep_all
 from graphfeed.interop.merge import OTHER_TYPES, columns_by_name, field_of, merge_column
 
 _ALL_FORMATS = ["coo", "csr", "csc"]
@@ -39,7 +41,7 @@ class DglMark(dgl.LazyFeature):  # type: ignore[misc]
 
     __slots__ = ("any_type",)
 
-    def __init__(self, name: str | None, id_: Any, any_type: bool) -> None:
+    def __init__(self, name: str | None, id_: Ids | int | None, any_type: bool) -> None:
         super().__init__(name, id_)
         self.any_type = any_type
 
@@ -57,20 +59,23 @@ class _DglTable(Table):
 class DglAdapter(Adapter):
     format = "dgl"
 
-    def is_block(self, graph: Any) -> bool:
+    def is_block(self, graph: dgl.DGLGraph) -> bool:
         return bool(graph.is_block)
 
-    def copy(self, graph: Any) -> Any:
+    def copy(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
         duplicate = graph.local_var()
         if "attrs" in vars(graph):
             duplicate.attrs = copy.copy(graph.attrs)
         return duplicate
 
-    def attrs(self, graph: Any) -> MutableMapping[str, Any]:
+    def attrs(self, graph: dgl.DGLGraph) -> ColumnMap:
         attrs = vars(graph).get("attrs")
         return attrs if isinstance(attrs, dict) else {}
 
-    def tables(self, graph: Any) -> list[Table]:
+    def set_attr(self, graph: dgl.DGLGraph, name: str, value: object) -> None:
+        graph.attrs = {**self.attrs(graph), name: value}
+
+    def tables(self, graph: dgl.DGLGraph) -> list[Table]:
         homes: list[tuple[Part, Any, Any]]
         nodes = graph._node_frames
         if graph.is_block:
@@ -88,7 +93,7 @@ class DglAdapter(Adapter):
             tables.append(_DglTable(part, type_, frame.num_rows, frame._columns, ids))
         return tables
 
-    def to_native(self, graph: Any, keep: Keep = keep_all) -> Structure:
+    def to_native(self, graph: dgl.DGLGraph, keep: Keep = keep_all) -> Structure:
         kind = Block if graph.is_block else Graph
         frames: Frames = {part: {} for part in kind.ends}
         frames["edge"] = {}
@@ -112,7 +117,7 @@ class DglAdapter(Adapter):
             }
         return native
 
-    def from_native(self, graph: Structure) -> Any:
+    def from_native(self, graph: Structure) -> dgl.DGLGraph:
         if not graph.adjacency:  # DGL has no graph without an edge type
             ntype = graph.ntypes[0]
             none = (ntype, "_E", ntype)
@@ -142,7 +147,7 @@ class DglAdapter(Adapter):
             result.attrs = dict(graph.attrs)
         return result
 
-    def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
+    def batch(self, graphs: Sequence[dgl.DGLGraph], collate: Collate) -> dgl.DGLGraph:
         first = graphs[0]
         types = (first._ntypes, first._canonical_etypes)
         for name, own in zip(("_ntypes", "_canonical_etypes"), types, strict=True):
@@ -171,7 +176,7 @@ class DglAdapter(Adapter):
             batch.attrs = collate([self.attrs(graph) for graph in graphs])
         return batch
 
-    def move(self, graph: Any, device: torch.device, move: Callable[[Any], Any]) -> Any:
+    def move(self, graph: dgl.DGLGraph, device: torch.device, move: Move) -> dgl.DGLGraph:
         for frame in (*graph._node_frames, *graph._edge_frames):
             for column in frame._columns.values():
                 if column.index is None:  # an inherited column stays lazy, as in DGL's loader
@@ -180,7 +185,7 @@ class DglAdapter(Adapter):
             graph.attrs = map_tensors(attrs, move)
         return graph.to(device)
 
-    def record_stream(self, graph: Any, stream: Any) -> None:
+    def record_stream(self, graph: dgl.DGLGraph, stream: torch.Stream) -> None:
         graph.record_stream(stream)
         map_tensors(self.attrs(graph), lambda tensor: tensor.record_stream(stream))
 
@@ -194,26 +199,30 @@ def _check_sources(block: Structure) -> None:
             )
 
 
-def _set_counts(graph: Any, nodes: dict[Any, torch.Tensor], edges: dict[Any, torch.Tensor]) -> None:
+def _set_counts(
+    graph: dgl.DGLGraph,
+    nodes: Mapping[AnyType, torch.Tensor],
+    edges: Mapping[AnyType, torch.Tensor],
+) -> None:
     device, dtype = graph.device, torch.int64 if _COUNTS_ARE_INT64 else graph.idtype
     graph._batch_num_nodes = {type_: counts.to(device, dtype) for type_, counts in nodes.items()}
     graph._batch_num_edges = {type_: counts.to(device, dtype) for type_, counts in edges.items()}
 
 
-def _merge(frames: Sequence[Any]) -> tuple[Any, list[int]]:
+def _merge(frames: Sequence[DglFrame]) -> tuple[DglFrame, list[int]]:
     rows = field_of(frames, "_num_rows")
     columns = columns_by_name(field_of(frames, "_columns"), rows)
     merged = {name: merge_column(name, field_of(each, "data")) for name, each in columns.items()}
     return _frame(Frame(sum(rows), merged)), rows
 
 
-def _native(table: Table, column: Any) -> Any:
+def _native(table: Table, column: Column) -> AnyColumn:
     if is_mark(column):
         return PlacedMark(column.name, column.id_, table.kind, getattr(column, "any_type", False))
     return column.clone().data  # reading a lazy column changes it, so read a copy
 
 
-def _frame(frame: Frame) -> Any:
+def _frame(frame: Frame) -> DglFrame:
     columns = {
         name: DglMark(v.name, v.id_, getattr(v, "any_type", False)) if is_mark(v) else v
         for name, v in frame.columns.items()
@@ -222,13 +231,15 @@ def _frame(frame: Frame) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _metagraph(nodes: tuple[Any, ...], etypes: tuple[Any, ...], ends: tuple[Part, Part]) -> Any:
+def _metagraph(
+    nodes: tuple[tuple[Part, str], ...], etypes: tuple[EdgeType, ...], ends: tuple[Part, Part]
+) -> graph_index.GraphIndex:
     src = [nodes.index((ends[0], etype[0])) for etype in etypes]
     dst = [nodes.index((ends[1], etype[2])) for etype in etypes]
     return graph_index.from_coo(len(nodes), src, dst, True)
 
 
-def _relation(graph: Structure, etype: Any) -> Any:
+def _relation(graph: Structure, etype: EdgeType) -> heterograph_index.HeteroGraphIndex:
     """One edge type. Message passing wants CSC, so edges already in that order are given as it."""
     edges = graph.adjacency[etype]
     src, dst = edges.index.unbind()

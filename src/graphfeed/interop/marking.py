@@ -1,33 +1,51 @@
 """Placing marks on any kind of graph."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from graphfeed._util.arguments import name_list
 from graphfeed.errors import SampleError
-from graphfeed.graph.names import resolve_type
-from graphfeed.interop.adapter import Table
+from graphfeed.graph.names import AnyType, ByType, resolve_type
+from graphfeed.interop.adapter import AnyGraph, Table
 from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.walk import describe
 
-Names = Iterable[str] | Mapping[Any, Iterable[str]] | None
+Names = ByType[Iterable[str]] | None
 
 
-def checked_names(names: Names, what: str) -> tuple[str, ...] | dict[Any, tuple[str, ...]]:
+def checked_names(names: Names, what: str) -> tuple[str, ...] | dict[AnyType, tuple[str, ...]]:
     if isinstance(names, Mapping):
         return {type_: name_list(each, what) for type_, each in names.items()}
     return name_list(names, what)
 
 
 def mark(
-    graph: Any, *, ndata: Names = (), srcdata: Names = (), dstdata: Names = (), edata: Names = ()
-) -> Any:
-    """A shallow copy of `graph` (ours, DGL's or PyG's) with marks for the loader to resolve.
+    graph: AnyGraph,
+    *,
+    ndata: Names = (),
+    srcdata: Names = (),
+    dstdata: Names = (),
+    edata: Names = (),
+) -> AnyGraph:
+    """Say which features the loader should fetch for a graph.
 
-    Each argument is a list of feature names, or a dict of lists by type. A plain list asks for the
-    feature on every type that it is attached for.
+    Each list of names may instead be a dict of lists by type. A plain list asks for the feature on
+    every type that it is attached for.
 
-        block = gf.mark(block, srcdata=["feat"], edata={"cites": ["weight"]})
+    Args:
+        graph: A graph or a block: graphfeed's, DGL's or PyG's.
+        ndata: The features for all its nodes.
+        srcdata: The features for a block's sources.
+        dstdata: The features for a block's destinations.
+        edata: The features for its edges.
+
+    Returns:
+        A shallow copy of `graph`, with a `LazyFeature` under each name.
+
+    Example:
+        ```python
+        input_nodes, output_nodes, blocks = batches[0]
+        first = gf.mark(blocks[0], srcdata=["feat"])
+        ```
     """
     adapter = adapter_of(graph)
     if adapter is None:

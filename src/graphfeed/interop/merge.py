@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -12,18 +12,19 @@ import torch
 from graphfeed._util.aliases import Array
 from graphfeed._util.messages import listing
 from graphfeed.errors import SampleError
+from graphfeed.graph.frames import Column, ColumnMap
 from graphfeed.graph.ids import as_ids
-from graphfeed.graph.marks import is_mark
+from graphfeed.graph.marks import LazyFeature, is_mark
 
 OTHER_TYPES = "graphs can be batched only if they have the same node and edge types"
 
 
-def field_of(items: Iterable[Any], name: str) -> list[Any]:
+def field_of(items: Iterable[object], name: str) -> list[Any]:
     """One attribute of each item. Batching is bound by loops like this, so they run in C."""
     return list(map(attrgetter(name), items))
 
 
-def by_key(mappings: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]] | None:
+def by_key(mappings: Sequence[ColumnMap]) -> dict[str, list[Column]] | None:
     """Each key's values across `mappings`, or None unless they all have the same keys."""
     if len(set(map(len, mappings))) > 1:
         return None
@@ -33,9 +34,7 @@ def by_key(mappings: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]] | None
         return None
 
 
-def columns_by_name(
-    tables: Sequence[Mapping[str, Any]], rows: Sequence[int]
-) -> dict[str, list[Any]]:
+def columns_by_name(tables: Sequence[ColumnMap], rows: Sequence[int]) -> dict[str, list[Column]]:
     """Each column's pieces. As in DGL, a table without rows need not have the columns."""
     if 0 in rows:
         tables = list(itertools.compress(tables, rows)) or [max(tables, key=len)]
@@ -49,7 +48,7 @@ def columns_by_name(
     return columns
 
 
-def merge_column(name: str, pieces: list[Any]) -> Any:
+def merge_column(name: str, pieces: list[Column]) -> Column:
     if is_mark(pieces[0]):
         return merge_marks(name, pieces, stack=False)
     try:
@@ -66,7 +65,7 @@ def check_node_total(nodes: Array, dtype: torch.dtype) -> None:
         raise SampleError(f"the batch has too many nodes for ids of {dtype}")
 
 
-def merge_edges(indices: list[torch.Tensor], nodes: Array, edges: Any) -> torch.Tensor:
+def merge_edges(indices: list[torch.Tensor], nodes: Array, edges: Array) -> torch.Tensor:
     """Edge indices side by side, each shifted past the nodes of the graphs before it.
 
     `nodes` has a row of counts for the sources and one for the destinations, or one for both.
@@ -80,7 +79,7 @@ def merge_edges(indices: list[torch.Tensor], nodes: Array, edges: Any) -> torch.
     return index.add_(torch.from_numpy(shifts).to(index))
 
 
-def merge_marks(key: Any, marks: Sequence[Any], stack: bool) -> Any:
+def merge_marks(key: str | None, marks: Sequence[LazyFeature], stack: bool) -> LazyFeature:
     """One mark for the rows of all of `marks`, so that the batch needs only one fetch.
 
     Their ids are put end to end or, with `stack`, along a new first dimension.

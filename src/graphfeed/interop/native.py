@@ -1,14 +1,14 @@
 """The adapter for our own graphs and blocks."""
 
 import copy
-from collections.abc import Callable, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 
+from graphfeed.graph.frames import ColumnMap
 from graphfeed.graph.names import NID
 from graphfeed.graph.structure import Structure
-from graphfeed.interop.adapter import Adapter, Keep, Table, id_column, keep_all
+from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, id_column, keep_all
 from graphfeed.interop.native_batch import batch_graphs
 
 
@@ -32,7 +32,7 @@ class NativeAdapter(Adapter):
                 tables.append(Table(part, type_, frame.rows, frame.columns, ids))
         return tables
 
-    def attrs(self, graph: Structure) -> MutableMapping[str, Any]:
+    def attrs(self, graph: Structure) -> ColumnMap:
         return graph.attrs
 
     def to_native(self, graph: Structure, keep: Keep = keep_all) -> Structure:
@@ -45,13 +45,13 @@ class NativeAdapter(Adapter):
     def from_native(self, graph: Structure) -> Structure:
         return graph
 
-    def batch(self, graphs: Sequence[Structure], collate: Callable[[list[Any]], Any]) -> Structure:
+    def batch(self, graphs: Sequence[Structure], collate: Collate) -> Structure:
         return batch_graphs(graphs, collate)
 
-    def move(self, graph: Structure, device: torch.device, move: Callable[[Any], Any]) -> Structure:
+    def move(self, graph: Structure, device: torch.device, move: Move) -> Structure:
         return graph.apply(move)
 
-    def record_stream(self, graph: Structure, stream: Any) -> None:
+    def record_stream(self, graph: Structure, stream: torch.Stream) -> None:
         graph.apply(lambda tensor: tensor.record_stream(stream) or tensor)  # type: ignore[func-returns-value]
 
 

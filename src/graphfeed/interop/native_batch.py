@@ -5,9 +5,9 @@ graph keeps a digest, one flat tuple that refers straight to what a union needs.
 column dicts and views of the edges, never copies, so it cannot go stale.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,8 +18,9 @@ from graphfeed.errors import SampleError
 from graphfeed.graph.edges import Edges
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import Part
+from graphfeed.graph.names import AnyType, EdgeType, Part
 from graphfeed.graph.structure import Structure
+from graphfeed.interop.adapter import Collate
 from graphfeed.interop.merge import (
     OTHER_TYPES,
     check_node_total,
@@ -31,7 +32,7 @@ from graphfeed.interop.merge import (
 
 
 @lru_cache(maxsize=256)
-def _shared(layout: Any) -> Any:
+def _shared(layout: tuple[tuple[Part, AnyType], ...]) -> object:
     """One object for all equal layouts, which then compare by identity."""
     return layout
 
@@ -51,7 +52,7 @@ def _digest(graph: Structure) -> tuple[Any, ...]:
     return graph.digest
 
 
-def batch_graphs(graphs: Sequence[Structure], collate: Callable[[list[Any]], Any]) -> Graph:
+def batch_graphs(graphs: Sequence[Structure], collate: Collate) -> Graph:
     digests = field_of(graphs, "digest")
     if not all(digests):
         digests = [digest or _digest(graph) for graph, digest in zip(graphs, digests, strict=True)]
@@ -72,7 +73,7 @@ def batch_graphs(graphs: Sequence[Structure], collate: Callable[[list[Any]], Any
             np.fromiter(rows, np.int64),
         )
         batch.batch_counts[part][type_] = (
-            torch.cat([_counts_of(graph, part, type_) for graph in graphs])
+            torch.cat([cast(Graph, graph)._batch_counts(part, type_) for graph in graphs])
             if nested
             else torch.from_numpy(counts[type_]).to(first.device)
         )
@@ -84,11 +85,13 @@ def batch_graphs(graphs: Sequence[Structure], collate: Callable[[list[Any]], Any
     return batch
 
 
-def _counts_of(graph: Any, part: Part, type_: Any) -> Any:
-    return graph.batch_num_nodes(type_) if part == "node" else graph.batch_num_edges(type_)
-
-
-def _edges(graphs: Sequence[Structure], etype: Any, flat: Any, nodes: Array, edges: Array) -> Edges:
+def _edges(
+    graphs: Sequence[Structure],
+    etype: EdgeType,
+    flat: tuple[torch.Tensor, ...],
+    nodes: Array,
+    edges: Array,
+) -> Edges:
     try:
         # PyTorch joins tensors several times faster end to end than side by side.
         joined = torch.cat(flat)

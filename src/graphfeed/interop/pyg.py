@@ -5,25 +5,38 @@ those fields are `attrs`; where PyG has one per type, the attribute is a dict by
 """
 
 import copy
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data.storage import BaseStorage
 
 from graphfeed.errors import GraphError, SampleError
 from graphfeed.graph.edges import Edges, edge_lists, node_counts
-from graphfeed.graph.frames import Frame
+from graphfeed.graph.frames import Column, ColumnMap, Frame
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.marks import PlacedMark, is_mark
-from graphfeed.graph.names import ETYPE, NID, NTYPE, SAMPLER_FIELDS, Part, is_etype, of_type
+from graphfeed.graph.marks import LazyFeature, PlacedMark, is_mark
+from graphfeed.graph.names import (
+    ETYPE,
+    NID,
+    NTYPE,
+    SAMPLER_FIELDS,
+    AnyType,
+    EdgeType,
+    Part,
+    is_etype,
+    of_type,
+)
 from graphfeed.graph.structure import Frames, Structure, map_tensors
 from graphfeed.interop import pyg_batch
 from graphfeed.interop.adapter import (
     HOP_FIELDS,
     NO_PYG_BLOCKS,
     Adapter,
+    Collate,
     Keep,
+    Move,
     Table,
     holds_pairs,
     id_column,
@@ -31,6 +44,7 @@ from graphfeed.interop.adapter import (
     pair_ids,
 )
 
+PygGraph: TypeAlias = Data | HeteroData
 _ID_NAMES = {"node": "n_id", "edge": "e_id"}
 _STRUCTURE = ("edge_index", "num_nodes", "n_id", "e_id")
 
@@ -41,11 +55,13 @@ class _PygTable(Table):
     __slots__ = ("shared",)
     ID_HOMES = _ID_NAMES
 
-    def __init__(self, part: Part, type_: Any, rows: int, store: Any, ids: Any) -> None:
+    def __init__(
+        self, part: Part, type_: AnyType, rows: int, store: BaseStorage, ids: Column
+    ) -> None:
         super().__init__(part, type_, rows, store, ids)
         self.shared = type_ in (NTYPE, ETYPE) and store._key is None
 
-    def marks(self) -> list[tuple[str, Any]]:
+    def marks(self) -> list[tuple[str, LazyFeature]]:
         marks = super().marks()
         if self.shared:
             return [(name, m) for name, m in marks if getattr(m, "kind", None) == self.kind]
@@ -65,7 +81,7 @@ class _PygTable(Table):
         super().put_mark(name, any_type)
 
 
-def _stores(data: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
+def _stores(data: PygGraph) -> tuple[dict[str, BaseStorage], dict[EdgeType, BaseStorage]]:
     if isinstance(data, HeteroData):
         return dict(data.node_items()), dict(data.edge_items())
     return {NTYPE: data._store}, {ETYPE: data._store}
@@ -74,23 +90,23 @@ def _stores(data: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
 class PygAdapter(Adapter):
     format = "pyg"
 
-    def is_block(self, graph: Any) -> bool:
+    def is_block(self, graph: PygGraph) -> bool:
         return False
 
-    def copy(self, graph: Any) -> Any:
+    def copy(self, graph: PygGraph) -> PygGraph:
         duplicate = copy.copy(graph)
         if isinstance(graph, Batch):
             pyg_batch.own_slices(duplicate)
         return duplicate
 
-    def attrs(self, graph: Any) -> MutableMapping[str, Any]:
-        store: MutableMapping[str, Any] = graph.stores[0]
+    def attrs(self, graph: PygGraph) -> ColumnMap:
+        store: ColumnMap = graph.stores[0]
         return store
 
-    def is_sampled(self, graph: Any) -> bool:
+    def is_sampled(self, graph: PygGraph) -> bool:
         return any(not HOP_FIELDS.isdisjoint(store.keys()) for store in graph.stores)
 
-    def tables(self, graph: Any) -> list[Table]:
+    def tables(self, graph: PygGraph) -> list[Table]:
         nodes, edges = _stores(graph)
         tables: list[Table] = []
         for ntype, store in nodes.items():
@@ -105,7 +121,7 @@ class PygAdapter(Adapter):
                 tables.append(_PygTable("edge", etype, len(ids), store, ids))
         return tables
 
-    def seed_tables(self, graph: Any, kind: str) -> list[Table] | None:
+    def seed_tables(self, graph: PygGraph, kind: str) -> list[Table] | None:
         if kind == "edge":
             return [
                 _PygTable("edge", etype, len(store.input_id), store, pair_ids(store))
@@ -121,7 +137,7 @@ class PygAdapter(Adapter):
             table.ids = None if table.ids is None else table.ids[: table.rows]
         return tables
 
-    def to_native(self, graph: Any, keep: Keep = keep_all) -> Structure:
+    def to_native(self, graph: PygGraph, keep: Keep = keep_all) -> Structure:
         tables = self.tables(graph)
         frames: Frames = {"node": {}, "edge": {}}
         for table in tables:
@@ -149,7 +165,7 @@ class PygAdapter(Adapter):
             native.batch_counts = pyg_batch.counts(graph, native)
         return native
 
-    def from_native(self, graph: Structure) -> Any:
+    def from_native(self, graph: Structure) -> PygGraph:
         if graph.is_block:
             raise SampleError(NO_PYG_BLOCKS)
         typed = graph.ntypes != [NTYPE] or any(etype != ETYPE for etype in graph.adjacency)
@@ -177,10 +193,10 @@ class PygAdapter(Adapter):
             pyg_batch.restore(data, graph)
         return data
 
-    def batch(self, graphs: Sequence[Any], collate: Callable[[list[Any]], Any]) -> Any:
+    def batch(self, graphs: Sequence[PygGraph], collate: Collate) -> PygGraph:
         return pyg_batch.collate(graphs)
 
-    def move(self, graph: Any, device: torch.device, move: Callable[[Any], Any]) -> Any:
+    def move(self, graph: PygGraph, device: torch.device, move: Move) -> PygGraph:
         for store in graph.stores:
             for name, value in list(store.items()):
                 # A sparse matrix or a TensorFrame is no tensor, but moves like one.
@@ -188,19 +204,19 @@ class PygAdapter(Adapter):
                 store[name] = value.to(device) if movable else map_tensors(value, move)
         return graph
 
-    def record_stream(self, graph: Any, stream: Any) -> None:
+    def record_stream(self, graph: PygGraph, stream: torch.Stream) -> None:
         for store in graph.stores:
             map_tensors(list(store.values()), lambda tensor: tensor.record_stream(stream))
 
 
-def _seed_count(store: Any) -> int | None:
+def _seed_count(store: BaseStorage) -> int | None:
     if "batch_size" in store:
         return int(store["batch_size"])
     hops = store.get("num_sampled_nodes")
     return int(hops[0]) if hops is not None and len(hops) else None
 
 
-def _adjacency(data: Any, frames: Frames) -> dict[Any, Edges]:
+def _adjacency(data: PygGraph, frames: Frames) -> dict[EdgeType, Edges]:
     adjacency = {}
     for etype, store in _stores(data)[1].items():
         if "adj_t" in store or "adj" in store:
@@ -217,7 +233,7 @@ def _adjacency(data: Any, frames: Frames) -> dict[Any, Edges]:
     return adjacency
 
 
-def _owner(tables: list[Table], store: Any, name: str, value: Any) -> Table | None:
+def _owner(tables: list[Table], store: BaseStorage, name: str, value: object) -> Table | None:
     """The table whose rows the attribute describes, or None for one of the whole graph."""
     for table in tables:
         if is_mark(value):
@@ -233,24 +249,24 @@ def _owner(tables: list[Table], store: Any, name: str, value: Any) -> Table | No
     return None
 
 
-def _labels_the_graph(store: Any, y: Any) -> bool:
+def _labels_the_graph(store: BaseStorage, y: object) -> bool:
     """PyG goes by shape alone, so it takes the label of a graph of one node for that node's."""
     whole = store._key is None and HOP_FIELDS.isdisjoint(store.keys())
     return whole and getattr(y, "shape", ())[:1] == (1,)
 
 
-def _is_column(value: Any, table: Table) -> bool:
+def _is_column(value: object, table: Table) -> bool:
     return is_mark(value) or (isinstance(value, torch.Tensor) and value.shape[:1] == (table.rows,))
 
 
-def _is_by_type(value: Any, graph: Structure) -> bool:
+def _is_by_type(value: object, graph: Structure) -> bool:
     nodes = graph.frames["node"]
     return (
         isinstance(value, Mapping) and bool(value) and all(k in nodes or is_etype(k) for k in value)
     )
 
 
-def _set_once(store: Any, name: str, value: Any) -> None:
+def _set_once(store: BaseStorage, name: str, value: object) -> None:
     if name in store:
         raise SampleError(
             f"a PyG Data has one attribute of each name, but the graph has two named {name!r}"

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data.storage import BaseStorage
 
+from graphfeed._util.aliases import Array
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import NID, NTYPE, Part
+from graphfeed.graph.names import NID, NTYPE, AnyType, Part
 from graphfeed.graph.structure import Structure
 from graphfeed.interop.merge import by_key, field_of, merge_edges, merge_marks
 
 
-def collate(graphs: Sequence[Any]) -> Any:
+def collate(graphs: Sequence[Data]) -> Batch:
     """What `Batch.from_data_list` gives, but with each attribute's marks merged into one."""
     batch = _collate_plain(graphs)
     if batch is None:
@@ -26,7 +28,7 @@ def collate(graphs: Sequence[Any]) -> Any:
     return batch
 
 
-def _collate_plain(graphs: Sequence[Any]) -> Any:
+def _collate_plain(graphs: Sequence[Data]) -> Batch:
     """The common case, several times as fast: `Data` of tensors, of which only edges are shifted.
 
     Returns None for anything else.
@@ -50,7 +52,7 @@ def _collate_plain(graphs: Sequence[Any]) -> Any:
         for name, each in fields.items()
         if isinstance(each[0], torch.Tensor)
     }
-    nodes = np.array(fields["num_nodes"]) if "num_nodes" in fields else sizes.get(counted)
+    nodes = np.array(fields["num_nodes"]) if "num_nodes" in fields else sizes.get(counted or "")
     if nodes is None:
         return None
     for name, each in fields.items():
@@ -69,32 +71,33 @@ def _collate_plain(graphs: Sequence[Any]) -> Any:
     return batch
 
 
-def _is_plain(name: str, value: Any) -> bool:
+def _is_plain(name: str, value: object) -> bool:
     if name == "num_nodes" or is_mark(value):
         return True
     special = "index" in name or "batch" in name or name in ("face", "ptr")
-    dense = type(value) is torch.Tensor and value.layout == torch.strided and not value.is_nested
-    return dense and value.is_cpu and value.ndim > 0 and (name == "edge_index" or not special)
+    if type(value) is not torch.Tensor or value.layout != torch.strided or value.is_nested:
+        return False
+    return value.is_cpu and value.ndim > 0 and (name == "edge_index" or not special)
 
 
-def _starts(sizes: Any) -> torch.Tensor:
+def _starts(sizes: Array | list[int]) -> torch.Tensor:
     return torch.from_numpy(np.concatenate([[0], np.cumsum(sizes)]))
 
 
-def own_slices(batch: Any) -> None:
+def own_slices(batch: Batch) -> None:
     """Stop a shallow copy from sharing these with its original."""
     for name in ("_slice_dict", "_inc_dict"):
         if shared := getattr(batch, name, None):
             setattr(batch, name, {k: dict(v) if type(v) is dict else v for k, v in shared.items()})
 
 
-def _slices_and_shifts(batch: Any, store: Any) -> tuple[Any, Any]:
+def _slices_and_shifts(batch: Batch, store: BaseStorage) -> tuple[Any, Any]:
     if store._key is None:
         return batch._slice_dict, batch._inc_dict
     return batch._slice_dict.setdefault(store._key, {}), batch._inc_dict.setdefault(store._key, {})
 
 
-def add_column(batch: Any, store: Any, kind: str, name: str) -> None:
+def add_column(batch: Batch, store: BaseStorage, kind: str, name: str) -> None:
     """Let a new node or edge attribute be taken apart with the rest."""
     if hasattr(batch, "_slice_dict"):
         slices, shifts = _slices_and_shifts(batch, store)
@@ -103,11 +106,11 @@ def add_column(batch: Any, store: Any, kind: str, name: str) -> None:
             slices[name], shifts[name] = starts, torch.zeros(len(starts) - 1, dtype=torch.int64)
 
 
-def counts(batch: Any, graph: Structure) -> dict[Part, dict[Any, torch.Tensor]]:
+def counts(batch: Batch, graph: Structure) -> dict[Part, dict[AnyType, torch.Tensor]]:
     """The per-graph counts of `batch`, of which `graph` is our copy."""
     stores = batch.node_items() if isinstance(batch, HeteroData) else [(NTYPE, batch)]
     nodes = {ntype: store.ptr.diff() for ntype, store in stores}
-    edges = {}
+    edges: dict[AnyType, torch.Tensor] = {}
     for etype, pair in graph.adjacency.items():
         ends = nodes[etype[0]].cumsum(0)
         owners = torch.bucketize(pair.index[0].contiguous(), ends, right=True)
@@ -115,7 +118,7 @@ def counts(batch: Any, graph: Structure) -> dict[Part, dict[Any, torch.Tensor]]:
     return {"node": nodes, "edge": edges}
 
 
-def restore(batch: Any, graph: Structure) -> None:
+def restore(batch: Batch, graph: Structure) -> None:
     """Fill in what `Batch.from_data_list` would have, from the counts of our `graph`."""
     nodes = {ntype: each.tolist() for ntype, each in graph.batch_counts["node"].items()}
     size = len(next(iter(nodes.values())))

@@ -2,7 +2,6 @@
 
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any
 
 from graphfeed._util.arguments import one_of
 from graphfeed.graph.structure import Structure
@@ -43,21 +42,21 @@ def _adapter_for(kind: type) -> Adapter | None:
     return None
 
 
-def adapter_of(value: Any) -> Adapter | None:
+def adapter_of(value: object) -> Adapter | None:
     """The adapter for `value`, or None if it is not a graph."""
-    kind: Any = type(value)
+    kind: type = type(value)
     return _adapter_for(kind)
 
 
-def is_block(value: Any) -> bool:
+def is_block(value: object) -> bool:
     adapter = adapter_of(value)
     return adapter is not None and adapter.is_block(value)
 
 
-def is_plain_graph(value: Any) -> bool:
+def is_plain_graph(value: object) -> bool:
     adapter = adapter_of(value)
     return adapter is not None and not adapter.is_block(value)
 
 
-def is_block_list(value: Any) -> bool:
+def is_block_list(value: object) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0 and all(map(is_block, value))

@@ -2,12 +2,13 @@
 
 import enum
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 
+from graphfeed._util.aliases import Sample
+from graphfeed.interop.adapter import Table
 from graphfeed.interop.registry import adapter_of, is_block, is_block_list, is_plain_graph
-from graphfeed.interop.walk import children, rebuild
+from graphfeed.interop.walk import Items, children, rebuild
 
 
 class Role(enum.Flag):
@@ -18,17 +19,18 @@ class Role(enum.Flag):
     PAIRS = enum.auto()  # its edges are the positive pairs of a link task
 
 
+_Visitor = Callable[[Sample, Role, object], Sample]
 _WHOLE = Role.INPUTS | Role.OUTPUTS | Role.MESSAGES
 
 
-def map_roles(sample: Any, function: Callable[[Any, Role, Any], Any]) -> Any:
+def map_roles(sample: Sample, function: _Visitor) -> Sample:
     """Rebuild `sample` with `function(leaf, role, key)` in place of each leaf."""
     return _visit(sample, None, None, function)
 
 
 # Not a closure: one that calls itself is a reference cycle, and would keep a batch's memory from
 # the pool until the next garbage collection.
-def _visit(value: Any, role: Role | None, key: Any, function: Callable[..., Any]) -> Any:
+def _visit(value: Sample, role: Role | None, key: object, function: _Visitor) -> Sample:
     items = children(value)
     if items is None:
         if role is None:
@@ -38,7 +40,7 @@ def _visit(value: Any, role: Role | None, key: Any, function: Callable[..., Any]
     return rebuild(value, [(k, _visit(item, roles.get(k), k, function)) for k, item in items])
 
 
-def _roles(container: Any, items: list[tuple[Any, Any]]) -> dict[Any, Role]:
+def _roles(container: Sample, items: Items) -> dict[object, Role]:
     """The roles that differ from that of a graph on its own."""
     ordered = isinstance(container, tuple | list)
     blocks = [key for key, item in items if is_block(item)]
@@ -60,7 +62,7 @@ def _roles(container: Any, items: list[tuple[Any, Any]]) -> dict[Any, Role]:
     return roles
 
 
-def _is_link_over_subgraph(sample: Any) -> bool:
+def _is_link_over_subgraph(sample: Sample) -> bool:
     """Whether this is `(input_nodes, pair_graph, [neg_pair_graph,] subgraph)`."""
     if len(sample) not in (3, 4) or not all(map(is_plain_graph, sample[1:])):
         return False
@@ -74,10 +76,10 @@ def _is_link_over_subgraph(sample: Any) -> bool:
     )
 
 
-def _tables(graph: Any) -> Any:
+def _tables(graph: object) -> list[Table]:
     adapter = adapter_of(graph)
     return adapter.tables(graph) if adapter else []
 
 
-def _has_edge_ids(graph: Any) -> bool:
+def _has_edge_ids(graph: object) -> bool:
     return any(table.part == "edge" and table.ids is not None for table in _tables(graph))

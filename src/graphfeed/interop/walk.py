@@ -7,11 +7,15 @@ from typing import Any
 
 import torch
 
+from graphfeed._util.aliases import Sample
 from graphfeed.graph.structure import Structure
 from graphfeed.interop.registry import adapter_named, adapter_of
 
+#: The keys of a container, each with its item.
+Items = list[tuple[Any, Sample]]
 
-def children(value: Any) -> list[tuple[Any, Any]] | None:
+
+def children(value: object) -> Items | None:
     """The keys and items of a container, or None for a leaf. A graph is a leaf."""
     if isinstance(value, tuple | list):
         return list(enumerate(value))
@@ -24,7 +28,7 @@ def children(value: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
-def rebuild(container: Any, items: list[tuple[Any, Any]]) -> Any:
+def rebuild(container: Sample, items: Items) -> Sample:
     """A new container of the same kind as `container`, with these keys and items."""
     if isinstance(container, tuple | list):
         values = [item for _, item in items]
@@ -44,14 +48,14 @@ def rebuild(container: Any, items: list[tuple[Any, Any]]) -> Any:
     return duplicate
 
 
-def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
+def map_leaves(value: Sample, function: Callable[[Sample], Sample]) -> Sample:
     items = children(value)
     if items is None:
         return function(value)
     return rebuild(value, [(key, map_leaves(item, function)) for key, item in items])
 
 
-def to_format(sample: Any, format: str) -> Any:
+def to_format(sample: Sample, format: str) -> Sample:
     """`sample` with each of our graphs turned into one of the kind that `format` names."""
     if format == "native":
         return sample
@@ -59,7 +63,7 @@ def to_format(sample: Any, format: str) -> Any:
     return map_leaves(sample, lambda leaf: convert(leaf) if isinstance(leaf, Structure) else leaf)
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Sample) -> Iterator[Sample]:
     items = children(value)
     if items is None:
         yield value
@@ -68,7 +72,7 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(item)
 
 
-def describe(value: Any, depth: int = 2) -> str:
+def describe(value: object, depth: int = 2) -> str:
     """The shape of a sample in a few words, such as `(Tensor, Tensor, [Block, Block])`."""
     if not isinstance(value, tuple | list) or depth == 0:
         return type(value).__name__

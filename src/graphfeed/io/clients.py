@@ -3,15 +3,18 @@
 import os
 import posixpath
 import uuid
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from graphfeed._runtime.locks import ForkSafeLock
+from graphfeed._util.aliases import StorageOptions
 from graphfeed._util.extras import import_extra
 from graphfeed.io.folder import TEMPORARY, Stat
 from graphfeed.io.hdfs import HdfsClient
 from graphfeed.io.retry import http_reply
 from graphfeed.io.urls import scheme_of
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 CONNECTIONS = 128
 _VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "modified", "created")
@@ -22,7 +25,7 @@ _OBJECT_STORES = {"abfs", "az", "gcs", "gs", "memory", "oss", "s3", "s3a"}
 class FsspecClient:
     """Only fsspec's calls for single files are used: the others expand wildcards in a path."""
 
-    def __init__(self, system: Any) -> None:
+    def __init__(self, system: "AbstractFileSystem") -> None:
         self._system = system
         protocols = [system.protocol] if isinstance(system.protocol, str) else system.protocol
         self._atomic = not _OBJECT_STORES.isdisjoint(protocols)
@@ -71,17 +74,20 @@ class FsspecClient:
             self._system.rmdir(path)
 
 
+Client = FsspecClient | HdfsClient
+
+
 class Place(NamedTuple):
-    client: FsspecClient | HdfsClient
+    client: Client
     path: str
 
 
 _lock = ForkSafeLock()
 # Never emptied: in a forked child, closing a parent's client would disturb the parent's sockets.
-_clients: dict[Any, Any] = {}
+_clients: dict[tuple[object, ...], Client] = {}
 
 
-def connect(url: str, options: Mapping[str, Any]) -> Place:
+def connect(url: str, options: StorageOptions) -> Place:
     """No client survives a fork, so each process has its own for each server and set of options."""
     scheme, rest = scheme_of(url), url.partition("://")[2]
     if scheme in ("hdfs", "viewfs"):
@@ -104,13 +110,13 @@ def connect(url: str, options: Mapping[str, Any]) -> Place:
         return Place(_clients[key], path)
 
 
-def _s3(options: Mapping[str, Any]) -> FsspecClient:
+def _s3(options: StorageOptions) -> FsspecClient:
     s3fs = import_extra("s3fs", "s3", "an s3:// URL")
     config = {
         "max_pool_connections": CONNECTIONS,
         "read_timeout": 60,
         "retries": {"total_max_attempts": 1},
-        **(options.get("config_kwargs") or {}),
+        **cast(StorageOptions, options.get("config_kwargs") or {}),
     }
     own = {"config_kwargs": config, "skip_instance_cache": True, "use_listings_cache": False}
     system = s3fs.S3FileSystem(**{**options, **own})

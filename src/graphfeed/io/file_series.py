@@ -5,10 +5,10 @@ import itertools
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from graphfeed._runtime.parallel import on_threads
+from graphfeed._util.aliases import StorageOptions
 from graphfeed.errors import FeatureError
 from graphfeed.io.folder import Folder
 from graphfeed.io.input_file import InputFile
@@ -23,7 +23,7 @@ _NOT_PLAIN = {
 }
 
 
-def find_files(url: Url, options: Mapping[str, Any] | None) -> list[InputFile]:
+def find_files(url: Url, options: StorageOptions | None) -> list[InputFile]:
     """A file, the files under a folder, or if neither exists those that match a `*` in the name."""
     folder = open_folder(url, options)
     try:
@@ -58,7 +58,7 @@ def _walk(folder: Folder, subfolder: str, depth: int) -> Iterator[str]:
             yield from _walk(folder, path, depth + 1) if size is None else [path]
 
 
-def _numbers(name: str, keep_text: bool = False) -> list[Any]:
+def _numbers(name: str, keep_text: bool = False) -> list[int | str]:
     pieces = re.split("([0-9]+)", name)
     return [int(p) if i % 2 else p for i, p in enumerate(pieces) if i % 2 or keep_text]
 

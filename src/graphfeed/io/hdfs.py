@@ -8,9 +8,11 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
+from graphfeed._util.aliases import StorageOptions
 from graphfeed._util.extras import import_extra
 from graphfeed.io.folder import TEMPORARY, Stat
 
@@ -26,7 +28,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def _library() -> Any:
+def _library() -> ModuleType:
     """hdfs-native or, in a child forked after it was loaded, a second copy of it.
 
     It keeps idle connections to data nodes in a global. A child would take its parent's, and wait
@@ -46,7 +48,7 @@ def _library() -> Any:
 class HdfsClient:
     """hdfs-native's own client: its fsspec wrapper cuts a path short at `#` or `?`."""
 
-    def __init__(self, server: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, server: str, options: StorageOptions) -> None:
         # Left alone it tries for minutes. A name service needs some tries, to find the active node.
         attempts = "0" if server.rpartition(":")[2].isdecimal() else "3"
         config = {"dfs.client.failover.max.attempts": attempts, **options}
@@ -73,10 +75,10 @@ class HdfsClient:
     def put(self, local: str, path: str, root: str) -> None:
         # A new name each time: a failed attempt keeps its lease on the old one.
         beside = posixpath.join(root, TEMPORARY + uuid.uuid4().hex)
-        with open(local, "rb") as source, _hdfs_errors():
+        with open(local, "rb") as file, _hdfs_errors():
             self._client.mkdirs(posixpath.dirname(path), 0o755, True)
             target = self._client.create(beside)
-            shutil.copyfileobj(source, target, 4 << 20)
+            shutil.copyfileobj(file, target, 4 << 20)
             target.close()
             self._client.rename(beside, path, True)
 

@@ -5,14 +5,14 @@ import os
 import posixpath
 import re
 import tempfile
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, StorageOptions
 from graphfeed.errors import RemoteError
-from graphfeed.io.clients import Place, connect
+from graphfeed.io.clients import Client, Place, connect
 from graphfeed.io.folder import Draft, Folder, LocalFolder, Stat
 from graphfeed.io.retry import persist
 from graphfeed.io.urls import Url, local_path, redact
@@ -23,17 +23,17 @@ _T = TypeVar("_T")
 class RemoteFolder(Folder):
     remote = True
 
-    def __init__(self, url: str, options: Mapping[str, Any], within: str = "") -> None:
+    def __init__(self, url: str, options: StorageOptions, within: str = "") -> None:
         self.name = posixpath.join(redact(url), within) if within else redact(url)
         self._url = url
         self._options = dict(options)
         self._within = within
         self._places: dict[int, Place] = {}
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._url, self._options, self._within)
 
-    def _call(self, name: str, action: Callable[[Any, str], _T]) -> _T:
+    def _call(self, name: str, action: Callable[[Client, str], _T]) -> _T:
         """`action(client, path)`, repeated while it fails for a reason that may pass."""
 
         def attempt() -> _T:
@@ -46,8 +46,7 @@ class RemoteFolder(Folder):
         return persist(attempt, self.path_of(name), self._url, self._options)
 
     def stat(self, name: str) -> Stat | None:
-        found: Stat | None = self._call(name, lambda client, path: client.stat(path))
-        return found
+        return self._call(name, lambda client, path: client.stat(path))
 
     def read(self, name: str, start: int, end: int) -> Array:
         if end <= start:  # S3 would take an empty range for no range, and send the whole file
@@ -81,7 +80,7 @@ class RemoteFolder(Folder):
                 self._call(subfolder, lambda client, path: client.remove_folder(path))
 
 
-def open_folder(url: Url, storage_options: Mapping[str, Any] | None) -> Folder:
+def open_folder(url: Url, storage_options: StorageOptions | None) -> Folder:
     if (path := local_path(url)) is not None:
         return LocalFolder(path)
     return RemoteFolder(os.fspath(url), storage_options or {})

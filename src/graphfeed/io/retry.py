@@ -7,9 +7,10 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from graphfeed._runtime.locks import ForkSafeLock
+from graphfeed._util.aliases import StorageOptions
 from graphfeed.errors import AccessError, GraphfeedError, RemoteError
 from graphfeed.io.urls import scrub
 
@@ -79,7 +80,7 @@ def patience() -> float:
     return seconds
 
 
-def http_reply(error: BaseException) -> tuple[Any, Any]:
+def http_reply(error: BaseException) -> tuple[int | None, str | None]:
     """The HTTP status and S3's code behind an error, as far as they are known."""
     # s3fs turns botocore's error into an OSError, and does not always name it as the cause.
     for each in (error, error.__cause__, error.__context__):
@@ -89,7 +90,7 @@ def http_reply(error: BaseException) -> tuple[Any, Any]:
     return getattr(error, "status", None) or getattr(error.__cause__, "status", None), None
 
 
-def persist(action: Callable[[], _T], shown: str, url: str, options: Mapping[str, Any]) -> _T:
+def persist(action: Callable[[], _T], shown: str, url: str, options: StorageOptions) -> _T:
     """Call `action` until it works, or until its fault is known to last.
 
     Errors name `shown`. They have no cause, since a client's own error may quote a secret.

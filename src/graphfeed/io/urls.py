@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 from urllib.parse import unquote
 
 Url = str | os.PathLike[str]
@@ -42,7 +41,7 @@ def redact(url: Url) -> str:
     return re.sub(r"\?.*", "?***", _USER.sub("***@", os.fspath(url)), flags=re.S)
 
 
-def scrub(text: str, url: str, options: Mapping[str, Any]) -> str:
+def scrub(text: str, url: str, options: Mapping[str, object]) -> str:
     """A client's message, without the secrets that the client was given."""
     secrets = {*_secrets_in(url), *_secrets_under(options, False)}
     secrets |= {v for k, v in os.environ.items() if k.startswith("AWS_") and _SECRET_NAME.search(k)}
@@ -59,7 +58,7 @@ def _secrets_in(url: str) -> Iterator[str]:
         yield from (value, unquote(value)) if _SECRET_NAME.search(name) else ()
 
 
-def _secrets_under(value: Any, secret: bool) -> Iterator[str]:
+def _secrets_under(value: object, secret: bool) -> Iterator[str]:
     if isinstance(value, str):
         yield from [value] if secret else _secrets_in(value)
     elif isinstance(value, Mapping):

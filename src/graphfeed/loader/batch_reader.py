@@ -1,18 +1,21 @@
 """From a dataset to collated samples. It runs in worker processes if there are any."""
 
 import copy
+import itertools
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from typing import Any
+from typing import Any, cast
 
+from graphfeed._util.aliases import Sample
+from graphfeed.errors import SampleError
 from graphfeed.loader.collate import collate
 from graphfeed.loader.options import Options
 from graphfeed.loader.ranks import chunks
 from graphfeed.loader.stats import Cost
+from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, read_ahead
 from graphfeed.samples.meter import METER
-from graphfeed.samples.source import epoch_of, reading_ahead
-from graphfeed.transforms import Transform
+from graphfeed.samples.source import AnyDataset, Indexed
+from graphfeed.samples.transform import Transform
 
 
 class Stopwatch:
@@ -27,7 +30,7 @@ class Stopwatch:
         return Cost(time.perf_counter() - start - decoding, METER.read_bytes - read, decoding)
 
 
-def untransformed(dataset: Any) -> tuple[Any, list[Transform]]:
+def untransformed(dataset: AnyDataset) -> tuple[AnyDataset, list[Transform]]:
     """The iterable under a dataset's transforms, and those transforms, innermost first."""
     transforms: list[Transform] = []
     while isinstance(dataset, Transform) and type(dataset).__iter__ is Transform.__iter__:
@@ -41,16 +44,17 @@ class Reader:
 
     def __init__(self, options: Options) -> None:
         self.dataset = options.dataset
-        self._map_style = options.map_style
+        self.map_style = options.map_style
         self._batching = (options.batch_size or 1, options.drop_last)
         self._collates = options.collates
         self._collate_fn = options.collate_fn
         self._dealt = not options.map_style and not options.splits_itself
         self._transforms = untransformed(options.dataset)[1] if self._dealt else []
-        self._packed = options.packed
-        self._view: tuple[int, Any] | None = None
+        self._precollated = options.packed
+        self._view: tuple[int, Indexed] | None = None
+        self._ahead: Iterator[Sample] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         state: dict[str, Any] = {**vars(self), "_view": None}
         if self._dealt:  # the iterable stays in the main process, and may well be a generator
             state.update(dataset=None, _transforms=[copy.copy(each) for each in self._transforms])
@@ -58,39 +62,44 @@ class Reader:
                 transform.dataset = None
         return state
 
-    def expect(self, epoch: int, indices: Iterable[Any], stack: ExitStack) -> bool:
-        """Tell the dataset which samples are to come, and return whether it will read ahead."""
-        if self._map_style and self._packed is None:
-            view = epoch_of(self.dataset, epoch)
-            ahead = reading_ahead(view, indices, stack)
-            self._view = (epoch, view if ahead is None else ahead)
-            return ahead is not None
-        return False
+    def expect(self, epoch: int, indices: Iterable[int]) -> Iterator[Sample] | None:
+        """Tell the dataset which samples are to come. If it reads ahead, batches take from that."""
+        if self._precollated is None:
+            self._view = (epoch, indexed_epoch(self.dataset, epoch))
+            ahead = read_ahead(self._view[1], indices)
+            self._ahead = None if ahead is None else iter(ahead)
+        return self._ahead
 
-    def batch(self, epoch: int, items: list[Any], watch: Stopwatch) -> tuple[Any, Cost]:
-        if self._packed is not None:
+    def batch(self, epoch: int, items: list[Sample], watch: Stopwatch) -> tuple[Sample, Cost]:
+        if self._precollated is not None:
             start = time.perf_counter()
-            return self._packed.take(items), Cost(decode_seconds=time.perf_counter() - start)
-        if self._map_style:
-            view = self._view
-            if view is None or view[0] != epoch:
-                view = self._view = (epoch, epoch_of(self.dataset, epoch))
-            if self._collates and getattr(type(view[1]), "__getitems__", None):
-                items = view[1].__getitems__(items)
-            else:
-                items = [view[1][index] for index in items]
+            return self._precollated.take(items), Cost(decode_seconds=time.perf_counter() - start)
+        if self._ahead is not None:
+            wanted, items = len(items), list(itertools.islice(self._ahead, len(items)))
+            if len(items) < wanted:
+                raise SampleError(
+                    "the dataset's read_ahead gave fewer samples than it was asked for"
+                )
+        elif self.map_style:
+            if self._view is None or self._view[0] != epoch:
+                self._view = (epoch, indexed_epoch(self.dataset, epoch))
+            view = self._view[1]
+            many = self._collates and getattr(type(view), "__getitems__", None)
+            items = many(view, items) if many else [view[index] for index in items]
         for transform in self._transforms:
             items = [transform.apply(sample) for sample in items]
         return self._collate(items, watch.stop())
 
-    def stream(self, epoch: int) -> Iterator[tuple[Any, Cost]]:
+    def stream(self, epoch: int) -> Iterator[tuple[Sample, Cost]]:
         """All the batches of a dataset that splits itself among workers."""
         watch = Stopwatch()
-        for samples in chunks(epoch_of(self.dataset, epoch), *self._batching):
+        for samples in chunks(
+            cast(Iterable[Sample], epoch_of(self.dataset, epoch)), *self._batching
+        ):
             yield self._collate(samples, watch.stop())
             watch = Stopwatch()
 
-    def _collate(self, samples: list[Any], cost: Cost) -> tuple[Any, Cost]:
+    def _collate(self, samples: list[Sample], cost: Cost) -> tuple[Sample, Cost]:
         start = time.perf_counter()
         if self._collates:
             batch = (self._collate_fn or collate)(samples)

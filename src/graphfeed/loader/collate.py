@@ -1,24 +1,36 @@
 """Several samples into one batch, by the rules of DGL's collator."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 
+from graphfeed._util.aliases import Sample
 from graphfeed._util.messages import listing
 from graphfeed.errors import SampleError
 from graphfeed.graph.marks import is_mark
-from graphfeed.interop.adapter import Adapter
+from graphfeed.interop.adapter import Adapter, AnyGraph
 from graphfeed.interop.merge import merge_marks
 from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.walk import children, leaves, rebuild
 
 
-def collate(samples: Sequence[Any]) -> Any:
+def collate(samples: Sequence[Sample]) -> Sample:
     """Batch graphs, stack tensors, arrays and numbers, and do the same inside containers.
 
     This is the loader's default `collate_fn`. Marks survive it, merged into one for the batch.
+
+    Args:
+        samples: Samples of one shape, such as `(graph, label)`.
+
+    Returns:
+        One sample of that shape, in which each graph is the disjoint union of the samples' graphs.
+
+    Example:
+        ```python
+        pair = gf.Graph(([0], [1]))
+        union, targets = gf.collate([(pair, 0), (pair, 1)])
+        ```
     """
     for leaf in leaves(samples[0]):
         if (adapter := adapter_of(leaf)) and (adapter.is_block(leaf) or adapter.is_sampled(leaf)):
@@ -30,7 +42,7 @@ def collate(samples: Sequence[Any]) -> Any:
     return _collate(list(samples))
 
 
-def _collate(items: list[Any]) -> Any:
+def _collate(items: list[Sample]) -> Sample:
     first = items[0]
     if adapter := adapter_of(first):
         return _graphs(adapter, items)
@@ -48,7 +60,7 @@ def _collate(items: list[Any]) -> Any:
     return collate_columns(items, _collate)
 
 
-def _graphs(adapter: Adapter, graphs: list[Any]) -> Any:
+def _graphs(adapter: Adapter, graphs: list[AnyGraph]) -> AnyGraph:
     for kind in set(map(type, graphs)) - {type(graphs[0])}:
         other = next(graph for graph in graphs if type(graph) is kind)
         if adapter_of(other) is not adapter or adapter.is_block(other):
@@ -58,7 +70,7 @@ def _graphs(adapter: Adapter, graphs: list[Any]) -> Any:
     return adapter.batch(graphs, _collate)
 
 
-def _numbers(items: list[Any]) -> torch.Tensor:
+def _numbers(items: list[Sample]) -> torch.Tensor:
     first = items[0]
     if isinstance(first, torch.Tensor):
         if first.ndim == 0 and first.dtype == torch.int64 and first.is_cpu:
@@ -73,7 +85,7 @@ def _numbers(items: list[Any]) -> torch.Tensor:
     return torch.tensor(items, dtype=torch.float64 if floats else None)
 
 
-def collate_columns(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
+def collate_columns(items: list[Sample], merge: Callable[[list[Sample]], Sample]) -> Sample:
     """One container like each of `items`, with `merge` of all their values in each place."""
     first = items[0]
     if isinstance(first, Sequence):

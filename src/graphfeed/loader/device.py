@@ -1,12 +1,16 @@
 """Getting a finished batch to the device that the model runs on."""
 
 import contextlib
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
+from graphfeed._util.aliases import Sample
 from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.walk import leaves, map_leaves
+
+#: What the consumer waits for before it uses a batch: a CUDA event, or None.
+Token: TypeAlias = Any
 
 
 class Transfer:
@@ -16,7 +20,7 @@ class Transfer:
         self.device = device
         self.pin = pin
 
-    def context(self) -> contextlib.AbstractContextManager[Any]:
+    def context(self) -> contextlib.AbstractContextManager[object]:
         """What a background thread enters before it does anything on the device."""
         return contextlib.nullcontext()
 
@@ -26,19 +30,19 @@ class Transfer:
         # A copy that ends on the host must be complete when it returns.
         return tensor.to(self.device, non_blocking=self.pin and self.device.type != "cpu")
 
-    def send(self, batch: Any) -> tuple[Any, Any]:
+    def send(self, batch: Sample) -> tuple[Sample, Token]:
         """The batch on the device, and a token for `receive`."""
         if self.device.type == "cpu" and not self.pin:
             return batch, None
 
-        def move(leaf: Any) -> Any:
+        def move(leaf: object) -> object:
             if adapter := adapter_of(leaf):
                 return adapter.move(leaf, self.device, self.move)
             return self.move(leaf) if isinstance(leaf, torch.Tensor) else leaf
 
         return map_leaves(batch, move), None
 
-    def receive(self, batch: Any, token: Any) -> None:
+    def receive(self, batch: Sample, token: Token) -> None:
         """Called on the consumer's thread, just before it gets the batch."""
 
 
@@ -59,13 +63,13 @@ class CudaTransfer(Transfer):
         # Features that live on the GPU may have been written just now.
         self._stream.wait_stream(torch.cuda.current_stream(device))
 
-    def context(self) -> contextlib.AbstractContextManager[Any]:
+    def context(self) -> contextlib.AbstractContextManager[object]:
         return torch.cuda.stream(self._stream)
 
-    def send(self, batch: Any) -> tuple[Any, Any]:
+    def send(self, batch: Sample) -> tuple[Sample, Token]:
         return super().send(batch)[0], self._stream.record_event()
 
-    def receive(self, batch: Any, token: Any) -> None:
+    def receive(self, batch: Sample, token: Token) -> None:
         stream = torch.cuda.current_stream(self.device)
         stream.wait_event(token)
         for leaf in leaves(batch):

@@ -20,7 +20,7 @@ from graphfeed.loader.options import Options
 from graphfeed.loader.pass_samples import open_samples, read_here
 from graphfeed.loader.prefetch import Samples
 from graphfeed.planning.planned_feature import Feature
-from graphfeed.samples.source import has_epochs
+from graphfeed.samples.any_dataset import has_epochs
 
 SURVEYED = 1024  # batches, where they are only a sample of those to come
 PROBED = 8

@@ -4,8 +4,9 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from graphfeed._util.aliases import Sample
 from graphfeed.errors import GraphfeedError, GraphfeedWarning
 from graphfeed.loader.attachments import Attachments
 from graphfeed.loader.device import Transfer
@@ -43,7 +44,7 @@ class LoaderIterator:
     def __iter__(self) -> "LoaderIterator":
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Sample:
         self._check_open()
         if self._over:
             raise StopIteration

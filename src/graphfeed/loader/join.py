@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Sample
 from graphfeed.errors import (
     FeatureError,
     GraphError,
@@ -16,10 +16,11 @@ from graphfeed.errors import (
     MissingStorageError,
     SampleError,
 )
+from graphfeed.graph.frames import ColumnMap
 from graphfeed.graph.ids import as_ids
-from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import ADDED_REVERSES, BY_POSITION, of_type
-from graphfeed.interop.adapter import Adapter, Table
+from graphfeed.graph.marks import LazyFeature, is_mark
+from graphfeed.graph.names import ADDED_REVERSES, BY_POSITION, AnyType, of_type
+from graphfeed.interop.adapter import Adapter, AnyGraph, Table
 from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.roles import Role, map_roles
 from graphfeed.interop.walk import map_leaves
@@ -43,7 +44,7 @@ class _Slot:
 
 class _Found(NamedTuple):
     adapter: Adapter
-    graph: Any
+    graph: AnyGraph
     role: Role
     tables: list[Table]
 
@@ -51,13 +52,15 @@ class _Found(NamedTuple):
 class Join:
     """One batch on its way: a copy of the sample, and the requests that will complete it."""
 
-    def __init__(self, sample: Any, number: int, attachments: Attachments, convert: bool) -> None:
+    def __init__(
+        self, sample: Sample, number: int, attachments: Attachments, convert: bool
+    ) -> None:
         self.number = number
         self.requests: list[Request] = []
         self._attachments = attachments
         self._convert = convert
         self._graphs: list[_Found] = []
-        self._filled: dict[Any, Table] = {}
+        self._filled: dict[tuple[int, str], Table] = {}
         self._has_slots = False
         self._batch = map_roles(sample, self._visit)
         marked = [self._follow_marks(found) for found in self._graphs]
@@ -67,13 +70,13 @@ class Join:
                 for found in self._graphs:
                     self._place(attachment, found)
 
-    def batch(self) -> Any:
+    def batch(self) -> Sample:
         """The finished batch. Every request must have been delivered."""
         if self._has_slots:
             return map_leaves(self._batch, lambda v: v.rows if isinstance(v, _Slot) else v)
         return self._batch
 
-    def _visit(self, value: Any, role: Role, key: Any) -> Any:
+    def _visit(self, value: Sample, role: Role, key: object) -> object:
         if adapter := adapter_of(value):
             graph = adapter.copy(value)
             self._graphs.append(_Found(adapter, graph, role, adapter.tables(graph)))
@@ -109,7 +112,9 @@ class Join:
                 raise self._missing(f"the {kind} feature {name!r}{of_type(table.type)}", kind)
         return bool(marks or loose)
 
-    def _table_of_loose_mark(self, found: _Found, attrs: Any, name: str, mark: Any) -> Table | None:
+    def _table_of_loose_mark(
+        self, found: _Found, attrs: ColumnMap, name: str, mark: LazyFeature
+    ) -> Table | None:
         """On a PyG `Data`, a mark set by hand does not say whether it is for nodes or for edges."""
         if mark.id_ is not None and self._attachments.has("data", name):
             return None
@@ -146,12 +151,12 @@ class Join:
 
     def _served(
         self, kind: str, name: str, found: _Found, tables: list[Table]
-    ) -> dict[Any, Attachment]:
+    ) -> dict[AnyType, Attachment]:
         types = tuple(dict.fromkeys(table.type for table in tables if table.kind == kind))
         reverses = tuple(found.adapter.attrs(found.graph).get(ADDED_REVERSES, ()))
         return self._attachments.by_type(kind, name, types, reverses)
 
-    def _request(self, attachment: Attachment, table: Table, key: str, ids: Any) -> None:
+    def _request(self, attachment: Attachment, table: Table, key: str, ids: object) -> None:
         earlier = self._filled.get((id(table.columns), key))
         if earlier is not None and earlier.kind != attachment.kind:
             raise FeatureError(
@@ -176,7 +181,9 @@ class Join:
             )
         self.requests.append(Request(attachment, array, partial(table.put, key)))
 
-    def _request_data(self, mark: Any, key: Any, deliver: Callable[[torch.Tensor], None]) -> None:
+    def _request_data(
+        self, mark: LazyFeature, key: object, deliver: Callable[[torch.Tensor], None]
+    ) -> None:
         name = mark.name or key
         if not isinstance(name, str) or mark.id_ is None:
             raise SampleError(

@@ -3,14 +3,16 @@
 import contextlib
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from multiprocessing.context import BaseContext
+from typing import TYPE_CHECKING
 
 import torch
 from torch.utils.data import BatchSampler
 
 from graphfeed._runtime.pool import POOL
+from graphfeed._util.aliases import Device, Fields, Sample
 from graphfeed._util.arguments import byte_count, whole_number
 from graphfeed.errors import GraphfeedWarning
 from graphfeed.graph.names import AnyType
@@ -26,6 +28,7 @@ from graphfeed.loader.prefetch import Prefetcher
 from graphfeed.loader.progress import Progress
 from graphfeed.loader.stats import LoaderStats
 from graphfeed.loader.workers import Workers
+from graphfeed.samples.source import AnyDataset
 
 if TYPE_CHECKING:
     from graphfeed.loader.planned import Planned
@@ -35,33 +38,59 @@ if TYPE_CHECKING:
 class GraphDataLoader:
     """Reads samples from `dataset`, joins attached features to them, and works ahead of training.
 
-        loader = gf.GraphDataLoader(gf.SampleStore("samples/train"), shuffle=True)
-        loader.attach_ndata("feat", gf.open_features("feat.npy"), on="inputs")
+    It takes the arguments of DGL's class of this name and of PyTorch's `DataLoader`. It is not a
+    subclass of `DataLoader`, because Lightning rebuilds those and would lose what is attached.
+
+    Args:
+        dataset: `gf.sample(...)`, a `SampleStore`, or any map-style or iterable dataset.
+        collate_fn: Makes a batch of a list of samples. The default is `gf.collate`.
+        use_ddp: Whether to split each epoch among the ranks of a distributed job.
+        ddp_seed: With `use_ddp`, it decides the shuffle, on which the ranks must agree.
+        device: Where the batches end up.
+        prefetch_depth: How many batches are prepared ahead. With 0 there are no threads.
+        seed: Decides the shuffle. It is drawn once if it is not given.
+        ddp_tail: "pad", "drop" or "exact", for an epoch that does not divide among the ranks.
+        shard: True to have the loader deal out an iterable, or False if the dataset splits itself.
+        pack: Whether to read a dataset of small graphs once, now, into flat arrays, from which
+            batches are made much faster.
+        batch_size: How many samples to collate. The default is 1, or None if each sample is a whole
+            minibatch already.
+        shuffle: Whether each epoch reads the samples in a new order.
+        sampler: Gives the indices to read, as in PyTorch. It is not a `gf.Sampler`.
+        batch_sampler: Gives a list of indices for each batch, as in PyTorch.
+        drop_last: Whether to leave out a last batch that is not full.
+        num_workers: How many processes read and collate samples. Features are joined in this one.
+        pin_memory: Whether to pin batches that stay on the CPU.
+        timeout: The seconds to wait for a batch before `LoaderTimeoutError`, or 0 for no limit.
+        worker_init_fn: Is called in each worker, with its number.
+        multiprocessing_context: How workers are started, as in PyTorch.
+        generator: What the seed is drawn from.
+        prefetch_factor: How many batches each worker reads ahead.
+        persistent_workers: Whether workers outlast a pass.
+        pin_memory_device: Is accepted for PyTorch's sake, and has no effect.
+        in_order: Likewise. Batches always come in order.
+
+    Attributes:
+        stats (LoaderStats): Where the time has gone. Print it to see the bottleneck.
+
+    Example:
+        ```python
+        loader = gf.GraphDataLoader(batches)
+        loader.attach_ndata("feat", features, on="inputs")
         loader.attach_ndata("label", labels, on="outputs")
         for input_nodes, output_nodes, blocks in loader:
             x, y = blocks[0].srcdata["feat"], blocks[-1].dstdata["label"]
-
-    It takes the arguments of DGL's class of this name and of PyTorch's `DataLoader`, and these:
-
-    - `device`: where batches end up.
-    - `prefetch_depth`: how many batches are prepared ahead. With 0 there are no threads.
-    - `seed`: decides the shuffle. It is drawn once if not given.
-    - `ddp_tail`: "pad", "drop" or "exact", for an epoch that does not divide among the ranks.
-    - `shard`: True to have the loader deal out an iterable; False if the dataset splits itself.
-    - `pack`: read a dataset of small graphs once, now, into flat arrays that batch much faster.
-
-    It is not a subclass of `DataLoader`, because Lightning rebuilds those and would lose what is
-    attached.
+        ```
     """
 
     def __init__(
         self,
-        dataset: Any,
-        collate_fn: Callable[[Any], Any] | None = None,
+        dataset: AnyDataset,
+        collate_fn: Callable[[Sample], Sample] | None = None,
         use_ddp: bool = False,
         ddp_seed: int = 0,
         *,
-        device: torch.device | str | int = "cpu",
+        device: Device = "cpu",
         prefetch_depth: int = 2,
         seed: int | None = None,
         ddp_tail: str = "pad",
@@ -69,14 +98,14 @@ class GraphDataLoader:
         pack: bool = False,
         batch_size: int | None = DEFAULT,
         shuffle: bool | None = False,
-        sampler: Any = None,
-        batch_sampler: Any = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
         drop_last: bool = False,
         num_workers: int = 0,
         pin_memory: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
-        multiprocessing_context: Any = None,
+        multiprocessing_context: BaseContext | str | None = None,
         generator: torch.Generator | None = None,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
@@ -141,28 +170,45 @@ class GraphDataLoader:
     holds_batches = True
 
     def attach_ndata(
-        self, name: str, storage: Any, ntype: str | None = None, on: str | None = None
+        self, name: str, storage: object, ntype: str | None = None, on: str | None = None
     ) -> None:
         """Serve the node feature `name` from `storage`, from the next pass on.
 
-        `storage` is a tensor, an array, anything with DGL's `fetch`, or a dict of those by type. It
-        goes where marks ask for it. In a batch without marks it goes to the first block's sources
-        and the last block's destinations; `on="inputs"` or `"outputs"` picks one, marks or not.
+        It goes where marks ask for it. In a batch without marks, it goes to the first block's
+        sources and the last block's destinations.
+
+        Args:
+            name: The column that the rows go to.
+            storage: A tensor, an array, a `FeatureStorage`, anything with DGL's `fetch`, or a dict
+                of those by node type.
+            ntype: The node type that it is for, if the graph has several.
+            on: "inputs" or "outputs" sends it to just that place, with marks or without.
         """
         self._attach("node", name, storage, ntype, on)
 
     def attach_edata(
-        self, name: str, storage: Any, etype: AnyType | None = None, on: str | None = None
+        self, name: str, storage: object, etype: AnyType | None = None, on: str | None = None
     ) -> None:
         """Serve the edge feature `name` from `storage`, from the next pass on.
 
-        In a batch without marks it goes to every block and to the positive pair graph;
-        `on="blocks"` or `"pairs"` picks one, marks or not.
+        It goes where marks ask for it. In a batch without marks, it goes to every block and to the
+        positive pair graph.
+
+        Args:
+            name: The column that the rows go to.
+            storage: As for `attach_ndata`, or a dict of storages by edge type.
+            etype: The edge type that it is for, if the graph has several.
+            on: "blocks" or "pairs" sends it to just that place, with marks or without.
         """
         self._attach("edge", name, storage, etype, on)
 
-    def attach_data(self, name: str, storage: Any) -> None:
-        """Serve each `LazyFeature(name, id_)` that stands outside a graph from `storage`."""
+    def attach_data(self, name: str, storage: object) -> None:
+        """Serve each `LazyFeature(name, id_)` that stands outside a graph from `storage`.
+
+        Args:
+            name: The name in those marks.
+            storage: As for `attach_ndata`.
+        """
         self._attach("data", name, storage, None, None)
 
     def detach(self, name: str) -> None:
@@ -181,10 +227,28 @@ class GraphDataLoader:
         """Prepare to read features that are too large for memory. Batches stay the same.
 
         It reads the samples' ids ahead, keeps the most used rows in `memory`, and lays the rest out
-        on `disk` in the order of use. Budgets are bytes, or texts such as "8GB". Packs that fit are
-        kept in `directory` for later runs, unless `rebuild` is set. Call it after attaching.
+        on `disk` in the order of use. Call it after attaching.
 
-            print(loader.plan(memory="8GB", disk="200GB", directory="/scratch/packs"))
+        Args:
+            memory: The budget for rows in memory, in bytes or as a text such as "8GB".
+            disk: The budget for packs on a local disk.
+            directory: Where packs go. Those that fit the budget are kept there for later runs.
+            rebuild: Whether to make the packs anew even if they are there.
+            progress: Whether to show a progress bar. By default, only in a terminal or a notebook.
+
+        Returns:
+            What the plan chose, and what it expects to read. Print it.
+
+        Raises:
+            PlanError: A budget is too small, or the dataset cannot be read ahead.
+
+        Example:
+            ```python
+            np.save("feat.npy", features)
+            loader = gf.GraphDataLoader(gf.SampleStore("samples/train"))
+            loader.attach_ndata("feat", gf.open_features("feat.npy"), on="inputs")
+            print(loader.plan(memory="64MB", disk="1GB", directory="packs"))
+            ```
         """
         from graphfeed.loader.planned import Planned, Request
 
@@ -210,12 +274,23 @@ class GraphDataLoader:
         """Choose the next pass's epoch. Otherwise it advances by itself, as each pass ends."""
         self.sampler.set_epoch(epoch)
 
-    def state_dict(self) -> dict[str, Any]:
-        """Where the loader is, counting only batches that it has handed over. It is plain JSON."""
+    def state_dict(self) -> Fields:
+        """Where the loader is, counting only the batches that it has handed over.
+
+        Returns:
+            A small dict of plain JSON, for `load_state_dict`.
+        """
         return state.save(self._options, self._progress)
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next pass go on from a saved state, with the batches that remained."""
+    def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
+        """Make the next pass go on from a saved state, with the batches that remained.
+
+        Args:
+            state_dict: What `state_dict` gave, with any number of ranks or workers.
+
+        Raises:
+            StateError: It is from another dataset, or from a loader with another order.
+        """
         state.load(state_dict, self._options, self._progress)
         if self._progress.position and misuse.draws_its_order(self._options):
             _warn(
@@ -248,13 +323,15 @@ class GraphDataLoader:
         self._passes.add(iterator)
         return iterator
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_passes": None}
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
+    def __setstate__(self, fields: dict[str, object]) -> None:
         vars(self).update({"_planned": None, **fields}, _passes=weakref.WeakSet())
 
-    def _attach(self, kind: str, name: str, storage: Any, type_: Any, on: str | None) -> None:
+    def _attach(
+        self, kind: str, name: str, storage: object, type_: AnyType | None, on: str | None
+    ) -> None:
         attachments = self._attachments.attach(kind, name, storage, type_, on)
         attachments.check_numbering(self.dataset)
         self._attachments = attachments
@@ -285,7 +362,7 @@ def _warn(message: str, stacklevel: int = 3) -> None:
     warnings.warn(message, GraphfeedWarning, stacklevel=stacklevel)
 
 
-def _checked_device(given: torch.device | str | int) -> torch.device:
+def _checked_device(given: Device) -> torch.device:
     device = torch.device("cuda", given) if isinstance(given, int) else torch.device(given)
     if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
         raise ValueError(f"device is {str(device)!r}, but PyTorch sees {count} CUDA devices")

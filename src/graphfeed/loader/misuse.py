@@ -1,52 +1,47 @@
 """Uses of the loader that are allowed, but that seldom do what was meant."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from torch.utils import data
 
 from graphfeed.loader.batch_reader import untransformed
 from graphfeed.loader.options import Options
 from graphfeed.loader.ranks import rank_and_world
-from graphfeed.samples.source import HIDDEN_EPOCHS, hides_epochs, varies
+from graphfeed.samples.any_dataset import HIDDEN_EPOCHS, hides_epochs, varies
 
 _RANDOM = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
 
 
 def at_pass(options: Options, again: bool, restarts: int) -> Iterator[str]:
     """The warnings that are due as a pass starts."""
-    world, source = rank_and_world()[1], untransformed(options.dataset)[0]
+    world, inner = rank_and_world()[1], untransformed(options.dataset)[0]
     own_order = options.sampler is not None or options.batch_sampler is not None
     if world > 1 and not (options.use_ddp or own_order or options.shard is False):
         yield (
             f"each of the {world} ranks will read every sample. Pass use_ddp=True to split them, "
             "or shard=False if this is what you want."
         )
-    if (
-        options.split().world > 1
-        and isinstance(source, data.DataLoader)
-        and draws_its_order(source)
-    ):
+    if options.split().world > 1 and isinstance(inner, data.DataLoader) and draws_its_order(inner):
         yield (
             "the ranks deal out the batches of a loader that shuffles, so unless it draws the same "
             "order on each, samples will repeat and go missing. Have that loader split itself "
             "among the ranks, and pass shard=False."
         )
-    if again and isinstance(source, Iterator):
+    if again and isinstance(inner, Iterator):
         yield (
             "the dataset is an iterator, so this pass gets only what earlier ones did not read or "
             "read ahead. Pass something that can be iterated again."
         )
-    if again and hides_epochs(source):
+    if again and hides_epochs(inner):
         yield HIDDEN_EPOCHS
-    if restarts == 2 and (options.shuffle or varies(source)):
+    if restarts == 2 and (options.shuffle or varies(inner)):
         yield (
             "this pass gives the same batches as the last two, which stopped early: the epoch "
             "advances only when a pass ends. Call set_epoch before each pass."
         )
 
 
-def draws_its_order(loader: Any) -> bool:
+def draws_its_order(loader: "Options | data.DataLoader[object]") -> bool:
     """Whether its order is known to come from a generator whose state we do not have."""
     samplers = (loader.sampler, getattr(loader.batch_sampler, "sampler", None))
     by_dgl = isinstance(loader, data.DataLoader) and getattr(loader.dataset, "_shuffle", 0) is True

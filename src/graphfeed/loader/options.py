@@ -6,11 +6,12 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
+from graphfeed._util.aliases import Sample
 from graphfeed._util.arguments import one_of, whole_number
-from graphfeed.loader.precollated import PackedDataset
+from graphfeed.loader.precollated import Precollated
 from graphfeed.loader.ranks import TAILS, Split, rank_and_world
-from graphfeed.samples.source import check_dataset, holds_batches, is_map_style
-from graphfeed.transforms import Transform
+from graphfeed.samples.any_dataset import check_dataset, holds_batches, is_map_style
+from graphfeed.samples.transform import Transform
 
 
 class _Default:
@@ -29,14 +30,14 @@ class Options:
     sampler: Any
     batch_sampler: Any
     drop_last: bool
-    collate_fn: Callable[[Any], Any] | None
+    collate_fn: Callable[[Sample], Sample] | None
     use_ddp: bool
     ddp_tail: str
     shard: bool | None
     num_workers: int
     pack: bool
     seed: int = 0
-    packed: PackedDataset | None = None
+    packed: Precollated | None = None
 
     def __post_init__(self) -> None:
         check_dataset(self.dataset, "GraphDataLoader")
@@ -64,7 +65,7 @@ class Options:
                 raise ValueError("pack needs a map-style dataset that is the same in every epoch")
             if self.collate_fn is not None or not self.collates:
                 raise ValueError("pack replaces collation: it needs a batch_size and no collate_fn")
-            self.packed = PackedDataset(self.dataset)
+            self.packed = Precollated(self.dataset)
 
     def _check_order(self) -> None:
         orders = [name for name in ("sampler", "batch_sampler") if getattr(self, name) is not None]
@@ -97,10 +98,10 @@ class Options:
             return False
         if self.shard is not None:
             return not self.shard
-        source = self.dataset
-        while isinstance(source, Transform):
-            source = source.dataset
-        return isinstance(source, IterableDataset)
+        inner = self.dataset
+        while isinstance(inner, Transform):
+            inner = inner.dataset
+        return isinstance(inner, IterableDataset)
 
     def split(self) -> Split:
         if not self.use_ddp or self.shard is False:

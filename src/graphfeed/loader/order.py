@@ -1,25 +1,24 @@
 """The order of an epoch: a pure function of the seed, the epoch and the rank."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sized
 
 from graphfeed._runtime.random import derive, permutation
 from graphfeed._util.arguments import whole_number
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
 from graphfeed.loader.ranks import chunks
-from graphfeed.samples.source import epoch_of
+from graphfeed.samples.any_dataset import epoch_of, indexed_epoch
 
 _SHUFFLE = 2  # apart from the streams of `gf.sample`, which may have been given the same seed
 _RUN = 1 << 16
 
 
-def indices(options: Options, epoch: int, start: int = 0) -> Iterable[Any]:
+def indices(options: Options, epoch: int, start: int = 0) -> Iterable[int]:
     """This rank's indices into a map-style dataset, once `start` of all ranks' are consumed."""
     if options.sampler is not None:
         return itertools.islice(options.sampler, start, None)
-    length = len(epoch_of(options.dataset, epoch))
+    length = len(indexed_epoch(options.dataset, epoch))
     mine = options.split().positions(length, start)
     if options.shuffle:
         mine = permutation(length, derive(options.seed, epoch, _SHUFFLE))[mine]
@@ -27,7 +26,7 @@ def indices(options: Options, epoch: int, start: int = 0) -> Iterable[Any]:
     return itertools.chain.from_iterable(runs)
 
 
-def index_batches(options: Options, epoch: int, start: int = 0) -> Iterator[list[Any]]:
+def index_batches(options: Options, epoch: int, start: int = 0) -> Iterator[list[int]]:
     if options.batch_sampler is not None:
         return map(list, itertools.islice(options.batch_sampler, start, None))
     return chunks(indices(options, epoch, start), options.batch_size or 1, options.drop_last)
@@ -42,17 +41,17 @@ def num_steps(options: Options, epoch: int, start: int = 0) -> int:
     """The batches that this rank gets. Raises TypeError where that cannot be known."""
     if options.batch_sampler is not None:
         return max(0, len(options.batch_sampler) - start)
-    source = epoch_of(options.dataset, epoch) if options.sampler is None else options.sampler
-    if not hasattr(source, "__len__"):
-        raise TypeError(f"the loader has no length, since its {type(source).__name__} has none")
+    items = epoch_of(options.dataset, epoch) if options.sampler is None else options.sampler
+    if not isinstance(items, Sized):
+        raise TypeError(f"the loader has no length, since its {type(items).__name__} has none")
     size = options.batch_size or 1
 
     def batches(samples: int) -> int:
         return samples // size if options.drop_last else -(-samples // size)
 
     if options.map_style:
-        return batches(options.split().count(max(0, len(source) - start)))
-    return options.split().count(max(0, batches(len(source)) - start))
+        return batches(options.split().count(max(0, len(items) - start)))
+    return options.split().count(max(0, batches(len(items)) - start))
 
 
 def announce_epoch(options: Options, epoch: int) -> None:
@@ -73,7 +72,7 @@ class EpochSampler:
     def set_epoch(self, epoch: int) -> None:
         self._progress.set_epoch(whole_number(epoch, "epoch"))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[int]:
         self._need_indices()
         return iter(indices(self._options, self._progress.epoch))
 
@@ -82,12 +81,12 @@ class EpochSampler:
         options = self._options
         if options.sampler is not None:
             return len(options.sampler)
-        return options.split().count(len(epoch_of(options.dataset, self._progress.epoch)))
+        return options.split().count(len(indexed_epoch(options.dataset, self._progress.epoch)))
 
     def __bool__(self) -> bool:
         return True
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_") or self._options.sampler is None:
             raise AttributeError(f"the loader's sampler has no attribute {name!r}")
         return getattr(self._options.sampler, name)

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from graphfeed._runtime.pool import copy_array
+from graphfeed._util.aliases import Array, Sample
 from graphfeed._util.dtypes import DTYPE_NAMES, tensor_bytes
 
 PIPED_BYTES = 1 << 15  # a smaller array is cheaper to send through the pipe
@@ -25,7 +26,7 @@ class Parcel(NamedTuple):
 
 
 class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if type(value) is not torch.Tensor or not value.is_cpu or value.requires_grad:
             return NotImplemented
         if value.layout != torch.strided or value.is_nested or value.dtype not in DTYPE_NAMES:
@@ -33,13 +34,13 @@ class _Pickler(pickle.Pickler):
         return _tensor, (tensor_bytes(value), value.dtype, tuple(value.shape))
 
 
-def _tensor(data: Any, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+def _tensor(data: Array, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
     if not len(data):
         return torch.empty(shape, dtype=dtype)
     return torch.from_numpy(data).view(dtype).view(shape)
 
 
-def pack(value: Any) -> Parcel:
+def to_parcel(value: object) -> Parcel:
     large: list[memoryview] = []
 
     def in_band(buffer: pickle.PickleBuffer) -> bool:
@@ -57,7 +58,7 @@ def pack(value: Any) -> Parcel:
     return Parcel(file.getvalue(), sizes, segment)
 
 
-def unpack(parcel: Parcel) -> Any:
+def from_parcel(parcel: Parcel) -> Sample:
     buffers = []
     if parcel.segment is not None:
         pieces = np.split(parcel.segment.numpy(), np.cumsum(parcel.sizes[:-1], dtype=np.int64))

@@ -1,18 +1,18 @@
 """The samples of one pass, for this rank, from wherever the pass starts."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Generator, Iterable, Iterator
+from typing import cast
 
 from graphfeed._runtime.random import derive
+from graphfeed._util.aliases import Sample
 from graphfeed.loader import order
 from graphfeed.loader.batch_reader import Reader, Stopwatch, untransformed
 from graphfeed.loader.options import Options
 from graphfeed.loader.prefetch import Samples
 from graphfeed.loader.ranks import chunks, rank_and_world
 from graphfeed.loader.workers import Workers
-from graphfeed.samples.source import epoch_of
+from graphfeed.samples.any_dataset import epoch_of
 
 _WORKER_SEEDS = 3
 
@@ -22,7 +22,7 @@ def open_samples(
     workers: Workers | None,
     epoch: int,
     start: int,
-    items: Iterator[list[Any]] | None = None,
+    items: Iterator[list[Sample]] | None = None,
 ) -> Samples:
     """`items` are each batch's indices, if the caller has drawn the order already."""
     key = derive(options.seed, epoch, _WORKER_SEEDS, rank_and_world()[0])
@@ -39,10 +39,10 @@ def open_samples(
     return workers.run(epoch, key, tasks)
 
 
-def _raw_batches(options: Options, epoch: int) -> Iterator[list[Any]]:
+def _raw_batches(options: Options, epoch: int) -> Iterator[list[Sample]]:
     """An iterable's samples before any transform, which only their own rank need apply."""
-    source, _ = untransformed(epoch_of(options.dataset, epoch))
-    yield from chunks(source, options.batch_size or 1, options.drop_last)
+    samples, _ = untransformed(epoch_of(options.dataset, epoch))
+    yield from chunks(cast(Iterable[Sample], samples), options.batch_size or 1, options.drop_last)
 
 
 def _dealt(options: Options, batches: Samples, start: int) -> Samples:
@@ -52,25 +52,28 @@ def _dealt(options: Options, batches: Samples, start: int) -> Samples:
         batches.close()
 
 
-def read_here(reader: Reader, epoch: int, batches: Iterator[list[Any]]) -> Samples:
+def read_here(reader: Reader, epoch: int, batches: Iterator[list[Sample]]) -> Samples:
     failures: list[Exception] = []
 
-    def guarded(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
+    def guarded(batches: Iterator[list[int]]) -> Iterator[list[int]]:
         """The order is drawn well ahead, so an error in it is kept until its turn comes."""
         try:
             yield from batches
         except Exception as error:
             failures.append(error)
 
-    def coming() -> Iterator[Any]:
-        yield from itertools.chain.from_iterable(later)
-
-    with contextlib.ExitStack() as stack:
-        if reader.expect(epoch, coming(), stack):
-            batches, later = itertools.tee(guarded(batches))
+    ahead = None
+    if reader.map_style:
+        batches, later = itertools.tee(guarded(batches))
+        ahead = reader.expect(epoch, itertools.chain.from_iterable(later))
+        del later  # or, if nothing reads ahead, it would keep every index
+    try:
         watch = Stopwatch()
         for items in batches:
             yield reader.batch(epoch, items, watch)
             watch = Stopwatch()
+    finally:
+        if isinstance(ahead, Generator):
+            ahead.close()
     if failures:
         raise failures.pop()

@@ -12,41 +12,45 @@ import torch
 
 from graphfeed._runtime.kernel import kernel
 from graphfeed._runtime.pool import empty_array
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Sample
 from graphfeed._util.dtypes import tensor_bytes
 from graphfeed.graph.edges import Edges
-from graphfeed.graph.frames import Frame
+from graphfeed.graph.frames import Column, ColumnMap, Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.marks import is_mark
+from graphfeed.graph.names import Part
 from graphfeed.graph.structure import Structure
 from graphfeed.interop.registry import adapter_named, adapter_of
 from graphfeed.interop.walk import children, map_leaves
 from graphfeed.loader.collate import collate, collate_columns
-from graphfeed.samples.source import each_sample
+from graphfeed.samples.any_dataset import each_sample
+from graphfeed.samples.source import AnyDataset
+
+_PARTS: tuple[Part, Part] = ("node", "edge")
 
 
-class PackedDataset:
-    def __init__(self, dataset: Any) -> None:
+class Precollated:
+    def __init__(self, dataset: AnyDataset) -> None:
         samples = list(each_sample(dataset))
         if samples:
             collate(samples[:1])  # refuses whole minibatches
         self._numbers = np.arange(len(samples))
-        self._parts = _pack(samples) if samples else None
+        self._parts = _flatten(samples) if samples else None
 
-    def take(self, indices: Sequence[int]) -> Any:
+    def take(self, indices: Sequence[int]) -> Sample:
         """What `collate` gives for these samples."""
         # Indexing checks the indices and wraps negative ones, as a list would, for the kernels.
         return _take(self._parts, self._numbers[np.fromiter(indices, np.int64)])
 
 
-def _take(parts: Any, indices: Array) -> Any:
+def _take(parts: Sample, indices: Array) -> Sample:
     return map_leaves(parts, lambda part: part.take(indices))
 
 
-def _pack(items: list[Any]) -> Any:
+def _flatten(items: list[Sample]) -> Sample:
     """One place in all the samples, as containers whose leaves can `take`."""
     if children(items[0]) is not None:
-        return collate_columns(items, _pack)
+        return collate_columns(items, _flatten)
     if isinstance(items[0], torch.Tensor | np.ndarray | np.generic | int | float):
         table = collate(items)
         return _Table(table) if _is_plain(table) else _Loose(items)
@@ -54,30 +58,30 @@ def _pack(items: list[Any]) -> Any:
     # PyG decides attribute by attribute how to batch, so only its own collation is exact.
     if adapter and adapter.format != "pyg" and all(adapter_of(item) is adapter for item in items):
         graphs = [adapter.to_native(item) for item in items]
-        if all(map(_can_pack, graphs)):
+        if all(map(_can_flatten, graphs)):
             return _Graphs(graphs, adapter.format)
     return _Loose(items)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: Column) -> bool:
     if is_mark(value):
         return value.id_ is None
     return bool(value.is_cpu and value.layout == torch.strided and not value.requires_grad)
 
 
-def _can_pack(graph: Structure) -> bool:
+def _can_flatten(graph: Structure) -> bool:
     frames = (frame for of_part in graph.frames.values() for frame in of_part.values())
     plain = all(_is_plain(column) for frame in frames for column in frame.values())
     return plain and graph.device.type == "cpu" and not graph.is_block and not graph.batch_counts
 
 
 class _Loose:
-    """What has no packed form is collated batch by batch."""
+    """What has no flat form is collated batch by batch."""
 
-    def __init__(self, items: list[Any]) -> None:
+    def __init__(self, items: list[Sample]) -> None:
         self._items = items
 
-    def take(self, indices: Array) -> Any:
+    def take(self, indices: Array) -> Sample:
         return collate([self._items[index] for index in indices.tolist()])
 
 
@@ -103,17 +107,19 @@ class _Table:
 class _Graphs:
     def __init__(self, graphs: list[Structure], format: str) -> None:
         self._format = format
-        self._attrs = _pack([graph.attrs for graph in graphs])
+        self._attrs = _flatten([graph.attrs for graph in graphs])
         whole = adapter_named("native").batch(graphs, lambda attrs: {})
         self._edges = {etype: edges.index.numpy() for etype, edges in whole.adjacency.items()}
-        self._types: list[Any] = []  # node types first: edges shift by how far their nodes move
-        for part in ("node", "edge"):
+        self._types: list[
+            tuple[Part, Any, Array, Array, ColumnMap]
+        ] = []  # node types first: edges shift by how far their nodes move
+        for part in _PARTS:
             for type_, frame in whole.frames[part].items():
                 counts = whole.batch_counts[part][type_].numpy()
                 columns = {name: c if is_mark(c) else _Table(c) for name, c in frame.items()}
                 self._types.append((part, type_, counts.cumsum() - counts, counts, columns))
 
-    def take(self, indices: Array) -> Any:
+    def take(self, indices: Array) -> Sample:
         batch = Graph.unchecked({}, {"node": {}, "edge": {}})
         batch.attrs, batch.batch_counts = _take(self._attrs, indices), {"node": {}, "edge": {}}
         moves = {}

@@ -15,10 +15,10 @@ from functools import partial
 from graphfeed._runtime import openmp
 from graphfeed._runtime.executor import Call, CancelledError, Executor, OverdueError, shut_down
 from graphfeed._runtime.parallel import keeping_helpers
+from graphfeed._util.aliases import Sample
 from graphfeed.errors import LoaderTimeoutError
 from graphfeed.loader.fetch import Fetcher, Pending, Ready
 from graphfeed.loader.stats import Cost
-from graphfeed.samples.source import Sample
 
 Samples = Generator[tuple[Sample, Cost], None, None]
 STARVED = 3  # waits in a row by the consumer, which show that the loader is the bottleneck

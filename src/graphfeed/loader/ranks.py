@@ -3,12 +3,14 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch.distributed as dist
 
 from graphfeed._util.aliases import Array
+
+_T = TypeVar("_T")
 
 TAILS = ("pad", "drop", "exact")
 
@@ -41,7 +43,7 @@ class Split(NamedTuple):
         rounds = np.arange(self.count(max(0, items - start)), dtype=np.int64)
         return (start + self.rank + rounds * self.world) % max(1, items)
 
-    def deal(self, items: Iterable[Any], start: int) -> Iterator[Any]:
+    def deal(self, items: Iterable[_T], start: int) -> Iterator[_T]:
         """The same share of a stream whose length is not known."""
         stream = iter(items)
         first = list(itertools.islice(stream, self.world - 1 if self.tail == "pad" else 0))
@@ -53,7 +55,7 @@ class Split(NamedTuple):
                 yield first[(self.rank - len(round_)) % len(first)]
 
 
-def chunks(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+def chunks(items: Iterable[_T], size: int, drop_last: bool) -> Iterator[list[_T]]:
     stream = iter(items)
     while chunk := list(itertools.islice(stream, size)):
         if len(chunk) == size or not drop_last:

@@ -1,20 +1,22 @@
 """A loader's checkpoint, and whether one fits."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sized
 
 import xxhash
 
+from graphfeed._util.aliases import Fields
 from graphfeed.errors import StateError
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
-from graphfeed.samples.source import epoch_of, has_epochs
+from graphfeed.samples.any_dataset import epoch_of
+from graphfeed.samples.provenance import layers_of, metadata_of
+from graphfeed.store.reader import SampleStore
 
 VERSION = 1
 
 
-def save(options: Options, progress: Progress) -> dict[str, Any]:
+def save(options: Options, progress: Progress) -> Fields:
     return {
         "version": VERSION,
         "epoch": progress.epoch,
@@ -24,7 +26,7 @@ def save(options: Options, progress: Progress) -> dict[str, Any]:
     }
 
 
-def load(state: Any, options: Options, progress: Progress) -> None:
+def load(state: object, options: Options, progress: Progress) -> None:
     fields = ("version", "epoch", "position", "seed")
     if (
         isinstance(state, Mapping)
@@ -52,26 +54,29 @@ def load(state: Any, options: Options, progress: Progress) -> None:
     progress.load(state["epoch"], state["position"])
 
 
-def _order(options: Options, epoch: int) -> dict[str, Any]:
+def _order(options: Options, epoch: int) -> Fields:
     """All that a position's meaning depends on."""
     dataset = options.dataset
     samples = epoch_of(dataset, epoch)
     order = {
-        "length": len(samples) if hasattr(samples, "__len__") else None,
+        "length": len(samples) if isinstance(samples, Sized) else None,
         "fingerprint": None,
-        "source": _source(options),
+        "source": _orderer(options),
         "shuffle": options.shuffle,
     }
-    if has_epochs(dataset) and callable(getattr(dataset, "metadata", None)):
-        described = json.dumps(dataset.metadata(), sort_keys=True, default=str)
-        order["fingerprint"] = xxhash.xxh3_64_hexdigest(described.encode())
+    if described := metadata_of(dataset):
+        # A position means the same in every version of the store's format.
+        if "version" in described and any(isinstance(d, SampleStore) for d in layers_of(dataset)):
+            described = described | {"version": 1}
+        text = json.dumps(described, sort_keys=True, default=str)
+        order["fingerprint"] = xxhash.xxh3_64_hexdigest(text.encode())
     if not options.map_style:
         order["batch_size"] = options.batch_size
         order["splitting_workers"] = max(1, options.num_workers * options.splits_itself)
     return order
 
 
-def _source(options: Options) -> str:
+def _orderer(options: Options) -> str:
     if options.batch_sampler is not None:
         return "batch_sampler"
     if options.sampler is not None:

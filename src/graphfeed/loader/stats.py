@@ -15,7 +15,7 @@ class Cost:
     read_seconds: float = 0.0
     #: Bytes read from a store. Other datasets do not tell.
     read_bytes: int = 0
-    #: Decoding stored samples, collating, and unpacking what workers send.
+    #: Decoding stored samples, collating, and opening what workers send.
     decode_seconds: float = 0.0
     #: Starting the copies to the device.
     transfer_seconds: float = 0.0

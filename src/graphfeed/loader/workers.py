@@ -10,11 +10,16 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
 from graphfeed._runtime.random import derive
+from graphfeed._util.aliases import Sample
 from graphfeed.loader.batch_reader import Reader, Stopwatch
 from graphfeed.loader.options import Options
-from graphfeed.loader.parcel import Parcel, pack, unpack
+from graphfeed.loader.parcel import Parcel, from_parcel, to_parcel
 from graphfeed.loader.prefetch import Samples
-from graphfeed.samples.source import has_epochs
+from graphfeed.loader.stats import Cost
+from graphfeed.samples.any_dataset import has_epochs
+
+#: An epoch, a key for the batch, and its indices or its untransformed samples.
+_Task = tuple[int, int, list[Sample]]
 
 
 class _InWorker:
@@ -26,18 +31,18 @@ class _InWorker:
 
 class _Tasks(_InWorker, Dataset[Parcel]):
     def __getitem__(self, task: Parcel) -> Parcel:
-        epoch, key, items = unpack(task)
+        epoch, key, items = from_parcel(task)
         if self.init is None:
             # Seeded by batch, a random transform survives a resume or another worker count.
             random.seed(key)
             np.random.seed(key % (1 << 32))
             torch.default_generator.manual_seed(key)
-        return pack(self.reader.batch(epoch, items, Stopwatch()))
+        return to_parcel(self.reader.batch(epoch, items, Stopwatch()))
 
 
 class _Stream(_InWorker, IterableDataset[Parcel]):
     def __iter__(self) -> Iterator[Parcel]:
-        return map(pack, self.reader.stream(self.epoch))
+        return map(to_parcel, self.reader.stream(self.epoch))
 
 
 def _start_worker(worker_id: int) -> None:
@@ -59,18 +64,20 @@ class _Feed:
     """
 
     def __init__(self) -> None:
-        self.tasks: Iterator[Any] = iter(())
+        self.tasks: Iterator[_Task] = iter(())
         self.error: Exception | None = None
 
     def __iter__(self) -> Iterator[Parcel]:
         try:
-            yield from map(pack, self.tasks)
+            yield from map(to_parcel, self.tasks)
         except Exception as error:
             self.error = error
 
 
 class Workers:
-    def __init__(self, options: Options, init: Any, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, options: Options, init: Callable[[int], None] | None, arguments: dict[str, Any]
+    ) -> None:
         self._options = options
         self._init = init
         self._arguments = arguments
@@ -78,10 +85,10 @@ class Workers:
         self._closes = 0
         self._make()  # so that PyTorch refuses bad arguments now
 
-    def run(self, epoch: int, key: int, tasks: Iterator[Any] | None) -> Samples:
+    def run(self, epoch: int, key: int, tasks: Iterator[_Task] | None) -> Samples:
         """Start the workers, on this thread, and return their batches in order.
 
-        `tasks` are `(epoch, key, items)`, or None for a dataset that splits itself.
+        `tasks` are None for a dataset that splits itself.
         """
         # Each pass has a PyTorch loader to itself, so that passes can overlap.
         loader: Any = self._idle.pop() if self._idle else self._make()
@@ -128,8 +135,8 @@ class Workers:
                 parcels._shutdown_workers()
 
 
-def _open(parcel: Parcel) -> Any:
+def _open(parcel: Parcel) -> tuple[Sample, Cost]:
     start = time.perf_counter()
-    batch, cost = unpack(parcel)
+    batch, cost = from_parcel(parcel)
     cost.decode_seconds += time.perf_counter() - start
     return batch, cost

@@ -1,19 +1,21 @@
 """What a dataset tells of where its samples come from, through any wrappers around it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from torch.utils.data import ConcatDataset
 
 from graphfeed._util.aliases import Fields
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import AnyType
-from graphfeed.samples.source import Epoch, has_epochs
+from graphfeed.samples.any_dataset import has_epochs
+from graphfeed.samples.epochs import Epoch
 
 
 def layers_of(dataset: object, depth: int = 32) -> Iterator[object]:
     """It and all that it wraps. By PyTorch's custom, a wrapper keeps that in `dataset`."""
     yield dataset
     declared = isinstance(getattr(type(dataset), "dataset", None), property)
+    inner: Sequence[object]
     if isinstance(dataset, ConcatDataset):
         inner = dataset.datasets
     elif isinstance(dataset, Epoch):

@@ -1,160 +1,136 @@
-"""What counts as a dataset, and how its epochs are reached."""
+"""The protocol of a dataset of samples."""
 
-import operator
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
-from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset, Subset
+from torch.utils.data import Dataset, Subset
 
-from graphfeed._util.arguments import whole_number
-
-#: What a dataset holds at one index: graphs, tensors and plain values, in tuples, lists and dicts.
-Sample: TypeAlias = Any
-
-#: Given something large that has `_publish`, returns a stand-in that is cheap to send to a worker.
-Share = Callable[[Any], Any]
+from graphfeed._runtime.parallel import map_ahead
+from graphfeed._util.aliases import Fields, Sample
+from graphfeed.io.folder import Folder
 
 
-def is_map_style(dataset: object) -> bool:
-    kind = type(dataset)
-    indexable = hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
-    return indexable and not isinstance(dataset, IterableDataset)
+class Indexed(Protocol):
+    """What PyTorch calls a map-style dataset."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Sample: ...
 
 
-def check_dataset(dataset: object, what: str) -> None:
-    if isinstance(dataset, str | bytes) or hasattr(dataset, "__fspath__"):
-        raise TypeError(f"{what} needs a dataset, not a path; open a store with SampleStore(path)")
-    if not is_map_style(dataset) and not hasattr(dataset, "__iter__"):
-        raise TypeError(
-            f"{what} needs a dataset with __getitem__ and __len__, or an iterable, "
-            f"but got {type(dataset).__name__}"
-        )
+AnyDataset: TypeAlias = Indexed | Iterable[Sample]
+_Large = TypeVar("_Large", bound="Shareable")
 
 
-def has_epochs(dataset: object) -> bool:
-    return hasattr(dataset, "num_epochs") and callable(getattr(dataset, "epoch", None))
+class Shareable(Protocol):
+    def share_through(self: _Large, folder: Folder) -> Callable[[], _Large]: ...
 
 
-def varies(dataset: Any) -> bool:
-    return has_epochs(dataset) and dataset.num_epochs != 1
+class Share(Protocol):
+    """Given a topology, it returns a function that opens it, and is cheap to send to a worker."""
+
+    def __call__(self, large: _Large, /) -> Callable[[], _Large]: ...
 
 
-def hides_epochs(dataset: Any) -> bool:
-    """Whether it is one of PyTorch's wrappers, which know of no epochs, around what has several."""
-    inner = [dataset.dataset] if isinstance(dataset, Subset) else []
-    inner += dataset.datasets if isinstance(dataset, ConcatDataset) else []
-    return any(varies(each) or hides_epochs(each) for each in inner)
+class SampleSource(Dataset[Sample]):
+    """A dataset of samples that says what it can do, so that graphfeed can do more with it.
 
+    A subclass defines `__len__` and `__getitem__`, which give epoch 0. All else is optional, and
+    each default is the cautious one. `gf.sample(...)`, `SampleStore` and the transforms over them
+    are sample sources too.
 
-HIDDEN_EPOCHS = (
-    "a Subset or ConcatDataset reads only epoch 0 of what it wraps, in every pass. "
-    "Wrap dataset.epoch(0) if this is what you want."
-)
+    Attributes:
+        num_epochs: How many different epochs there are, or None if they never repeat.
+        holds_batches: Whether each sample is a whole minibatch, which the loader does not collate.
+        thread_safe: Whether several threads may index it and its epochs at once. Iterating and
+            `write_samples` then use all cores.
+        identity: A text that is the same, in any process, only for the same samples. With one, a
+            `write_samples` that was stopped goes on from its finished shards.
 
+    Example:
+        ```python
+        class Squares(gf.SampleSource):
+            thread_safe = True
+            identity = "the first hundred squares"
 
-def holds_batches(dataset: object) -> bool:
-    """Whether each sample is known to be a whole minibatch."""
-    return isinstance(dataset, DataLoader) or bool(getattr(dataset, "holds_batches", False))
+            def __len__(self):
+                return 100
 
+            def __getitem__(self, index):
+                return torch.tensor(index**2)
 
-def epoch_of(dataset: Any, epoch: int) -> Any:
-    """The samples of pass `epoch`. A dataset without epochs gives the same in every pass."""
-    return dataset.epoch(epoch) if has_epochs(dataset) else dataset
-
-
-def each_sample(dataset: Any) -> Iterator[Any]:
-    """Iterate by length where there is one: an IndexError inside must not pass for the end."""
-    if is_map_style(dataset):
-        return (dataset[index] for index in range(len(dataset)))
-    samples: Iterator[Any] = iter(dataset)
-    return samples
-
-
-def portion(dataset: Any, indices: range, share: Share) -> Any:
-    """A run of a map-style dataset's samples, as a dataset that holds as little else as it can."""
-    if hasattr(type(dataset), "_portion"):
-        return dataset._portion(indices, share)
-    if type(dataset) in (list, tuple):
-        return dataset[indices.start : indices.stop]
-    return Subset(dataset, indices)
-
-
-def reading_ahead(dataset: Any, indices: Iterable[int], stack: ExitStack) -> Any:
-    """The same samples, read ahead in the order of `indices` until `stack` closes.
-
-    None where that would gain nothing; `indices` is then left untouched.
+        gf.write_samples("squares", Squares())
+        ```
     """
-    if type(dataset) is Subset:
-        inner = reading_ahead(dataset.dataset, (dataset.indices[i] for i in indices), stack)
-        return None if inner is None else Subset(inner, dataset.indices)
-    return dataset._ahead(indices, stack) if hasattr(type(dataset), "_ahead") else None
 
+    num_epochs: int | None = 1
+    holds_batches: bool = False
+    thread_safe: bool = False
+    identity: str | None = None
 
-class EpochDataset(Dataset[Any]):
-    """Samples by epoch and index. Indexed directly, it is epoch 0."""
+    def __len__(self) -> int:
+        raise NotImplementedError(f"{type(self).__name__} must define __len__()")
 
-    num_epochs: int | None
-    #: Whether each sample is a whole minibatch, which the loader then does not collate.
-    holds_batches: bool
+    def __getitem__(self, index: int) -> Sample:
+        raise NotImplementedError(f"{type(self).__name__} must define __getitem__(index)")
 
-    def _length(self, epoch: int) -> int:
-        raise NotImplementedError
+    def __iter__(self) -> Iterator[Sample]:
+        indices = range(len(self))
+        if (ahead := self.read_ahead(indices)) is not None:
+            return iter(ahead)
+        if self.thread_safe:
+            return map_ahead(self.__getitem__, indices)
+        return (self[index] for index in indices)
 
-    def _sample(self, epoch: int, index: int) -> Any:
-        raise NotImplementedError
+    def epoch(self, epoch: int) -> Indexed:
+        """The samples of one epoch. Define it, and `num_epochs`, if the epochs differ.
 
-    def _each(self, epoch: int) -> Iterator[Any]:
-        return each_sample(Epoch(self, epoch))
+        Args:
+            epoch: Its number, from 0. A long run goes past `num_epochs`, so wrap around.
 
-    def _ahead(self, indices: Iterable[int], stack: ExitStack, epoch: int = 0) -> Any:
+        Returns:
+            A dataset with `__len__` and `__getitem__`. It must stay valid while other epochs are
+                asked for, so return a copy, and leave this source as it is.
+        """
+        return self
+
+    def metadata(self) -> Fields:
+        """What the samples are, as JSON. A loader state loads only where this is the same.
+
+        Returns:
+            By default, the `identity`.
+        """
+        return {} if self.identity is None else {"identity": self.identity}
+
+    def read_ahead(self, indices: Iterable[int]) -> Iterable[Sample] | None:
+        """Read many samples faster than one at a time, given their order.
+
+        Args:
+            indices: The samples that are wanted. Draw them only as far ahead as you read.
+
+        Returns:
+            Those samples in that order, usually from a generator, which is closed if the pass
+                stops early. The default is None, and then the source is indexed.
+        """
         return None
 
-    def metadata(self) -> dict[str, Any]:
-        raise NotImplementedError
+    def portion_of(self, indices: range, share: Share) -> Indexed:
+        """A run of samples that is cheap to pickle, for a worker of `write_samples(executor=)`.
 
-    def epoch(self, epoch: int) -> "Epoch":
-        """The samples of one epoch, as a map-style dataset."""
-        return Epoch(self, whole_number(epoch, "epoch"))
+        Args:
+            indices: The samples that the worker will write.
+            share: Given a `Topology`, it returns a function that opens it on the worker. The
+                topology then travels once, through the store's folder.
 
-    def __len__(self) -> int:
-        return self._length(0)
-
-    def __getitem__(self, index: int) -> Any:
-        return Epoch(self, 0)[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._each(0)
-
-
-class Epoch(Dataset[Any]):
-    def __init__(self, source: EpochDataset, number: int) -> None:
-        self.source = source
-        self.number = number
-        self.holds_batches = source.holds_batches
-
-    def _ahead(self, indices: Iterable[int], stack: ExitStack) -> Any:
-        return self.source._ahead(indices, stack, self.number) if type(self) is Epoch else None
-
-    def _portion(self, indices: range, share: Share) -> Any:
-        if hasattr(self.source, "_portion"):
-            return self.source._portion(indices, share, self.number)
+        Returns:
+            A dataset of just those samples. The default holds this whole source.
+        """
         return Subset(self, indices)
 
-    def __len__(self) -> int:
-        return self.source._length(self.number)
+    def for_storing(self) -> "SampleSource":
+        """What `write_samples` reads in place of this.
 
-    def __getitem__(self, index: int) -> Any:
-        return self.source._sample(self.number, self.position(index))
-
-    def position(self, index: int) -> int:
-        position, length = operator.index(index), len(self)
-        if not -length <= position < length:
-            raise IndexError(f"there is no sample {position:,}: the epoch has {length:,}")
-        return position % length
-
-    def __iter__(self) -> Iterator[Any]:
-        return self.source._each(self.number)
-
-    def __repr__(self) -> str:
-        return f"{self.source!r}.epoch({self.number})"
+        Returns:
+            The same samples, without work that a store would undo, such as converting them to
+                DGL's graphs. The default is this source.
+        """
+        return self

@@ -1,63 +1,68 @@
 """Sampled batches as a lazy dataset."""
 
 import copy
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import numpy as np
+import torch
 
 from graphfeed._runtime.locks import ForkSafeLock
-from graphfeed._runtime.parallel import map_ahead
 from graphfeed._runtime.random import derive, permutation
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Fields, Ids, Sample
 from graphfeed._util.arguments import whole_number
 from graphfeed.errors import SampleError
-from graphfeed.graph.names import ADDED_REVERSES
-from graphfeed.graph.structure import Structure
-from graphfeed.interop.adapter import NO_PYG_BLOCKS
-from graphfeed.interop.registry import adapter_named
+from graphfeed.graph.edges import EdgeList
+from graphfeed.graph.marks import is_mark
+from graphfeed.graph.names import ADDED_REVERSES, SAMPLER_COLUMNS, SAMPLER_FIELDS, AnyType, ByType
+from graphfeed.interop.adapter import NO_PYG_BLOCKS, Adapter
+from graphfeed.interop.registry import adapter_named, adapter_of
 from graphfeed.interop.walk import leaves, to_format
-from graphfeed.samples.source import EpochDataset, Share
-from graphfeed.sampling.builtin import Sampler
-from graphfeed.sampling.seeds import Columns, SeedTable
-from graphfeed.topology.topology import Reference, Topology
+from graphfeed.samples.epochs import EpochSource
+from graphfeed.samples.identity import identify
+from graphfeed.samples.source import Share
+from graphfeed.sampling.builtin import BuiltinSampler
+from graphfeed.sampling.sampler import Sampler, describe
+from graphfeed.sampling.seed_table import Columns, Form, SeedTable, as_seeds, link_seeds, node_seeds
+from graphfeed.sampling.seeds import Seeds
+from graphfeed.topology.topology import Topology
 
 _ORDER, _BATCH = 0, 1  # the two streams that an epoch draws from
 
 
-class SampledBatches(EpochDataset):
-    num_epochs = None
-    holds_batches = True
+@dataclass(repr=False, eq=False)
+class SampledBatches(EpochSource):
+    graph: Topology
+    sampler: Sampler
+    format: str
+    _seeds: SeedTable
+    _batch_size: int
+    _shuffle: bool
+    _drop_last: bool
+    _seed: int
+    #: For a user's own sampler: how it gets its seeds, and what it was like before it ran.
+    _form: Form | None = None
+    _described: str | None = None
 
-    def __init__(
-        self,
-        graph: Topology,
-        seeds: SeedTable,
-        sampler: Sampler,
-        batch_size: int,
-        shuffle: bool,
-        drop_last: bool,
-        seed: int,
-        format: str,
-    ) -> None:
-        self.graph = graph
-        self.id_fingerprints = graph.id_fingerprints
-        self.sampler = sampler
-        self.format = format
-        self._seeds = seeds
-        self._batch_size = batch_size
-        self._shuffle = shuffle
-        self._drop_last = drop_last
-        self._seed = seed
+    num_epochs = None
+    holds_batches = thread_safe = True
+
+    def __post_init__(self) -> None:
+        self.id_fingerprints = self.graph.id_fingerprints
         self._order: tuple[int, Array] | None = None
         self._lock = ForkSafeLock()
 
-    def metadata(self) -> dict[str, Any]:
+    @property
+    def identity(self) -> str | None:  # type: ignore[override]
+        # NumPy does not promise that a generator draws the same in its next version.
+        return identify(self.metadata(), self.sampler, self._form, self.format, np.__version__)
+
+    def metadata(self) -> Fields:
         """The graph's size and how it is sampled, as plain values."""
         sampling = {
             "graph_hash": self.graph.fingerprint,
-            "sampler": repr(self.sampler),
+            "sampler": self._described or repr(self.sampler),
             "num_seeds": len(self._seeds),
             "seeds_hash": self._seeds.fingerprint,
             "batch_size": self._batch_size,
@@ -83,63 +88,73 @@ class SampledBatches(EpochDataset):
                 numbers = self._order[1][numbers]
         return self._seeds.take(numbers), derive(self._seed, epoch, _BATCH, index)
 
-    def _sample(self, epoch: int, index: int) -> Any:
-        return _draw(self.graph, self.sampler, self._arguments(epoch, index), self.format)
+    def _sample(self, epoch: int, index: int) -> Sample:
+        return _Drawer(self.sampler, self._form, self.format)(
+            self.graph, *self._arguments(epoch, index)
+        )
 
-    def _each(self, epoch: int) -> Iterator[Any]:
-        return map_ahead(partial(self._sample, epoch), range(self._length(epoch)))
-
-    def _portion(self, indices: range, share: Share, epoch: int = 0) -> "_Portion":
+    def portion_of(self, indices: range, share: Share, epoch: int = 0) -> "_Portion":
         arguments = [self._arguments(epoch, index) for index in indices]
-        return _Portion(share(self.graph), self.sampler, arguments, self.format)
+        return _Portion(
+            share(self.graph), _Drawer(self.sampler, self._form, self.format), arguments
+        )
 
-    def _native(self) -> "SampledBatches":
-        """What a store writes in place of this, so that its bytes do not depend on the format."""
-        native = copy.copy(self)
-        native.format = "native"
-        return native
+    def for_storing(self) -> "SampledBatches":
+        return replace(self, format="native")
 
     def __repr__(self) -> str:
         return f"sample({self.graph!r}, {len(self._seeds):,} seeds, {self.sampler!r})"
 
 
+class _Drawer(NamedTuple):
+    sampler: Sampler
+    form: Form | None
+    format: str
+
+    def __call__(self, graph: Topology, seeds: Columns, key: int) -> Sample:
+        if self.form is None:
+            drawn = cast(BuiltinSampler, self.sampler).sample(graph, seeds, key)
+        else:
+            rng = np.random.Generator(np.random.PCG64(key))
+            drawn = self.sampler.sample(graph, self.form.seeds(seeds), rng)
+        if drawn is None:
+            raise SampleError(f"{type(self.sampler).__name__}.sample() must return the sample")
+        users = not type(self.sampler).__module__.startswith("graphfeed.")
+        for leaf in leaves(drawn) if users or graph.added_reverses else ():
+            if adapter := adapter_of(leaf):
+                if graph.added_reverses:
+                    adapter.set_attr(leaf, ADDED_REVERSES, tuple(graph.added_reverses))
+                if users and (own := _own_columns(adapter, leaf)):
+                    adapter.set_attr(leaf, SAMPLER_COLUMNS, own)
+        return to_format(drawn, self.format)
+
+
+def _own_columns(adapter: Adapter, graph: object) -> tuple[str, ...]:
+    """What a store would take for features. PyG does not tell columns from other tensors."""
+    columns = [item for table in adapter.tables(graph) for item in table.columns.items()]
+    columns += [item for item in adapter.attrs(graph).items() if torch.is_tensor(item[1])]
+    return tuple(sorted({name for name, value in columns if not is_mark(value)} - SAMPLER_FIELDS))
+
+
+@dataclass
 class _Portion:
     """Some batches, still to be sampled, with their own seeds and no others."""
 
-    def __init__(
-        self,
-        graph: Topology | Reference,
-        sampler: Sampler,
-        arguments: list[tuple[Columns, int]],
-        format: str,
-    ) -> None:
-        self._graph, self._sampler, self._arguments, self._format = (
-            graph,
-            sampler,
-            arguments,
-            format,
-        )
+    #: It is called on use and not on unpickling, where an error would look like a broken worker.
+    open_graph: Callable[[], Topology]
+    draw: _Drawer
+    arguments: list[tuple[Columns, int]]
 
     def __len__(self) -> int:
-        return len(self._arguments)
+        return len(self.arguments)
 
-    def __getitem__(self, index: int) -> Any:
-        # Opened here and not on unpickling, where an error would look like a broken worker.
-        graph = self._graph.open() if isinstance(self._graph, Reference) else self._graph
-        return _draw(graph, self._sampler, self._arguments[index], self._format)
-
-
-def _draw(graph: Topology, sampler: Sampler, arguments: tuple[Columns, int], format: str) -> Any:
-    drawn = sampler.sample(graph, *arguments)
-    for leaf in leaves(drawn) if graph.added_reverses else ():
-        if isinstance(leaf, Structure):
-            leaf.attrs[ADDED_REVERSES] = tuple(graph.added_reverses)
-    return to_format(drawn, format)
+    def __getitem__(self, index: int) -> Sample:
+        return self.draw(self.open_graph(), *self.arguments[index])
 
 
 def sample(
     graph: Topology,
-    seeds: Any,
+    seeds: Seeds | ByType[Ids | EdgeList] | tuple[AnyType, Ids | EdgeList],
     sampler: Sampler,
     *,
     batch_size: int,
@@ -150,11 +165,29 @@ def sample(
 ) -> SampledBatches:
     """A dataset of minibatches, each sampled when it is asked for.
 
-    `seeds` is ids, a mask, a dict of either by type, or a `Seeds`. Batch `i` of epoch `e` depends
-    only on the arguments, `e` and `i`. Hand the result to the loader to sample during training, or
-    to `write_samples` to sample ahead of it. Iterating over it samples on all cores.
+    Batch `i` of epoch `e` depends only on the arguments, `e` and `i`. Hand the result to the loader
+    to sample during training, or to `write_samples` to sample ahead of it. Iterating over it
+    samples on all cores, if a batch takes long enough to gain from that.
 
+    Args:
+        graph: The graph to sample from.
+        seeds: Ids, a mask, a dict of either by type, or a `Seeds`.
+        sampler: One of graphfeed's samplers, or your own. It is copied, so a later change to it
+            has no effect.
+        batch_size: The number of seeds in a batch.
+        shuffle: Whether each epoch deals the seeds into batches anew.
+        drop_last: Whether to leave out a last batch that is not full.
+        seed: Decides every random draw.
+        format: The kind of graph to give: "native", "dgl" or "pyg".
+
+    Returns:
+        A `SampleSource` with endless epochs. Indexed directly, it is epoch 0.
+
+    Example:
+        ```python
         batches = gf.sample(graph, train_ids, gf.NeighborSampler([10, 10]), batch_size=1024)
+        input_nodes, output_nodes, blocks = batches.epoch(3)[0]
+        ```
     """
     if not isinstance(graph, Topology):
         raise TypeError(
@@ -167,21 +200,21 @@ def sample(
         raise TypeError("sample needs seeds; range(graph.num_nodes()) takes every node")
     if not isinstance(sampler, Sampler):
         raise TypeError(
-            f"sample needs one of graphfeed's samplers, but got {type(sampler).__qualname__} from "
-            f"{type(sampler).__module__}. For another library's, give its loader to write_samples."
+            "sample needs one of graphfeed's samplers or a subclass of gf.Sampler, but got "
+            f"{type(sampler).__qualname__} from {type(sampler).__module__}. For another "
+            "library's, give its loader to write_samples."
         )
-    if format == "pyg" and sampler.gives_blocks:
+    if format == "pyg" and isinstance(sampler, BuiltinSampler) and sampler.gives_blocks:
         raise SampleError(NO_PYG_BLOCKS)
     adapter_named(format)
-    sampler = copy.deepcopy(sampler)
+    try:
+        sampler = copy.deepcopy(sampler)
+    except (TypeError, RuntimeError):  # it holds a lock, a file or the like, which must be shared
+        sampler = copy.copy(sampler)
     batch_size, seed = whole_number(batch_size, "batch_size", 1), whole_number(seed, "seed", None)
-    return SampledBatches(
-        graph,
-        sampler.seed_table(graph, seeds),
-        sampler,
-        batch_size,
-        bool(shuffle),
-        bool(drop_last),
-        seed,
-        format,
-    )
+    order = batch_size, bool(shuffle), bool(drop_last), seed
+    if isinstance(sampler, BuiltinSampler):
+        return SampledBatches(graph, sampler, format, sampler.seed_table(graph, seeds), *order)
+    given = as_seeds(seeds, links=False)
+    table = link_seeds(graph, given, None) if given.nodes is None else node_seeds(graph, given)
+    return SampledBatches(graph, sampler, format, table, *order, Form.of(given), describe(sampler))

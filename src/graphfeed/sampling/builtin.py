@@ -1,62 +1,95 @@
-"""What samplers have in common."""
+"""What graphfeed's own samplers have in common."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence, Sized
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
 
-from graphfeed._util.aliases import Array
-from graphfeed._util.arguments import one_of, whole_number
+from graphfeed._runtime.random import key_from
+from graphfeed._util.aliases import Sample
+from graphfeed._util.arguments import one_of
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
-from graphfeed.graph.edges import Edges
+from graphfeed.graph.block import Block
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import EID, ETYPE, NID, NTYPE, EdgeType
+from graphfeed.graph.names import ETYPE, NID, NTYPE, AnyType, ByType, EdgeType
 from graphfeed.sampling.exclusion import Targets
-from graphfeed.sampling.expansion import Drawn, Expansion, Roots, Rules
+from graphfeed.sampling.expansion import Expansion, Roots, Rules
 from graphfeed.sampling.neighborhoods import neighborhoods
-from graphfeed.sampling.seeds import Columns, SeedTable, count_of, node_seeds
+from graphfeed.sampling.sampler import Sampler
+from graphfeed.sampling.seed_table import Columns, SeedTable, count_of, node_seeds, with_times
+from graphfeed.sampling.seeds import Seeds
+from graphfeed.topology.queries import checked_fanout, frame_of
 from graphfeed.topology.topology import Topology
 
-MOST_NEIGHBORS = (1 << 31) - 1
-Fanouts = Sequence[int | Mapping[Any, int]]
+_T = TypeVar("_T")
+_Type = TypeVar("_Type", bound=AnyType)
+Nodes = torch.Tensor | dict[str, torch.Tensor]
+Fanouts = Sequence[ByType[int]]
 
 
-class Sampler(ABC):
-    """A sampler holds only its arguments, and its `repr` gives them all."""
+class BuiltinSampler(Sampler):
+    """One of graphfeed's. It holds only its arguments, and its `repr` gives them all.
+
+    `gf.sample` calls it, and any subclass, with seeds that are checked already and with a key for
+    graphfeed's own generator, whose draws are the same under every version of NumPy.
+    """
 
     gives_blocks = False
 
     @abstractmethod
-    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
+    def seed_table(self, graph: Topology, seeds: object) -> SeedTable:
         """The user's seeds, checked. It raises if this sampler cannot be used on `graph`."""
 
-    @abstractmethod
-    def sample(self, graph: Topology, seeds: Columns, key: int) -> Any:
-        """One batch, which depends on these arguments alone."""
+    def sample(  # type: ignore[override]  # released as `key`, and taken as `rng` too
+        self,
+        graph: Topology,
+        seeds: Seeds | Columns,
+        key: np.random.Generator | int | None = None,
+        *,
+        rng: np.random.Generator | None = None,
+    ) -> Sample:
+        """Draw one minibatch. Your own `Sampler` may call this with the arguments that it got.
+
+        Args:
+            graph: The graph to sample from.
+            seeds: The batch's `Seeds`; or, from `gf.sample`, their columns as a dict by type.
+            key: A generator; or, from `gf.sample`, a 64-bit number.
+            rng: Another name for `key`.
+
+        Returns:
+            The sample that the class describes.
+        """
+        if not isinstance(seeds, dict) or not all(isinstance(c, dict) for c in seeds.values()):
+            seeds = self._batch_columns(graph, seeds)
+        number = key if isinstance(key, int | np.integer) else key_from(key or rng)
+        return self._draw_batch(graph, seeds, int(number))
+
+    def _batch_columns(self, graph: Topology, seeds: object) -> Columns:
+        table = self.seed_table(graph, seeds)
+        return table.take(np.arange(len(table)))
+
+    def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Sample:
+        raise NotImplementedError
 
 
-class LayeredSampler(Sampler):
+class LayeredSampler(BuiltinSampler):
     """Draws some in-neighbours of each node, a number of times over."""
 
     _fanouts_name: ClassVar[str] = "fanouts"
 
     def __init__(self, fanouts: Fanouts, rules: Rules) -> None:
-        if (
-            isinstance(fanouts, str | Mapping)
-            or not hasattr(fanouts, "__len__")
-            or not len(fanouts)
-        ):
+        if isinstance(fanouts, str | Mapping) or not isinstance(fanouts, Sized) or not len(fanouts):
             raise ValueError(
                 f"{self._fanouts_name} must be a list of a fan-out per layer, but is {fanouts!r}"
             )
         self.fanouts = [
-            {etype: _fanout(count) for etype, count in layer.items()}
+            {etype: checked_fanout(count) for etype, count in layer.items()}
             if isinstance(layer, Mapping)
-            else _fanout(layer)
+            else checked_fanout(layer)
             for layer in fanouts
         ]
         one_of(rules.strategy, "strategy", ("uniform", "last"))
@@ -81,9 +114,9 @@ class LayeredSampler(Sampler):
         self.layers(graph)
         neighborhoods(graph, self.rules.weights, self.rules.time)
 
-    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
+    def seed_table(self, graph: Topology, seeds: object) -> SeedTable:
         self.check(graph)
-        return node_seeds(graph, seeds, self.rules.time)
+        return with_times(graph, node_seeds(graph, seeds), self.rules.time)
 
     def layers(self, graph: Topology) -> list[dict[EdgeType, int]]:
         """The fan-outs by edge type, in the order that they were given."""
@@ -92,18 +125,11 @@ class LayeredSampler(Sampler):
     @abstractmethod
     def around(
         self, graph: Topology, roots: Roots, targets: dict[EdgeType, list[Targets]], key: int
-    ) -> Any:
+    ) -> Graph | list[Block]:
         """The blocks or the graph around `roots`, which come first in it, without `targets`."""
 
 
-def _fanout(count: Any) -> int:
-    count = whole_number(count, "a fan-out", -1)
-    if count > MOST_NEIGHBORS:
-        raise ValueError(f"a fan-out may be at most {MOST_NEIGHBORS:,}; -1 takes all neighbours")
-    return int(count)
-
-
-def _by_etype(layer: int | dict[Any, int], graph: Topology) -> dict[EdgeType, int]:
+def _by_etype(layer: int | dict[AnyType, int], graph: Topology) -> dict[EdgeType, int]:
     if isinstance(layer, int):
         return dict.fromkeys(graph.relations, layer)
     fanouts = {graph.to_canonical_etype(name): count for name, count in layer.items()}
@@ -123,7 +149,7 @@ def roots_of(seeds: Columns) -> Roots:
     return roots
 
 
-def seed_fields(seeds: Columns) -> dict[str, dict[Any, Any]]:
+def seed_fields(seeds: Columns) -> dict[str, dict[str, torch.Tensor]]:
     """What a sample says of its seed nodes, by field and then by type."""
     names = {"position": "input_id", "time": "seed_time", "label": "seed_label"}
     return {
@@ -133,42 +159,27 @@ def seed_fields(seeds: Columns) -> dict[str, dict[Any, Any]]:
     }
 
 
-def seed_attrs(seeds: Columns) -> dict[str, Any]:
+def seed_attrs(seeds: Columns) -> dict[str, object]:
     """The `attrs` of a graph whose first nodes are its seeds."""
-    fields = seed_fields(seeds)
-    fields["batch_size"] = {ntype: count_of(columns) for ntype, columns in seeds.items()}
-    return {name: as_attr(by_type) for name, by_type in fields.items()}
+    attrs: dict[str, object] = {name: as_attr(each) for name, each in seed_fields(seeds).items()}
+    return attrs | {"batch_size": as_attr({t: count_of(columns) for t, columns in seeds.items()})}
 
 
-def as_attr(by_type: dict[Any, Any]) -> Any:
+def as_attr(by_type: dict[_Type, _T]) -> _T | dict[_Type, _T]:
     """As in PyG, a value stands alone only where the types have no names."""
     return next(iter(by_type.values())) if set(by_type) in ({NTYPE}, {ETYPE}) else by_type
 
 
-def as_nodes(graph: Topology, by_type: dict[str, Any]) -> Any:
+def as_nodes(graph: Topology, by_type: dict[str, torch.Tensor]) -> Nodes:
     """As in DGL, node ids are a dict only where the graph has several node types."""
     return next(iter(by_type.values())) if len(graph.counts) == 1 else by_type
 
 
-def frame_of(**columns: Array) -> Frame:
-    return Frame(count_of(columns), {k: torch.from_numpy(v) for k, v in columns.items()})
-
-
 def node_frames(expansion: Expansion, disjoint: bool) -> dict[str, Frame]:
-    frames = {ntype: frame_of(**{NID: expansion.nodes(ntype)}) for ntype in expansion.counts()}
+    frames = {ntype: frame_of({NID: expansion.nodes(ntype)}) for ntype in expansion.counts()}
     for ntype, frame in frames.items() if disjoint else ():
         frame.columns["batch"] = torch.from_numpy(expansion.batch_vector(ntype))
     return frames
-
-
-def edge_parts(drawn: dict[EdgeType, Drawn]) -> tuple[dict[EdgeType, Edges], dict[Any, Frame]]:
-    adjacency = {t: Edges(*map(torch.from_numpy, each[:2])) for t, each in drawn.items()}
-    return adjacency, {etype: frame_of(**{EID: each.ids}) for etype, each in drawn.items()}
-
-
-def graph_of(nodes: dict[str, Frame], drawn: dict[EdgeType, Drawn]) -> Graph:
-    adjacency, edges = edge_parts(drawn)
-    return Graph.unchecked(adjacency, {"node": nodes, "edge": edges})
 
 
 def ids_of(frames: dict[str, Frame]) -> dict[str, torch.Tensor]:

@@ -1,7 +1,7 @@
 """The edges that a link batch must not sample, because they are what it has to predict."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
-from graphfeed.graph.names import EdgeType
+from graphfeed.graph.names import AnyType, EdgeType
 from graphfeed.topology.relation import Relation
 from graphfeed.topology.topology import Topology
 
@@ -67,7 +67,9 @@ def _find(starts: Array, column: Array, dst: Array, wanted: Array) -> list[int]:
     return found
 
 
-def reverse_types(graph: Topology, etype: EdgeType, given: Mapping[Any, Any]) -> list[EdgeType]:
+def reverse_types(
+    graph: Topology, etype: EdgeType, given: Mapping[AnyType, AnyType]
+) -> list[EdgeType]:
     """The types that hold the reverses of `etype`'s edges. It never guesses among several."""
     pairs = [tuple(map(graph.to_canonical_etype, pair)) for pair in given.items()]
     pairs += graph.named_reverses()

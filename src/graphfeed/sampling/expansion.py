@@ -1,10 +1,10 @@
-"""One sample as it grows outward from its roots. Every sampler is built on this."""
+"""One sample as it grows outward from its roots."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed._runtime.pool import copy_array, empty_array
+from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Array
 from graphfeed.graph.names import EdgeType
@@ -12,10 +12,9 @@ from graphfeed.sampling.exclusion import Excluded, Targets, find_excluded
 from graphfeed.sampling.neighborhoods import Neighborhoods, neighborhoods
 from graphfeed.topology import picks
 from graphfeed.topology.local_numbers import Numbering
-from graphfeed.topology.relation import unsigned
+from graphfeed.topology.queries import NONE, Drawn, edges_among
 from graphfeed.topology.topology import Topology
 
-NONE: Array = np.empty(0, np.int64)
 _NO_SKIPS: Array = np.empty((0, 2), np.int64)
 
 
@@ -34,14 +33,6 @@ class Roots(NamedTuple):
     #: What the `batch` vector says of each root's tree.
     groups: dict[str, Array]
     times: dict[str, Array]
-
-
-class Drawn(NamedTuple):
-    """Edges of one type, by destination, in local numbers."""
-
-    pairs: Array
-    offsets: Array
-    ids: Array
 
 
 _NOTHING = Drawn(np.empty((2, 0), np.int64), np.zeros(1, np.int64), NONE)
@@ -105,14 +96,10 @@ class Expansion:
         """Every edge among the nodes so far, whatever its weight."""
         drawn = {}
         for etype, relation in self._graph.relations.items():
-            nodes = self.nodes(etype[2])
-            found = self._numberings[etype[0]].edges_into(relation, nodes)
-            if etype in self._targets:
-                excluded = find_excluded(relation, self._targets[etype]).entries
-                found = found[:, ~np.isin(found[2], excluded)]
-            offsets = np.searchsorted(found[1], np.arange(len(nodes) + 1))
-            ids = unsigned(relation.signed_ids[found[2]]).astype(np.int64)
-            drawn[etype] = Drawn(copy_array(found[:2]), offsets, ids)
+            targets = self._targets.get(etype)
+            excluded = find_excluded(relation, targets).entries if targets else NONE
+            numbering, nodes = self._numberings[etype[0]], self.nodes(etype[2])
+            drawn[etype] = edges_among(relation, numbering, nodes, excluded)
         return drawn
 
     def _draw(self, etype: EdgeType, before: Drawn, fanout: int, key: int) -> Drawn:
@@ -124,7 +111,7 @@ class Expansion:
         if rules.time and around.times is not None:
             cutoffs = np.concatenate([around.cutoffs(each, rules.time) for each in self._times])
             picks.keep_earlier(around.times, cutoffs[trees], spans)
-        offsets, ids = choose(
+        offsets, ids = _choose(
             around, rules, nodes, spans, self._excluded.get(etype), fanout, key, room
         )
         pairs = empty_array((2, len(ids)), np.int64)
@@ -139,7 +126,7 @@ class Expansion:
         return Drawn(pairs, offsets, ids)
 
 
-def choose(
+def _choose(
     around: Neighborhoods,
     rules: Rules,
     nodes: Array,
@@ -147,7 +134,7 @@ def choose(
     excluded: Excluded | None,
     fanout: int,
     key: int,
-    room: int = 0,
+    room: int,
 ) -> tuple[Array, Array]:
     """Where each node's choices start, and the chosen entries, after `room` spare places."""
     replace, stream = rules.replace and fanout >= 0, np.uint64(key)

@@ -1,47 +1,60 @@
 """Hop-wise neighbour sampling into one graph, as in PyG."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import EdgeType
+from graphfeed.graph.names import AnyType, ByType, EdgeType
 from graphfeed.sampling.builtin import (
     Fanouts,
     LayeredSampler,
     as_attr,
-    graph_of,
     node_frames,
     roots_of,
     seed_attrs,
 )
 from graphfeed.sampling.exclusion import Targets
-from graphfeed.sampling.expansion import Drawn, Expansion, Roots, Rules
-from graphfeed.sampling.seeds import Columns
+from graphfeed.sampling.expansion import Expansion, Roots, Rules
+from graphfeed.sampling.seed_table import Columns
+from graphfeed.topology.queries import Drawn, graph_of
 from graphfeed.topology.topology import Topology
+
+_Type = TypeVar("_Type", bound=AnyType)
 
 
 class HopSampler(LayeredSampler):
     """Draws in-neighbours once for each node, when it is first reached, as PyG's loaders do.
 
-    `num_neighbors` has one entry per hop, and the first is the seeds'; it may also be a dict of
-    such lists by edge type. The other arguments are `NeighborSampler`'s.
-
     A sample is one graph whose nodes and edges are in hop order, the seeds first. Its `attrs`, or
     with `format="pyg"` its attributes, are `num_sampled_nodes` and `num_sampled_edges` (lists, by
     hop), `batch_size` (the number of seeds) and `input_id` (their positions among all the seeds).
 
-        gf.sample(graph, train_ids, gf.HopSampler([10, 5]), batch_size=512, format="pyg")
+    Args:
+        num_neighbors: An entry for each hop, of which the first is the seeds'. An entry is a count,
+            -1 for all neighbours, or a dict of those by edge type. A dict of lists will do too.
+        replace: Whether an edge may be drawn more than once.
+        weights: The name of one of the topology's edata. Edges are drawn in proportion to it.
+        time: The name of one of the topology's edata. Only edges strictly earlier than the seed
+            are drawn, and the sample is `disjoint`.
+        strategy: "uniform", or with `time`, "last" for the latest edges.
+        disjoint: Whether each seed has a tree of its own, which the nodes' `"batch"` column names.
+
+    Example:
+        ```python
+        batches = gf.sample(graph, train_ids, gf.HopSampler([10, 5]), batch_size=512)
+        seeds = batches[0].ndata[gf.NID][:512]
+        ```
     """
 
     _fanouts_name = "num_neighbors"
 
     def __init__(
         self,
-        num_neighbors: Fanouts | Mapping[Any, Sequence[int]],
+        num_neighbors: Fanouts | ByType[Sequence[int]],
         *,
         replace: bool = False,
         weights: str | None = None,
@@ -57,7 +70,7 @@ class HopSampler(LayeredSampler):
             num_neighbors = [dict(zip(num_neighbors, hop, strict=True)) for hop in hops]
         super().__init__(num_neighbors, Rules(replace, weights, time, strategy, disjoint))
 
-    def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
+    def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
         sample = self.around(graph, roots_of(seeds), {}, key)
         sample.attrs.update(seed_attrs(seeds))
         return sample
@@ -79,7 +92,7 @@ class HopSampler(LayeredSampler):
         return sample
 
 
-def _by_hop(totals: list[dict[Any, int]]) -> dict[Any, list[int]]:
+def _by_hop(totals: list[dict[_Type, int]]) -> dict[_Type, list[int]]:
     return {type_: np.diff([0, *(each[type_] for each in totals)]).tolist() for type_ in totals[0]}
 
 

@@ -7,37 +7,45 @@ import numpy as np
 import torch
 
 from graphfeed._runtime.random import derive
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Sample
 from graphfeed._util.arguments import one_of
 from graphfeed.graph.edges import Edges
-from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import BY_POSITION, EID, NID, EdgeType
-from graphfeed.sampling.builtin import LayeredSampler, Sampler, as_attr, as_nodes, frame_of, ids_of
+from graphfeed.graph.names import BY_POSITION, EID, NID, AnyType, EdgeType
+from graphfeed.sampling.builtin import BuiltinSampler, LayeredSampler, as_attr, as_nodes, ids_of
 from graphfeed.sampling.exclusion import Targets, reverse_types
-from graphfeed.sampling.expansion import NONE, Roots
+from graphfeed.sampling.expansion import Roots
 from graphfeed.sampling.hops import HopSampler
 from graphfeed.sampling.negatives import Negatives
-from graphfeed.sampling.seeds import Columns, SeedTable, count_of, link_seeds
+from graphfeed.sampling.seed_table import Columns, SeedTable, count_of, link_seeds, with_times
+from graphfeed.topology.queries import NONE, frame_of
 from graphfeed.topology.topology import Topology
 
 _NEGATIVES, _NEIGHBORS = 0, 1  # the two streams that a batch draws from
 _ENDS = {"src": 0, "neg_src": 0, "dst": 2, "neg_dst": 2}  # each column's place in an edge type
 
 
-class LinkSampler(Sampler):
+class LinkSampler(BuiltinSampler):
     """Runs `sampler` from both ends of each seed edge or pair, and of its negatives.
-
-    `negatives` is a count or a `Negatives`; those given in `Seeds` take their place. With
-    `exclude="self"` no layer holds the batch's seed edges, and with `"reverse"` not their reverses
-    either. `reverse_etypes` says which edge type reverses which.
 
     Over a `NeighborSampler`, a sample is `(input_nodes, pair_graph, [neg_pair_graph,] blocks)`, and
     the nodes of both pair graphs are the last block's destinations. Over a `HopSampler`, it is one
     graph with the fields of PyG's `LinkNeighborLoader`.
 
+    Args:
+        sampler: A `NeighborSampler`, a `HopSampler` or a `ShaDowKHopSampler`.
+        negatives: How many to draw for each seed, or a `Negatives`. Those given in `Seeds` take
+            their place.
+        exclude: With "self", no layer holds the batch's seed edges. With "reverse", it does not
+            hold their reverses either.
+        reverse_etypes: Which edge type reverses which, where the topology does not show it.
+
+    Example:
+        ```python
         sampler = gf.LinkSampler(gf.NeighborSampler([10, 10]), negatives=5, exclude="reverse")
-        batches = gf.sample(graph, gf.Seeds(edges=train_edge_ids), sampler, batch_size=512)
+        links = gf.sample(graph, gf.Seeds(edges=range(1000)), sampler, batch_size=100)
+        input_nodes, pair_graph, negative_graph, blocks = links[0]
+        ```
     """
 
     def __init__(
@@ -45,7 +53,7 @@ class LinkSampler(Sampler):
         sampler: LayeredSampler,
         negatives: int | Negatives = 0,
         exclude: str | None = None,
-        reverse_etypes: Mapping[Any, Any] | None = None,
+        reverse_etypes: Mapping[Any, AnyType] | None = None,
     ) -> None:
         if not isinstance(sampler, LayeredSampler):
             raise TypeError(
@@ -69,9 +77,10 @@ class LinkSampler(Sampler):
     def _triplets(self) -> bool:
         return self.negatives.layout == "triplet" and isinstance(self.sampler, HopSampler)
 
-    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
+    def seed_table(self, graph: Topology, seeds: object) -> SeedTable:
         self.sampler.check(graph)
-        table = link_seeds(graph, seeds, self.sampler.rules.time)
+        time = self.sampler.rules.time
+        table = with_times(graph, link_seeds(graph, seeds, time), time)
         self._targets(graph, table.take(NONE))
         for columns in table.columns.values() if self._triplets else ():
             if len(table.columns) > 1 or "neg_src" in columns:
@@ -82,7 +91,7 @@ class LinkSampler(Sampler):
                 raise ValueError("triplets need negatives, drawn or given")
         return table
 
-    def sample(self, graph: Topology, seeds: Columns, key: int) -> Any:
+    def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Sample:
         seeds = {etype: dict(columns) for etype, columns in seeds.items()}
         for number, (etype, columns) in enumerate(seeds.items()):
             if "neg_dst" not in columns:
@@ -93,11 +102,11 @@ class LinkSampler(Sampler):
         sample = self.sampler.around(
             graph, roots, self._targets(graph, seeds), derive(key, _NEIGHBORS)
         )
-        if isinstance(self.sampler, HopSampler):
+        if isinstance(self.sampler, HopSampler) and isinstance(sample, Graph):
             for name, by_type in (_triplet if self._triplets else _binary)(seeds, local).items():
                 sample.attrs[name] = as_attr({t: torch.from_numpy(v) for t, v in by_type.items()})
             return sample
-        inputs = sample[0].frames["src"] if self.gives_blocks else sample.frames["node"]
+        inputs = sample.frames["node"] if isinstance(sample, Graph) else sample[0].frames["src"]
         return as_nodes(graph, ids_of(inputs)), *_pair_graphs(graph, seeds, roots, local), sample
 
     def _targets(self, graph: Topology, seeds: Columns) -> dict[EdgeType, list[Targets]]:
@@ -117,7 +126,7 @@ class LinkSampler(Sampler):
 
 def _roots(seeds: Columns, disjoint: bool) -> tuple[Roots, Columns]:
     """The nodes to start from, and each end's number among them, in the shape of its column."""
-    pieces: dict[str, list[tuple[Any, str, Array, Array]]] = {}
+    pieces: dict[str, list[tuple[EdgeType, str, Array, Array]]] = {}
     first = 0
     for etype, columns in seeds.items():
         for name in (name for name in _ENDS if name in columns):
@@ -154,13 +163,12 @@ def _pair_graphs(graph: Topology, seeds: Columns, roots: Roots, local: Columns) 
             np.empty((2, 0), np.int64),
             {k: v[:0] for k, v in next(iter(pairs.values()))[1].items()},
         )
-        nodes = {t: frame_of(**{NID: roots.nodes.get(t, NONE)}) for t in graph.counts}
+        nodes = {t: frame_of({NID: roots.nodes.get(t, NONE)}) for t in graph.counts}
         whole = Graph.unchecked({}, {"node": nodes, "edge": {}})
         for etype in graph.relations:
             index, columns = pairs.get(etype, none)
             whole.adjacency[etype] = Edges(torch.from_numpy(index))
-            tensors = {name: torch.from_numpy(values) for name, values in columns.items()}
-            whole.frames["edge"][etype] = Frame(index.shape[1], tensors)
+            whole.frames["edge"][etype] = frame_of(columns, index.shape[1])
         return whole
 
     positive, negative = {}, {}
@@ -179,7 +187,7 @@ def _pair_graphs(graph: Topology, seeds: Columns, roots: Roots, local: Columns) 
     return graphs
 
 
-def _common_fields(seeds: Columns) -> dict[str, dict[Any, Array]]:
+def _common_fields(seeds: Columns) -> dict[str, dict[AnyType, Array]]:
     names = {"position": "input_id", "id": "edge_label_id", "label": "edge_label"}
     return {
         field: {etype: columns[name] for etype, columns in seeds.items()}
@@ -188,7 +196,7 @@ def _common_fields(seeds: Columns) -> dict[str, dict[Any, Array]]:
     }
 
 
-def _binary(seeds: Columns, local: Columns) -> dict[str, dict[Any, Array]]:
+def _binary(seeds: Columns, local: Columns) -> dict[str, dict[AnyType, Array]]:
     fields = _common_fields(seeds)
     for etype, columns in seeds.items():
         index, k = np.stack([local[etype]["src"], local[etype]["dst"]]), 0
@@ -207,7 +215,7 @@ def _binary(seeds: Columns, local: Columns) -> dict[str, dict[Any, Array]]:
     return fields
 
 
-def _triplet(seeds: Columns, local: Columns) -> dict[str, dict[Any, Array]]:
+def _triplet(seeds: Columns, local: Columns) -> dict[str, dict[AnyType, Array]]:
     [(etype, columns)], ends = seeds.items(), next(iter(local.values()))
     negatives = ends["neg_dst"]
     fields = _common_fields(seeds) | {

@@ -11,11 +11,18 @@ MOST_NEGATIVES = 1 << 20
 
 @dataclass(frozen=True)
 class Negatives:
-    """`k` negative pairs for each positive, whose ends are drawn uniformly from all the nodes.
+    """How a `LinkSampler` draws negative pairs. Their ends are uniform over all the nodes.
 
-    `corrupt="dst"` keeps the positive's source, and `"both"` draws that too. `layout` picks the
-    fields of a `HopSampler`'s batch: `"binary"` has `edge_label_index` and `edge_label`, and
-    `"triplet"` has `src_index`, `dst_pos_index` and `dst_neg_index`.
+    Attributes:
+        k: How many to draw for each positive pair.
+        corrupt: "dst" keeps the positive's source, and "both" draws that too.
+        layout: The fields of a `HopSampler`'s batch. "binary" has `edge_label_index` and
+            `edge_label`, and "triplet" has `src_index`, `dst_pos_index` and `dst_neg_index`.
+
+    Example:
+        ```python
+        sampler = gf.LinkSampler(gf.HopSampler([10]), gf.Negatives(5, layout="triplet"))
+        ```
     """
 
     k: int

@@ -1,7 +1,5 @@
 """Layer-wise neighbour sampling into blocks, as in DGL."""
 
-from typing import Any
-
 from graphfeed._runtime.random import derive
 from graphfeed.graph.block import Block
 from graphfeed.graph.frames import Frame
@@ -9,8 +7,8 @@ from graphfeed.graph.names import NID, EdgeType
 from graphfeed.sampling.builtin import (
     Fanouts,
     LayeredSampler,
+    Nodes,
     as_nodes,
-    edge_parts,
     ids_of,
     node_frames,
     roots_of,
@@ -18,22 +16,32 @@ from graphfeed.sampling.builtin import (
 )
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Expansion, Roots, Rules
-from graphfeed.sampling.seeds import Columns
+from graphfeed.sampling.seed_table import Columns
+from graphfeed.topology.queries import edge_parts
 from graphfeed.topology.topology import Topology
 
 
 class NeighborSampler(LayeredSampler):
     """Draws in-neighbours for every node so far, layer by layer, as DGL's sampler does.
 
-    `fanouts` has one entry per layer, and the last is the seeds'. An entry is a count, -1 for all
-    neighbours, or a dict of those by edge type. A sample is `(input_nodes, output_nodes, blocks)`;
-    the last block's `dstdata["input_id"]` gives each seed's position among the seeds.
+    A sample is `(input_nodes, output_nodes, blocks)`. The last block's `dstdata["input_id"]` gives
+    each seed's position among the seeds.
 
-    `weights` and `time` name edata of the topology. With `time`, only edges strictly earlier than
-    the seed are drawn, `strategy="last"` takes the latest, and the sample is `disjoint`: each seed
-    has a tree of its own, which the nodes' `"batch"` column names.
+    Args:
+        fanouts: An entry for each layer, of which the last is the seeds'. An entry is a count, -1
+            for all neighbours, or a dict of those by edge type.
+        replace: Whether an edge may be drawn more than once.
+        weights: The name of one of the topology's edata. Edges are drawn in proportion to it.
+        time: The name of one of the topology's edata. Only edges strictly earlier than the seed
+            are drawn, and the sample is `disjoint`.
+        strategy: "uniform", or with `time`, "last" for the latest edges.
+        disjoint: Whether each seed has a tree of its own, which the nodes' `"batch"` column names.
 
-        gf.NeighborSampler([10, {"cites": 5, "writes": -1}], weights="strength")
+    Example:
+        ```python
+        batches = gf.sample(graph, train_ids, gf.NeighborSampler([10, 5]), batch_size=512)
+        input_nodes, output_nodes, blocks = batches[0]
+        ```
     """
 
     gives_blocks = True
@@ -50,7 +58,9 @@ class NeighborSampler(LayeredSampler):
     ) -> None:
         super().__init__(fanouts, Rules(replace, weights, time, strategy, disjoint))
 
-    def sample(self, graph: Topology, seeds: Columns, key: int) -> tuple[Any, Any, list[Block]]:
+    def _draw_batch(
+        self, graph: Topology, seeds: Columns, key: int
+    ) -> tuple[Nodes, Nodes, list[Block]]:
         blocks = self.around(graph, roots_of(seeds), {}, key)
         last = blocks[-1].frames["dst"]
         for field, by_type in seed_fields(seeds).items():

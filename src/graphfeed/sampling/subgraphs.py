@@ -1,7 +1,6 @@
 """Samplers that choose a set of nodes, and give every edge among them."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,12 +13,12 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import EdgeType
 from graphfeed.sampling import flat
 from graphfeed.sampling.builtin import (
+    BuiltinSampler,
     Fanouts,
     LayeredSampler,
-    Sampler,
+    Nodes,
     as_attr,
     as_nodes,
-    graph_of,
     ids_of,
     node_frames,
     roots_of,
@@ -27,11 +26,11 @@ from graphfeed.sampling.builtin import (
     seed_fields,
 )
 from graphfeed.sampling.exclusion import Targets
-from graphfeed.sampling.expansion import NONE, Expansion, Roots, Rules, choose
-from graphfeed.sampling.neighborhoods import Neighborhoods
-from graphfeed.sampling.seeds import Columns, Seeds, SeedTable, node_seeds
-from graphfeed.topology import picks
+from graphfeed.sampling.expansion import Expansion, Roots, Rules
+from graphfeed.sampling.seed_table import Columns, SeedTable, node_seeds, with_times
+from graphfeed.sampling.seeds import Seeds
 from graphfeed.topology.checked_arrays import ids_or_mask
+from graphfeed.topology.queries import NONE, graph_of, induced, pick_entries
 from graphfeed.topology.topology import Topology
 
 LONGEST_WALK = 1 << 20
@@ -43,6 +42,17 @@ class ShaDowKHopSampler(LayeredSampler):
 
     A sample is `(input_nodes, output_nodes, subgraph)`. The seeds are the subgraph's first nodes,
     and its `attrs` hold their `input_id` and their number, `batch_size`.
+
+    Args:
+        fanouts: As for `NeighborSampler`.
+        replace: Whether an edge may be drawn more than once.
+        weights: The name of one of the topology's edata. Edges are drawn in proportion to it.
+
+    Example:
+        ```python
+        batches = gf.sample(graph, train_ids, gf.ShaDowKHopSampler([5, 5]), batch_size=64)
+        input_nodes, output_nodes, subgraph = batches[0]
+        ```
     """
 
     def __init__(
@@ -50,7 +60,7 @@ class ShaDowKHopSampler(LayeredSampler):
     ) -> None:
         super().__init__(fanouts, Rules(replace, weights))
 
-    def sample(self, graph: Topology, seeds: Columns, key: int) -> tuple[Any, Any, Graph]:
+    def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> tuple[Nodes, Nodes, Graph]:
         subgraph = self.around(graph, roots_of(seeds), {}, key)
         subgraph.attrs = seed_attrs(seeds)
         outputs = {ntype: torch.from_numpy(columns["id"]) for ntype, columns in seeds.items()}
@@ -65,12 +75,20 @@ class ShaDowKHopSampler(LayeredSampler):
         return graph_of(node_frames(expansion, False), expansion.induce())
 
 
-class SAINTSampler(Sampler):
+class SAINTSampler(BuiltinSampler):
     """GraphSAINT's sampler: the subgraph on the nodes of a random walk from each seed.
 
     A step follows one of a node's outgoing edges, of any type; a walk ends early where there is
     none. The subgraph has each node once. Its `attrs` hold the seeds' `input_id`, and their rows in
     `seed_index`.
+
+    Args:
+        walk_length: The number of steps in each walk.
+
+    Example:
+        ```python
+        subgraph = gf.sample(graph, train_ids, gf.SAINTSampler(4), batch_size=100)[0]
+        ```
     """
 
     def __init__(self, walk_length: int) -> None:
@@ -81,34 +99,38 @@ class SAINTSampler(Sampler):
     def __repr__(self) -> str:
         return f"SAINTSampler({self.walk_length})"
 
-    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
-        return node_seeds(graph, seeds, time=None)
+    def seed_table(self, graph: Topology, seeds: object) -> SeedTable:
+        return with_times(graph, node_seeds(graph, seeds), None)
 
-    def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
-        around, first = (
-            Neighborhoods(flat.outgoing(graph), None, None, None),
-            flat.first_nodes(graph),
-        )
+    def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
+        outgoing, first = flat.outgoing(graph), flat.first_nodes(graph)
         steps = [np.concatenate([first[ntype] + columns["id"] for ntype, columns in seeds.items()])]
         for step in range(self.walk_length):
-            spans = np.empty((len(steps[-1]), 2), np.int64)
-            picks.find_spans(around.relation.starts, steps[-1], spans)
-            _, chosen = choose(around, Rules(True), steps[-1], spans, None, 1, derive(key, step))
-            steps.append(around.relation.sources[chosen].astype(np.int64))
+            chosen, _ = pick_entries(outgoing, steps[-1], 1, True, derive(key, step))
+            steps.append(outgoing.sources[chosen].astype(np.int64))
         visits = np.concatenate(steps)
         nodes = visits[np.sort(np.unique(visits, return_index=True)[1])]
-        subgraph, fields = _subgraph(graph, flat.by_type(graph, nodes)), seed_fields(seeds)
+        subgraph, fields = (
+            induced(graph.relations, graph.counts, flat.by_type(graph, nodes)),
+            seed_fields(seeds),
+        )
         fields["seed_index"] = {ntype: _rows(columns["id"]) for ntype, columns in seeds.items()}
         subgraph.attrs = {name: as_attr(by_type) for name, by_type in fields.items()}
         return subgraph
 
 
-class ClusterGCNSampler(Sampler):
+class ClusterGCNSampler(BuiltinSampler):
     """Splits the graph into `num_parts` with METIS.
 
     The seeds are part numbers, and a sample is the subgraph on the nodes of a batch of parts.
 
-        gf.sample(graph, range(100), gf.ClusterGCNSampler(100), batch_size=5, shuffle=True)
+    Args:
+        num_parts: The number of parts. METIS comes with the extra `graphfeed[cluster]`.
+
+    Example:
+        ```python
+        batches = gf.sample(graph, range(100), gf.ClusterGCNSampler(100), batch_size=5)
+        ```
     """
 
     def __init__(self, num_parts: int) -> None:
@@ -117,23 +139,31 @@ class ClusterGCNSampler(Sampler):
     def __repr__(self) -> str:
         return f"ClusterGCNSampler({self.num_parts})"
 
-    def partition(self, graph: Topology) -> Any:
+    def partition(self, graph: Topology) -> Nodes:
         """Each node's part: a tensor, or with several node types a dict of them."""
         parts = flat.partition(graph, self.num_parts)
         starts = flat.first_nodes(graph)
         each = {t: torch.tensor(parts[starts[t] :][:count]) for t, count in graph.counts.items()}
         return as_nodes(graph, each)
 
-    def seed_table(self, graph: Topology, seeds: Any) -> SeedTable:
+    def seed_table(self, graph: Topology, seeds: object) -> SeedTable:
         if isinstance(seeds, Seeds | dict):
             raise TypeError(
                 "a ClusterGCNSampler's seeds are part numbers, such as range(num_parts)"
             )
         chosen = ids_or_mask(seeds, self.num_parts, "the seeds", "parts")
-        return _Parts(graph, chosen, flat.partition(graph, self.num_parts))
+        return _Parts(graph, chosen, self.num_parts)
 
-    def sample(self, graph: Topology, seeds: Columns, key: int) -> Graph:
-        subgraph = _subgraph(graph, {ntype: seeds[ntype]["id"] for ntype in graph.counts})
+    def _batch_columns(self, graph: Topology, seeds: object) -> Columns:
+        batch = super()._batch_columns(graph, seeds.nodes if isinstance(seeds, Seeds) else seeds)
+        if isinstance(seeds, Seeds) and seeds.positions is not None:
+            batch[_PARTS]["position"] = np.array(seeds.positions, np.int64)
+        return batch
+
+    def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
+        subgraph = induced(
+            graph.relations, graph.counts, {ntype: seeds[ntype]["id"] for ntype in graph.counts}
+        )
         subgraph.attrs = {"input_id": torch.from_numpy(seeds[_PARTS]["position"])}
         return subgraph
 
@@ -141,11 +171,13 @@ class ClusterGCNSampler(Sampler):
 class _Parts(SeedTable):
     """A batch takes its parts' nodes along, so that a worker needs no partition of its own."""
 
-    def __init__(self, graph: Topology, chosen: Array, parts: Array) -> None:
+    def __init__(self, graph: Topology, chosen: Array, num_parts: int) -> None:
         super().__init__({_PARTS: {"id": chosen}})
         self._graph = graph
-        self._nodes = np.argsort(parts, kind="stable")
-        self._parts = parts[self._nodes]
+        parts = flat.partition(graph, num_parts)
+        self._nodes, self._parts = graph.derived(
+            ("by part", num_parts), lambda: (np.argsort(parts, kind="stable"), np.sort(parts))
+        )
 
     def take(self, numbers: Array) -> Columns:
         batch = super().take(numbers)
@@ -165,8 +197,3 @@ def _rows(ids: Array) -> torch.Tensor:
     """Each id's place among the distinct ones, in order of first appearance."""
     _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
     return torch.from_numpy(np.argsort(np.argsort(firsts))[inverse])
-
-
-def _subgraph(graph: Topology, nodes: dict[str, Array]) -> Graph:
-    expansion = Expansion(graph, Rules(), Roots(nodes, {}, {}), {})
-    return graph_of(node_frames(expansion, False), expansion.induce())

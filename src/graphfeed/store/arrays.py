@@ -1,7 +1,8 @@
 """A record's table of arrays: every tensor and edge list of one sample."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,19 +15,21 @@ from graphfeed.graph.edges import Edges
 from graphfeed.graph.ids import check_range
 from graphfeed.io.malformed import bounded, expect
 from graphfeed.store import codings, limits
-from graphfeed.store.codings import Coded, Payload
+from graphfeed.store.codings import Coded, Coding, Payload
 
+#: One row of the table, as JSON.
+_Entry = list[Any]
 _INDEX_TYPES = ("int32", "int64")
-# The types that are packed, with the integers that their bytes are read as.
-_PACKED = {"bool": "uint8"} | {
+# The types that are coded, with the integers that their bytes are read as.
+_CODED = {"bool": "uint8"} | {
     name: name for name in (*_INDEX_TYPES, "int8", "int16", "uint8", "uint16", "uint32")
 }
-_RANGES = {name: (int(np.iinfo(t).min), int(np.iinfo(t).max)) for name, t in _PACKED.items()}
+_RANGES = {name: (int(np.iinfo(t).min), int(np.iinfo(t).max)) for name, t in _CODED.items()}
 
 
 class ArrayWriter:
     def __init__(self) -> None:
-        self._entries: list[list[Any]] = []
+        self._entries: list[_Entry] = []
         self._data: dict[int, list[Array]] = {}
         self._tensors: dict[int, torch.Tensor] = {}
         self._seen: dict[Any, int] = {}
@@ -61,15 +64,15 @@ class ArrayWriter:
         self._entries.append(entry)
         return len(self._entries) - 1
 
-    def finish(self) -> tuple[list[Any], list[Array]]:
+    def finish(self) -> tuple[list[_Entry], list[Array]]:
         """The table, and the pieces of the payload."""
         whole: dict[Any, list[tuple[int, Array]]] = {}
         # Longest first: each layer's node ids start with those of the next, which cost nothing.
         for number, tensor in sorted(self._tensors.items(), key=lambda item: -item[1].numel()):
             name, data = DTYPE_NAMES[tensor.dtype], tensor_bytes(tensor)
             coded = None
-            if name in _PACKED and len(data):
-                values = data.view(_PACKED[name])
+            if name in _CODED and len(data):
+                values = data.view(_CODED[name])
                 longer = whole.setdefault((name, values[:4].tobytes()), [])
                 coded = _as_prefix(values, longer)
                 if coded is None:
@@ -94,7 +97,7 @@ def _as_prefix(values: Array, longer: list[tuple[int, Array]]) -> Coded | None:
     return None
 
 
-def _decoded_size(shape: Any, dtype: torch.dtype) -> int:
+def _decoded_size(shape: Sequence[int], dtype: torch.dtype) -> int:
     # Sizes of 0 count as 1, so that the other sizes of an empty array are limited too.
     return int(math.prod(max(1, size) for size in shape) * dtype.itemsize)
 
@@ -103,13 +106,12 @@ def _edges_size(count: int, num_dst: int) -> int:
     return 16 * (count + min(num_dst, 8 * count))
 
 
-class StoredEdges:
-    def __init__(self, edges: Edges, num_src: int, num_dst: int) -> None:
-        self.edges = edges
-        self.counts = (num_src, num_dst)
+class StoredEdges(NamedTuple):
+    edges: Edges
+    counts: tuple[int, int]
 
 
-def read_arrays(entries: Any, payload: Payload) -> list[Any]:
+def read_arrays(entries: list[_Entry], payload: Payload) -> list[torch.Tensor | StoredEdges]:
     """Tensors and `StoredEdges`, in the table's order."""
     total = sum(map(_checked_size, entries))
     bounded(total, 0, limits.DECODED_BYTES, "the size of the sample's arrays")
@@ -123,8 +125,8 @@ def read_arrays(entries: Any, payload: Payload) -> list[Any]:
     whole = list(arrays)
     for number, entry in enumerate(entries):
         if whole[number] is None:
-            name, shape, (_, source) = entry
-            longer = whole[bounded(source, 0, len(whole) - 1, "an array's number")]
+            name, shape, (_, other) = entry
+            longer = whole[bounded(other, 0, len(whole) - 1, "an array's number")]
             expect(isinstance(longer, torch.Tensor), "a prefix is not of a whole array")
             values = longer.numpy().reshape(-1)[: math.prod(shape)]
             expect(values.dtype.name == name, "a prefix is of an array of another type")
@@ -133,7 +135,7 @@ def read_arrays(entries: Any, payload: Payload) -> list[Any]:
     return arrays
 
 
-def _checked_size(entry: Any) -> int:
+def _checked_size(entry: _Entry) -> int:
     if entry[0] == "edges":
         _, name, count, num_src, num_dst, _, _ = entry
         expect(name in _INDEX_TYPES, "edges are not of int32 or int64")
@@ -149,7 +151,7 @@ def _checked_size(entry: Any) -> int:
     return _decoded_size(shape, DTYPES[name])
 
 
-def _read_tensor(payload: Payload, name: str, shape: list[int], coding: Any) -> torch.Tensor:
+def _read_tensor(payload: Payload, name: str, shape: list[int], coding: Coding) -> torch.Tensor:
     count = math.prod(shape)
     if coding == ["raw"]:
         data = payload.take(count * DTYPES[name].itemsize)
@@ -163,7 +165,7 @@ def _read_tensor(payload: Payload, name: str, shape: list[int], coding: Any) -> 
 
 
 def _read_edges(
-    payload: Payload, name: str, count: int, num_src: int, num_dst: int, src: Any, dst: Any
+    payload: Payload, name: str, count: int, num_src: int, num_dst: int, src: Coding, dst: Coding
 ) -> StoredEdges:
     payload.need(count)
     index = empty_array((2, count), name)
@@ -174,4 +176,4 @@ def _read_edges(
         indptr = torch.from_numpy(codings.decode_runs(dst, payload, index[1], num_dst))
     else:
         codings.decode(dst, payload, index[1], 0, num_dst - 1)
-    return StoredEdges(Edges(torch.from_numpy(index), indptr), num_src, num_dst)
+    return StoredEdges(Edges(torch.from_numpy(index), indptr), (num_src, num_dst))

@@ -1,4 +1,4 @@
-"""Kernels that read back what `bits` wrote. Fields are taken eight at a time, as vectors.
+"""Kernels that read back what `bit_writer` wrote. Fields are taken eight at a time, as vectors.
 
 A large result is written with streaming stores, which spare the read of each line that is about to
 be overwritten. The gather would empty the caches before the model came to it anyway.
@@ -91,7 +91,7 @@ def _signature(numbers: Any, out: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _unpack_eights(context: Any, numbers: Any, out: Any, stream: Any) -> Any:
+def _read_eights(context: Any, numbers: Any, out: Any, stream: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address, base, width = cgutils.unpack_tuple(builder, args[0])
         lanes = _Lanes(context, builder)
@@ -152,9 +152,9 @@ def _field(address: int, width: int, number: int) -> int:
 
 
 @kernel
-def unpack(address: int, base: int, width: int, out: Array) -> int:
+def read_fields(address: int, base: int, width: int, out: Array) -> int:
     """Fill `out` with `base` plus each field, and return the largest field."""
-    largest: int = _unpack_eights((address, base, width), out, _streams(out))
+    largest: int = _read_eights((address, base, width), out, _streams(out))
     drain()
     for i in range(len(out) & -8, len(out)):
         field = _field(address, width, i)
@@ -175,9 +175,9 @@ def count_zeros(flags: Array, count: int) -> int:
 def merge_counted(
     flags: Array, start: int, address: int, fields: int, base: int, width: int, out: Array
 ) -> int:
-    """Like `unpack` where a flag is 0. Where it is 1, the value is the next of a counter.
+    """Like `read_fields` where a flag is 0. Where it is 1, the value is the next of a counter.
 
-    There must be exactly as many `fields` as zeros. One more may be read, from `bits.SLACK`.
+    There must be exactly as many `fields` as zeros. One more may be read, from `SLACK`.
     """
     bits, zeros = np.int64(flags.ctypes.data), np.int64(_ZEROS.ctypes.data)
     largest: int = _merge_eights((bits, zeros, start, address, base, width), out, _streams(out))

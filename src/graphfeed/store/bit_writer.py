@@ -1,7 +1,7 @@
-"""Kernels that pack integers into fields of a fixed number of bits, lowest bit first.
+"""Kernels that write integers into fields of a fixed number of bits, lowest bit first.
 
 A field is read or written as one unaligned 64-bit word. So fields have at most `WIDEST` bits, and
-callers must leave `SLACK` bytes after the last one. `unpacking` reads them back.
+callers must leave `SLACK` bytes after the last one. `bit_reader` reads them back.
 """
 
 from typing import Any
@@ -29,7 +29,7 @@ def _store(context: Any, address: Any, word: Any) -> Any:
 
 
 @kernel
-def pack(values: Array, base: int, width: int, address: int) -> None:
+def write_fields(values: Array, base: int, width: int, address: int) -> None:
     word = filled = 0
     for value in values:
         word |= (value - base) << filled

@@ -13,8 +13,12 @@ INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 _WORTH_COUNTING = 32  # fewer values cannot repay the longer description
 
 
+#: A coding as the record's header has it: its name, and then numbers.
+Coding = list[Any]
+
+
 class Coded(NamedTuple):
-    coding: list[Any]
+    coding: Coding
     data: list[Array]
 
     @property
@@ -63,8 +67,8 @@ def encode(values: Array) -> Coded | None:
             others = others[length:]
             coding = ["counted", high - length + 1, len(others), low, width]
             flags = np.packbits(counted, bitorder="little")
-            return Coded(coding, [flags, _pack(others, low, width)])
-    return Coded(["packed", low, width], [_pack(values, low, width)])
+            return Coded(coding, [flags, _as_fields(others, low, width)])
+    return Coded(["packed", low, width], [_as_fields(values, low, width)])
 
 
 def encode_runs(values: Array, count: int) -> Coded | None:
@@ -74,10 +78,10 @@ def encode_runs(values: Array, count: int) -> Coded | None:
     lengths = np.bincount(values, minlength=count).astype(np.int64, copy=False)
     low = int(lengths.min())
     width = _width(int(lengths.max()) - low)
-    return Coded(["runs", low, width], [_pack(lengths, low, width)])
+    return Coded(["runs", low, width], [_as_fields(lengths, low, width)])
 
 
-def decode(coding: Any, payload: Payload, out: Array, least: int, most: int) -> None:
+def decode(coding: Coding, payload: Payload, out: Array, least: int, most: int) -> None:
     """Fill `out`, of int32 or int64, and check that each value is from `least` to `most`."""
     name, *numbers, base, width = coding
     expect(name in ("packed", "counted"), f"there is no coding {name!r:.40}")
@@ -85,7 +89,7 @@ def decode(coding: Any, payload: Payload, out: Array, least: int, most: int) -> 
     bounded(base, least, max(least, most), "the smallest value")
     if name == "packed":
         expect(not numbers, "a coding has too many numbers")
-        largest = base + bit_reader.unpack(payload.skip(len(out) * width), base, width, out)
+        largest = base + bit_reader.read_fields(payload.skip(len(out) * width), base, width, out)
     else:
         start = bounded(numbers[0], least, most, "a counter's start")
         fields = bounded(numbers[1], 0, len(out), "a count of fields")
@@ -97,7 +101,7 @@ def decode(coding: Any, payload: Payload, out: Array, least: int, most: int) -> 
     expect(largest <= most or not len(out), f"a value is {largest:,}, above its limit of {most:,}")
 
 
-def decode_runs(coding: Any, payload: Payload, out: Array, count: int) -> Array:
+def decode_runs(coding: Coding, payload: Payload, out: Array, count: int) -> Array:
     """Fill `out` with sorted values below `count`, and return where each one's run starts."""
     payload.need(count)
     lengths, indptr = empty_array((count,), np.int64), empty_array((count + 1,), out.dtype)
@@ -113,8 +117,8 @@ def _width(span: int) -> int:
     return max(1, span.bit_length())
 
 
-def _pack(values: Array, base: int, width: int) -> Array:
+def _as_fields(values: Array, base: int, width: int) -> Array:
     size = (len(values) * width + 7) // 8
-    packed = empty_array((size + bit_writer.SLACK,), np.uint8)
-    bit_writer.pack(values, base, width, packed.ctypes.data)
-    return packed[:size]
+    data = empty_array((size + bit_writer.SLACK,), np.uint8)
+    bit_writer.write_fields(values, base, width, data.ctypes.data)
+    return data[:size]

@@ -48,8 +48,21 @@ def commit_samples(
 ) -> None:
     """Make one store of what `SampleWriter(url, part=k)` wrote, for `k` from 0 to `parts - 1`.
 
-    Each epoch holds part 0's samples, then part 1's, and so on. An existing store is replaced if
-    `overwrite` is given here, or was given to every writer.
+    Each epoch holds part 0's samples, then part 1's, and so on.
+
+    Args:
+        url: The folder that the writers were given.
+        parts: How many writers there were. Each must have been closed.
+        overwrite: Whether to replace a store that is there. It is enough if every writer had it.
+        storage_options: Arguments for the file system's client.
+
+    Example:
+        ```python
+        for part in range(2):
+            with gf.SampleWriter("samples/parts", part) as writer:
+                writer.write(batches[part])
+        gf.commit_samples("samples/parts", parts=2)
+        ```
     """
     folder, count = open_folder(url, storage_options), whole_number(parts, "parts", 1)
     finished = _finished_parts(folder)

@@ -2,26 +2,28 @@
 
 import collections
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Sample
 from graphfeed.graph.block import Block
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.marks import LazyFeature
-from graphfeed.graph.names import Part, check_etype
+from graphfeed.graph.names import EdgeType, Part, check_etype
 from graphfeed.graph.structure import Structure
 from graphfeed.io.malformed import MISSHAPEN, MalformedError, bounded, expect
 from graphfeed.store import bit_writer, limits
 from graphfeed.store.arrays import StoredEdges, read_arrays
 from graphfeed.store.codings import Payload
 
+_T = TypeVar("_T")
 
-def decode_sample(record: Array) -> Any:
+
+def decode_sample(record: Array) -> Sample:
     """The sample in `record`, with our own graphs. Raises `MalformedError`."""
     most = min(limits.HEADER_BYTES, len(record) - 4 - bit_writer.SLACK)
     size = bounded(int.from_bytes(record[:4].tobytes(), "little"), 0, most, "the header's size")
@@ -33,30 +35,30 @@ def decode_sample(record: Array) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+def _named_tuple(name: str, fields: tuple[str, ...]) -> type:
     """The user's own class is not stored. This one has its fields, and crosses processes."""
 
-    def reduce(self: Any) -> Any:
+    def reduce(self: tuple[object, ...]) -> object:
         return _make_named, (name, fields, tuple(self))
 
     base = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
     return type(name, (base,), {"__slots__": (), "__reduce__": reduce})
 
 
-def _make_named(name: str, fields: tuple[str, ...], items: Any) -> Any:
+def _make_named(name: str, fields: tuple[str, ...], items: Iterable[Sample]) -> Sample:
     return _named_tuple(name, fields)(*items)
 
 
 class _Builder:
-    def __init__(self, arrays: list[Any]) -> None:
+    def __init__(self, arrays: list[torch.Tensor | StoredEdges]) -> None:
         self._arrays = arrays
 
-    def build(self, tree: Any, depth: int) -> Any:
+    def build(self, tree: Any, depth: int) -> Sample:
         if tree is None or type(tree) in (bool, int, str):
             return tree
         bounded(depth, 0, limits.NESTING, "the depth of nesting")
 
-        def inner(item: Any) -> Any:
+        def inner(item: object) -> Sample:
             return self.build(item, depth + 1)
 
         match tree:
@@ -87,12 +89,14 @@ class _Builder:
                 return graph
         raise MalformedError(f"there is no kind of value like {tree!r:.60}")
 
-    def _array(self, number: Any, kind: type) -> Any:
+    def _array(self, number: object, kind: type[_T]) -> _T:
         array = self._arrays[bounded(number, 0, len(self._arrays) - 1, "an array's number")]
         expect(isinstance(array, kind), "an array is of the wrong kind")
-        return array
+        return cast(_T, array)
 
-    def _graph(self, kind: type[Structure], parts: Any, inner: Callable[[Any], Any]) -> Structure:
+    def _graph(
+        self, kind: type[Structure], parts: Any, inner: Callable[[object], Sample]
+    ) -> Structure:
         graph = kind.unchecked({}, {})
         names: list[Part] = [*dict.fromkeys(kind.ends), "edge"]
         for part, entries in zip(names, parts, strict=True):
@@ -115,7 +119,7 @@ class _Builder:
             _check_batch(graph)
         return graph
 
-    def _edges(self, graph: Structure, etype: Any, stored: StoredEdges) -> int:
+    def _edges(self, graph: Structure, etype: EdgeType, stored: StoredEdges) -> int:
         src, dst = (graph.frames[part] for part in graph.ends)
         expect(stored.counts == (src[etype[0]].rows, dst[etype[2]].rows), "node counts disagree")
         graph.adjacency[etype] = stored.edges

@@ -1,12 +1,13 @@
 """One sample to one record."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
+from graphfeed._util.aliases import Array, Sample
 from graphfeed._util.dtypes import torch_dtype
 from graphfeed.errors import SampleError
 from graphfeed.graph.marks import is_mark
@@ -15,7 +16,7 @@ from graphfeed.store import bit_writer, limits
 from graphfeed.store.arrays import ArrayWriter
 
 
-def encode_sample(sample: Any) -> bytes:
+def encode_sample(sample: Sample) -> bytes:
     """The record of a sample whose graphs are ours. Everything in it is stored."""
     arrays = ArrayWriter()
     tree = _tree(sample, arrays, 0)
@@ -40,11 +41,11 @@ def encode_sample(sample: Any) -> bytes:
     return b"".join(pieces)
 
 
-def _tree(value: Any, arrays: ArrayWriter, depth: int) -> Any:
+def _tree(value: object, arrays: ArrayWriter, depth: int) -> object:
     if depth > limits.NESTING:
         raise SampleError(f"a sample may be nested at most {limits.NESTING} deep")
 
-    def inner(item: Any) -> Any:
+    def inner(item: object) -> object:
         return _tree(item, arrays, depth + 1)
 
     if isinstance(value, torch.Tensor):
@@ -74,14 +75,14 @@ def _tree(value: Any, arrays: ArrayWriter, depth: int) -> Any:
     )
 
 
-def _as_tensor(value: Any) -> torch.Tensor:
+def _as_tensor(value: Array | np.generic) -> torch.Tensor:
     numeric = value.dtype.kind in "biufc" and torch_dtype(value.dtype) is not None
     if not numeric or isinstance(value, np.ma.MaskedArray):
         raise SampleError(f"a {type(value).__name__} of dtype {value.dtype} cannot be stored")
     return torch.from_numpy(np.array(value, value.dtype.newbyteorder("="), order="C"))
 
 
-def _graph(graph: Structure, arrays: ArrayWriter, inner: Any) -> Any:
+def _graph(graph: Structure, arrays: ArrayWriter, inner: Callable[[object], object]) -> object:
     parts = []
     for part in dict.fromkeys((*graph.ends, "edge")):
         frames = []

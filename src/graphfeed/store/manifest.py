@@ -21,7 +21,7 @@ class Manifest:
     keep: list[str]
     has_blocks: bool
     holds_batches: bool
-    #: What is known of where the samples came from: the graph's `num_nodes`, the `sampler`.
+    #: The format's name for the samples' origin: the graph's `num_nodes`, and the `sampling`.
     source: Fields
     #: The version of the format that it was read from.
     version: int = 1

@@ -5,11 +5,12 @@ import copy
 import itertools
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property, partial
 
-from graphfeed._util.aliases import Array
+from graphfeed._runtime.parallel import on_threads
+from graphfeed._util.aliases import Array, Fields, Sample, StorageOptions
 from graphfeed._util.arguments import byte_count
 from graphfeed.errors import CorruptStoreError, SampleError, StoreError, StoreNotFoundError
 from graphfeed.graph.names import resolve_type
@@ -23,15 +24,16 @@ from graphfeed.io.malformed import MalformedError
 from graphfeed.io.remote import open_folder
 from graphfeed.io.retry import Gate
 from graphfeed.io.urls import Url, local_path
+from graphfeed.samples.epochs import Epoch, EpochSource
 from graphfeed.samples.meter import METER
-from graphfeed.samples.source import EpochDataset, each_sample
 from graphfeed.store.commit import PARTS
 from graphfeed.store.decode import decode_sample
 from graphfeed.store.manifest import read_manifest
-from graphfeed.store.read_ahead import EpochAhead
 from graphfeed.store.shard import SHARDS, Shard, read_index, read_record
 from graphfeed.store.shard_cache import ShardCache
 
+MOST_READS = 64
+BYTES_AHEAD = 96 << 20
 _INDEXES_KEPT = 1 << 14
 
 
@@ -43,25 +45,40 @@ class _Slot:
         self.index: Array | None = None
 
 
-class SampleStore(EpochDataset):
+class SampleStore(EpochSource):
     """The samples that `write_samples` stored, as a map-style dataset.
 
-    `format` is the kind of graph in them: "native", "dgl" or "pyg", whichever they were written
-    from. `epoch(e)` wraps around after `num_epochs`, and a loader reads the next one in each pass.
-    A remote store is read well ahead. With a `cache` folder, up to `cache_size` of its shards are
-    kept there, for later passes and for the machine's other processes.
+    Indexed directly, it is epoch 0. `epoch(e)` wraps around after `num_epochs`, and a loader reads
+    the next epoch in each pass. A remote store is read well ahead of its use.
 
-        store = gf.SampleStore("samples/train", format="dgl")
-        input_nodes, output_nodes, blocks = store[0]
+    Args:
+        url: The store's folder: a path, or a URL such as `s3://bucket/samples`.
+        format: The kind of graph to give, whichever was written: "native", "dgl" or "pyg".
+        storage_options: Arguments for the file system's client.
+        cache: A local folder in which to keep shards, for later passes and other processes.
+        cache_size: The most that the cache may hold, in bytes or as a text such as "10GB".
+
+    Attributes:
+        num_epochs: How many epochs were stored.
+
+    Raises:
+        StoreNotFoundError: There is no finished store at `url`.
+
+    Example:
+        ```python
+        store = gf.SampleStore("samples/train")
+        input_nodes, output_nodes, blocks = store.epoch(1)[0]
+        ```
     """
 
     num_epochs: int
+    thread_safe = True
 
     def __init__(
         self,
         url: Url,
         format: str = "native",
-        storage_options: Mapping[str, Any] | None = None,
+        storage_options: StorageOptions | None = None,
         *,
         cache: Url | None = None,
         cache_size: int | str = "10GB",
@@ -90,8 +107,24 @@ class SampleStore(EpochDataset):
         self._slots: dict[Shard, _Slot] = {}
         self._cache = ShardCache(os.fspath(directory), limit) if directory else None
 
-    def metadata(self) -> dict[str, Any]:
-        """What the store holds and how it was made, as plain values."""
+    def __init_subclass__(cls, **options: object) -> None:
+        """A subclass may give other samples, so it has only the capabilities that it declares."""
+        super().__init_subclass__(**options)
+        for name in {"thread_safe", "identity"} - vars(cls).keys():
+            setattr(cls, name, getattr(EpochSource, name))
+
+    @cached_property
+    def identity(self) -> str:  # type: ignore[override]
+        return f"{self._manifest.fingerprint} as {self.format}"
+
+    def metadata(self) -> Fields:
+        """What the store holds and how it was made.
+
+        Returns:
+            Plain values: `num_epochs`, `num_samples` by epoch, `num_shards`, `bytes`, `edge_ids`,
+                `keep`, the format's `version`, a `fingerprint` of the contents, and where they
+                are known, `num_nodes` and the `sampling`.
+        """
         manifest = self._manifest
         return {
             **copy.deepcopy(manifest.source),
@@ -106,7 +139,14 @@ class SampleStore(EpochDataset):
         }
 
     def num_nodes(self, ntype: str | None = None) -> int:
-        """The number of nodes in the graph that was sampled: of one type, or of all."""
+        """The size of the graph that was sampled.
+
+        Args:
+            ntype: A node type, or None for all of them together.
+
+        Returns:
+            The number of nodes.
+        """
         counts = self._manifest.source.get("num_nodes")
         if not counts:
             raise StoreError(
@@ -120,19 +160,20 @@ class SampleStore(EpochDataset):
     def _length(self, epoch: int) -> int:
         return self._starts[epoch % self.num_epochs][-1]
 
-    def _each(self, epoch: int) -> Iterator[Any]:
-        with ExitStack() as stack:
-            view = self._ahead(range(self._length(epoch)), stack, epoch)
-            yield from each_sample(self.epoch(epoch) if view is None else view)
-
-    def _ahead(self, indices: Iterable[int], stack: ExitStack, epoch: int = 0) -> EpochAhead | None:
+    def read_ahead(self, indices: Iterable[int], epoch: int = 0) -> Iterable[Sample] | None:
+        """A server's samples are read many at a time, and decoded in their turn."""
         if not self._folder.remote and self._cache is None:
             return None
-        size = sum(shard.size for shard in self._manifest.epochs[epoch % self.num_epochs])
-        view = EpochAhead(self, epoch, indices, size // max(1, self._length(epoch)))
-        return stack.enter_context(closing(view))
+        return self._many(epoch, map(Epoch(self, epoch).position, indices))
 
-    def _sample(self, epoch: int, index: int) -> Any:
+    def _many(self, epoch: int, indices: Iterable[int]) -> Iterator[Sample]:
+        size = sum(shard.size for shard in self._manifest.epochs[epoch % self.num_epochs])
+        count = self._length(epoch)
+        reads = max(2, min(MOST_READS, BYTES_AHEAD * count // max(1, size), count))
+        with closing(on_threads(lambda i: (i, self._read(epoch, i)), indices, reads)) as records:
+            yield from itertools.starmap(partial(self._decode, epoch), records)
+
+    def _sample(self, epoch: int, index: int) -> Sample:
         return self._decode(epoch, index, self._read(epoch, index))
 
     def _read(self, epoch: int, index: int) -> Array:
@@ -148,7 +189,7 @@ class SampleStore(EpochDataset):
                     self._cache.forget(shard)
             return reread(lambda: self._record(self._folder, shard, position))
 
-    def _decode(self, epoch: int, index: int, record: Array) -> Any:
+    def _decode(self, epoch: int, index: int, record: Array) -> Sample:
         start = time.perf_counter()
         with self._locate(epoch, index):
             sample = to_format(decode_sample(record), self.format)

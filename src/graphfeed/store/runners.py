@@ -1,71 +1,75 @@
 """Where a job's tasks run: on this machine's cores, or on the user's executor."""
 
-import concurrent.futures
 import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any
+from concurrent.futures import Executor, Future, wait
+from functools import partial
+from typing import Any, cast
 
 from graphfeed._runtime.parallel import map_ahead
+from graphfeed.store.strip import Record
 from graphfeed.store.tasks import Receipt, Task
 
-#: Tasks and receipts each come with the task's place in the store.
-Tasks = Iterable[tuple[Any, Task]]
-Receipts = Generator[tuple[Any, Receipt], None, None]
+#: A task's place in the store: its epoch, and the index of its first sample.
+Place = tuple[int, int]
+Tasks = Iterable[tuple[Place, Task]]
+Receipts = Generator[tuple[Place, Receipt], None, None]
 
 SUBMITTED = 2048  # tasks hold their seeds, so only this many exist at a time
 RECORDS_AHEAD = 64
 
 
-def as_executor(executor: Any) -> Any:
+def as_executor(executor: Any) -> Executor:
     if callable(getattr(executor, "get_executor", None)):  # a Dask client
-        return executor.get_executor(pure=False)
+        executor = executor.get_executor(pure=False)
     if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
         raise TypeError(
             "executor must be an instance of concurrent.futures.Executor or a Dask Client, "
             f"but is {executor!r}"
         )
-    return executor
+    return cast(Executor, executor)
 
 
-def run_here(tasks: Tasks, per_shard: int, advance: Callable[[int], None]) -> Receipts:
-    """Threads share the samples, not the shards, so that a store of one shard uses them all."""
+def run_here(tasks: Tasks, ahead: int | None, advance: Callable[[int], None]) -> Receipts:
+    """Threads share the samples, not the shards, so that a store of one shard uses them all.
 
-    def record(place: tuple[Task, int]) -> Any:
-        task, index = place
-        return task.recorder(task.samples[index])
+    They work `ahead` by so many records, while a shard is flushed. With None there are no threads.
+    """
 
-    def counted(records: Iterable[Any]) -> Iterator[Any]:
+    def counted(records: Iterable[Record]) -> Iterator[Record]:
         for each in records:
             advance(1)
             yield each
 
     to_write, to_sample = itertools.tee(tasks)
-    places = ((task, index) for _, task in to_sample for index in range(len(task.samples)))
-    # With a shard's records in hand, the threads go on while the shard before is flushed.
-    with contextlib.closing(map_ahead(record, places, min(per_shard, RECORDS_AHEAD))) as records:
+    calls = (partial(task.record, i) for _, task in to_sample for i in range(len(task.samples)))
+    records = (call() for call in calls)
+    if ahead is not None:
+        records = map_ahead(lambda call: call(), calls, min(ahead, RECORDS_AHEAD))
+    with contextlib.closing(records):
         for place, task in to_write:
             yield place, task.write(counted(itertools.islice(records, len(task.samples))))
 
 
-def run_on(executor: Any, tasks: Tasks, advance: Callable[[int], None]) -> Receipts:
+def run_on(executor: Executor, tasks: Tasks, advance: Callable[[int], None]) -> Receipts:
     """The executor schedules the tasks. Dask's also repeats those of a worker that dies."""
     rest = iter(tasks)
-    pending: dict[concurrent.futures.Future[Receipt], Any] = {}
+    pending: dict[Future[Receipt], Place] = {}
     try:
         while True:
             for place, task in itertools.islice(rest, SUBMITTED - len(pending)):
                 pending[executor.submit(write_shard, task)] = place
             if not pending:
                 return
-            done, _ = concurrent.futures.wait(pending, return_when="FIRST_COMPLETED")
+            done, _ = wait(pending, return_when="FIRST_COMPLETED")
             for future in done:
                 receipt = future.result()
                 advance(receipt.shard.samples)
                 yield pending.pop(future), receipt
     except Exception:
         # What is under way is left to finish, so that it is kept and does not race a new job.
-        concurrent.futures.wait([future for future in pending if not future.cancel()])
+        wait([future for future in pending if not future.cancel()])
         raise
     finally:
         for future in pending:
@@ -74,4 +78,4 @@ def run_on(executor: Any, tasks: Tasks, advance: Callable[[int], None]) -> Recei
 
 def write_shard(task: Task) -> Receipt:
     """Dask names a task after its function."""
-    return task.run()
+    return task.write(task.record(index) for index in range(len(task.samples)))

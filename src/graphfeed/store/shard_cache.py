@@ -10,7 +10,7 @@ import os
 import re
 import time
 import warnings
-from typing import Any
+from contextlib import AbstractContextManager
 
 from graphfeed.errors import GraphfeedError, GraphfeedWarning
 from graphfeed.io.folder import Folder, LocalFolder
@@ -55,7 +55,7 @@ class ShardCache:
     def forget(self, shard: Shard) -> None:
         self._folder.remove(shard.path)
 
-    def _lock(self, name: str) -> Any:
+    def _lock(self, name: str) -> AbstractContextManager[object]:
         from filelock import FileLock
 
         return FileLock(self._folder.path_of(f"{name}.lock"))

@@ -1,11 +1,13 @@
 """Decides what of a sample is structure, to be stored, and what is features, to be left out."""
 
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from graphfeed._util.aliases import Sample
 from graphfeed.errors import GraphError, SampleError
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import NID, SAMPLER_FIELDS
+from graphfeed.graph.names import NID, SAMPLER_COLUMNS, SAMPLER_FIELDS
+from graphfeed.graph.structure import Structure
 from graphfeed.interop.adapter import Table
 from graphfeed.interop.registry import adapter_named, adapter_of
 from graphfeed.interop.roles import Role, map_roles
@@ -35,26 +37,30 @@ class Notes(NamedTuple):
         return Notes(*map(operator.or_, self, other))
 
 
+Record = tuple[bytes, Notes]
+
+
 class Recorder(NamedTuple):
     """Turns a sample into a record of its structure. It has no state, so threads may share it."""
 
     edge_ids: bool
     keep: frozenset[str]
 
-    def __call__(self, sample: Any) -> tuple[bytes, Notes]:
-        graphs: list[tuple[Any, Role]] = []
+    def __call__(self, sample: Sample) -> Record:
+        graphs: list[tuple[Structure, Role]] = []
         kept: set[str] = set()
         dropped: set[str] = set()
         whole: set[str] = set()
 
-        def strip(value: Any, role: Role, key: Any) -> Any:
+        def strip(value: object, role: Role, key: object) -> object:
             adapter = adapter_of(value)
             if adapter is None:
                 return value
             verdicts: dict[str, bool] = {}
+            own = adapter.attrs(value).get(SAMPLER_COLUMNS, ())
 
             def keeps(table: Table, name: str) -> bool:
-                verdicts[name] = self._keeps(kept, role, table, name)
+                verdicts[name] = self._keeps(kept, role, table, name, name in own)
                 return verdicts[name]
 
             graph = adapter.to_native(value, keeps)
@@ -85,7 +91,7 @@ class Recorder(NamedTuple):
             frozenset(whole - dropped),
         )
 
-    def _keeps(self, kept: set[str], role: Role, table: Table, name: str) -> bool:
+    def _keeps(self, kept: set[str], role: Role, table: Table, name: str, sampled: bool) -> bool:
         if name == NID:
             # The ids of seed pairs are few, and their labels are joined by them.
             return self.edge_ids or table.part != "edge" or role is Role.PAIRS
@@ -95,7 +101,7 @@ class Recorder(NamedTuple):
             return True
         if is_mark(column):
             return column.id_ is not None
-        if name in SAMPLER_FIELDS:
+        if sampled or name in SAMPLER_FIELDS:
             return True
         if table.ids is None and table.rows:
             raise GraphError(

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from types import TracebackType
-from typing import Any
 
+from graphfeed._util.aliases import Fields, Sample, StorageOptions
 from graphfeed._util.arguments import name_list, whole_number
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphfeedWarning, StoreError
@@ -30,12 +30,23 @@ def samples_that_fit(record: bytes) -> int:
 class SampleWriter:
     """Writes a store one sample at a time. Nothing of it can be read until `close`.
 
-        with gf.SampleWriter("samples/train") as writer:
-            for sample in dgl_loader:
-                writer.write(sample)
+    Leaving its `with` block by an exception abandons the work, and any older store stays as it was.
 
-    Separate processes each take a `part`, from 0 up, and one then calls `commit_samples`. Leaving
-    the `with` block by an exception abandons the work, and any older store stays as it was.
+    Args:
+        url: The folder to write: a path, or a URL.
+        part: For one of several processes, its number from 0. One then calls `commit_samples`.
+        edge_ids: As for `write_samples`.
+        keep: As for `write_samples`.
+        overwrite: Whether to replace a store that is there.
+        samples_per_shard: How many samples go in one file. By default, about 64 MB of them.
+        storage_options: Arguments for the file system's client.
+
+    Example:
+        ```python
+        with gf.SampleWriter("samples/by-hand") as writer:
+            for sample in batches:
+                writer.write(sample)
+        ```
     """
 
     def __init__(
@@ -47,7 +58,7 @@ class SampleWriter:
         keep: Iterable[str] = (),
         overwrite: bool = False,
         samples_per_shard: int | None = None,
-        storage_options: Mapping[str, Any] | None = None,
+        storage_options: StorageOptions | None = None,
     ) -> None:
         self._part = None if part is None else whole_number(part, "part")
         if samples_per_shard is not None and (
@@ -63,7 +74,7 @@ class SampleWriter:
         self._folder = open_folder(url, storage_options)
         self._epochs: list[list[Shard]] = [[]]
         self._shard: ShardWriter | None = None
-        self._source: dict[str, Any] = {}
+        self._origin: Fields = {}
         self._holds_batches = False
         self._state = "open"
         check_folder(self._folder, STORE, overwrite)
@@ -71,8 +82,15 @@ class SampleWriter:
             # If this writer dies, an earlier job's part must not be committed in its place.
             self._folder.remove(part_path(self._part))
 
-    def write(self, sample: Any) -> None:
-        """Add a sample to the current epoch. One that is refused leaves the writer usable."""
+    def write(self, sample: Sample) -> None:
+        """Add a sample to the current epoch.
+
+        Args:
+            sample: Graphs, tensors, arrays and plain values, in tuples, lists and dicts.
+
+        Raises:
+            SampleError: It cannot be stored. The writer is still usable.
+        """
         self._check_open()
         record, notes = self._recorder(sample)
         self._notes |= notes
@@ -107,7 +125,7 @@ class SampleWriter:
             keep=sorted(recorder.keep),
             has_blocks=notes.has_blocks,
             holds_batches=self._holds_batches or notes.has_batches,
-            source=self._source,
+            source=self._origin,
         )
         self._state = "abandoned after an error"  # unless the next step succeeds
         if self._part is None:

@@ -16,7 +16,7 @@ from graphfeed.topology.saved import Parts
 MOST_NODES = 1 << 40
 
 
-def build(edges: Any, num_nodes: Any, edata: Mapping[str, Any], add_reverse: bool) -> Parts:
+def build(edges: Any, num_nodes: object, edata: Mapping[str, object], add_reverse: bool) -> Parts:
     lists = edge_lists(edges)
     counts = node_counts(num_nodes, lists, (0, 1), "num_nodes")
     for ntype, count in counts.items():
@@ -47,7 +47,7 @@ def _reverse_types(lists: EdgeLists) -> dict[EdgeType, EdgeType]:
     return reverses
 
 
-def _columns(edata: Mapping[str, Any], lists: EdgeLists) -> dict[EdgeType, dict[str, Array]]:
+def _columns(edata: Mapping[str, object], lists: EdgeLists) -> dict[EdgeType, dict[str, Array]]:
     if not isinstance(edata, Mapping) or not all(isinstance(name, str) for name in edata):
         raise TypeError("edata is a dict by name: {name: numbers} or {name: {edge type: numbers}}")
     columns: dict[EdgeType, dict[str, Array]] = {etype: {} for etype in lists}
@@ -59,7 +59,9 @@ def _columns(edata: Mapping[str, Any], lists: EdgeLists) -> dict[EdgeType, dict[
     return columns
 
 
-def take_apart(graph: Any, format: str, names: tuple[str, ...]) -> tuple[Any, Any, dict[str, Any]]:
+def take_apart(
+    graph: object, format: str, names: tuple[str, ...]
+) -> tuple[object, dict[str, int], Mapping[str, object]]:
     """The edges, node counts and named edge data of a framework's graph."""
     adapter = adapter_of(graph)
     if adapter is None or adapter.format != format or adapter.is_block(graph):

@@ -1,7 +1,5 @@
 """Users' masks, times, weights and labels, as checked arrays."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
@@ -10,7 +8,7 @@ from graphfeed.errors import GraphError, IdError
 from graphfeed.graph.ids import as_id_vector, check_range
 
 
-def ids_or_mask(given: Any, count: int, what: str, noun: str) -> Array:
+def ids_or_mask(given: object, count: int, what: str, noun: str) -> Array:
     """A fresh int64 vector of ids below `count`. `noun` is what they number."""
     if isinstance(given, list | tuple):
         given = np.asarray(given)
@@ -34,7 +32,7 @@ def ids_below(ids: Array, count: int, what: str, noun: str = "nodes") -> Array:
     return ids
 
 
-def as_numbers(given: Any, what: str) -> Array:
+def as_numbers(given: object, what: str) -> Array:
     """An array of real numbers, not copied where it is one. Or of dates, in nanoseconds."""
     if isinstance(given, torch.Tensor):
         given = (given.float() if given.dtype == torch.bfloat16 else given).numpy(force=True)
@@ -53,7 +51,7 @@ def as_numbers(given: Any, what: str) -> Array:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-def one_each(given: Any, count: int, what: str) -> Array:
+def one_each(given: object, count: int, what: str) -> Array:
     """A vector of `count` numbers, from that or from a column."""
     values = as_numbers(given, what)
     if values.shape not in ((count,), (count, 1)):

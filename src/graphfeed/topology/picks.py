@@ -9,7 +9,7 @@ import numpy as np
 from graphfeed._runtime.kernel import kernel, prefetch
 from graphfeed._util.aliases import Array
 
-# SplitMix64, as in core/random.py. A kernel may use only what is defined in its own file.
+# SplitMix64, as in _runtime/random.py. A kernel may use only what is defined in its own file.
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _AHEAD = 64

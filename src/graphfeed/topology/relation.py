@@ -66,15 +66,21 @@ class Relation(NamedTuple):
             out[start : start + CHUNK] = values[unsigned(self.signed_ids[start : start + CHUNK])]
         return out
 
-    def locate(self, ids: Array) -> Array:
-        """The entry of each id, which must be below `num_ids`; -1 for one left out of a subset."""
+    def locate(self, ids: Array, among: Array | None = None) -> Array:
+        """The entry of each id, which must be below `num_ids`; -1 for one left out of a subset.
+
+        `among` are the entries to search, where those are known to be few.
+        """
         wanted = np.zeros(self.num_ids, np.bool_)
         wanted[ids] = True
-        found = [np.empty(0, np.int64)]
-        for start in range(0, len(self.entries), CHUNK):
-            signed = self.signed_ids[start : start + CHUNK]
+        found, searched = (
+            [np.empty(0, np.int64)],
+            self.signed_ids[slice(None) if among is None else among],
+        )
+        for start in range(0, len(searched), CHUNK):
+            signed = searched[start : start + CHUNK]
             found.append(start + np.flatnonzero(wanted[unsigned(signed)] & (signed >= 0)))
-        places = np.concatenate(found)
+        places = np.concatenate(found) if among is None else among[np.concatenate(found)]
         places = places[np.argsort(self.signed_ids[places])]
         known = np.append(self.signed_ids[places], self.num_ids)
         at = np.searchsorted(known, ids)

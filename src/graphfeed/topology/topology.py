@@ -1,23 +1,27 @@
 """The whole graph, in the form that samplers read."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 
 from graphfeed._runtime.locks import ForkSafeLock
+from graphfeed._runtime.random import key_from
+from graphfeed._util.aliases import Array, Fields, Ids, Numbers, StorageOptions
 from graphfeed._util.arguments import name_list
 from graphfeed._util.messages import listing
-from graphfeed.errors import GraphError, GraphfeedWarning, StoreError
+from graphfeed.errors import GraphError, GraphfeedWarning, IdError, StoreError
 from graphfeed.graph import fingerprints
-from graphfeed.graph.names import AnyType, EdgeType, of_type, resolve_type
+from graphfeed.graph.edges import EdgeList
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import ADDED_REVERSES, AnyType, ByType, EdgeType, of_type, resolve_type
 from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
-from graphfeed.topology import building, saved
+from graphfeed.topology import building, queries, saved
 from graphfeed.topology.checked_arrays import ids_or_mask
 from graphfeed.topology.relation import Relation, id_noun, unsigned
 
@@ -27,8 +31,15 @@ _T = TypeVar("_T")
 class Topology:
     """A graph to sample from: structure only, with 32-bit indices where they fit.
 
-    graph = gf.Topology.from_edges(src, dst, num_nodes=n)
-    graph = gf.Topology.from_edges({("user", "likes", "post"): (users, posts)})
+    Make one with `from_edges`, `from_dgl`, `from_pyg` or `open`. Wherever a method takes an edge
+    type, it may be `(source, relation, destination)`, or the relation alone if that is unambiguous.
+    A type may be left out where the graph has only one.
+
+    Example:
+        ```python
+        graph = gf.Topology.from_edges([0, 1, 2], [1, 2, 0], num_nodes=3)
+        typed = gf.Topology.from_edges({("user", "likes", "post"): ([0, 1], [5, 5])})
+        ```
     """
 
     def __init__(
@@ -42,55 +53,87 @@ class Topology:
         self.counts = counts
         #: Each edge type that `add_reverse` made, and the type that it reverses.
         self.added_reverses = added_reverses
-        #: By type, for an imported graph: see `core.fingerprints`.
+        #: By type, for an imported graph: see `graph.fingerprints`.
         self.id_fingerprints = dict(id_fingerprints or {})
         self._home: Folder | None = None
-        self._derived: dict[Hashable, Any] = {}
+        self._derived: dict[Hashable, object] = {}
         self._lock = ForkSafeLock()
 
     @classmethod
     def from_edges(
         cls,
-        src: Any,
-        dst: Any = None,
-        num_nodes: Any = None,
+        src: Ids | ByType[EdgeList],
+        dst: Ids | ByType[int] | None = None,
+        num_nodes: ByType[int] | None = None,
         *,
-        edata: Mapping[str, Any] | None = None,
+        edata: Mapping[str, ByType[Numbers]] | None = None,
         add_reverse: bool = False,
     ) -> "Topology":
-        """From two arrays of ids, or from a dict of such pairs by edge type.
+        """Build it from edge lists. An edge's id is its position in its list.
 
-        An edge's id is its position in the input. `num_nodes` is a count, or a dict of them by
-        type; it defaults to the largest id plus one. `edata` maps names to the weights or times
-        that samplers need: a number per edge, or a dict of those by edge type.
+        Args:
+            src: The edges' sources; or an array of shape `(2, E)`; or a dict of `(src, dst)` by
+                edge type.
+            dst: The edges' destinations, if `src` is only their sources.
+            num_nodes: A count, or a dict of them by type. By default, the largest id plus one.
+            edata: By name, the weights or times that samplers need: a number for each edge, or a
+                dict of those by edge type.
+            add_reverse: Whether to add each edge's reverse, under the same id. Between two node
+                types, the reverses of `(a, "r", b)` are a new type, `(b, "rev_r", a)`.
 
-        `add_reverse` adds each edge's reverse, under the same id. Between two node types, the
-        reverses of `(a, "r", b)` are a new type, `(b, "rev_r", a)`.
+        Returns:
+            The topology, which does not refer to the arrays that were given.
         """
         if isinstance(src, Mapping) and dst is not None:
             if num_nodes is not None:
                 raise GraphError("a dict of edges takes the place of both src and dst")
-            dst, num_nodes = None, dst
+            return cls(*building.build(src, dst, edata or {}, bool(add_reverse)))
         edges = src if dst is None else (src, dst)
         return cls(*building.build(edges, num_nodes, edata or {}, bool(add_reverse)))
 
     @classmethod
-    def from_dgl(cls, graph: Any, *, edata: Any = (), add_reverse: bool = False) -> "Topology":
-        """From a `DGLGraph`, with its edge ids. `edata` names the weights or times to take."""
+    def from_dgl(
+        cls, graph: Any, *, edata: str | Iterable[str] = (), add_reverse: bool = False
+    ) -> "Topology":
+        """Build it from a DGL graph, whose edge ids it keeps.
+
+        Args:
+            graph: A `DGLGraph` of one type or several.
+            edata: The names of the weights or times to take from it.
+            add_reverse: As for `from_edges`.
+
+        Returns:
+            The topology.
+        """
         parts = building.take_apart(graph, "dgl", name_list(edata, "edata"))
         return cls(*building.build(*parts, bool(add_reverse)))
 
     @classmethod
-    def from_pyg(cls, data: Any, *, edata: Any = (), add_reverse: bool = False) -> "Topology":
-        """From a `Data` or `HeteroData`. An edge's id is its column in `edge_index`."""
+    def from_pyg(
+        cls, data: Any, *, edata: str | Iterable[str] = (), add_reverse: bool = False
+    ) -> "Topology":
+        """Build it from a PyG graph. An edge's id is its column in `edge_index`.
+
+        Args:
+            data: A `Data` or `HeteroData`.
+            edata: The names of the weights or times to take from it.
+            add_reverse: As for `from_edges`.
+
+        Returns:
+            The topology.
+        """
         parts = building.take_apart(data, "pyg", name_list(edata, "edata"))
         return cls(*building.build(*parts, bool(add_reverse)))
 
-    def edge_subset(self, ids_or_mask: Any) -> "Topology":
-        """The graph with all its nodes and only these edges, which keep their ids.
+    def edge_subset(self, ids_or_mask: ByType[Ids]) -> "Topology":
+        """Keep only some edges, such as those of a training split.
 
-        With several edge types, pass a dict by type; those left out stay whole. Edges that
-        `add_reverse` added go with their forward edges.
+        Args:
+            ids_or_mask: The edges to keep. With several types, a dict by type, in which those left
+                out stay whole. Edges that `add_reverse` added go with their forward edges.
+
+        Returns:
+            A topology with all the nodes, and those edges under their old ids.
         """
         given = ids_or_mask if isinstance(ids_or_mask, Mapping) else {None: ids_or_mask}
         masks = dict(self._mask(name, edges) for name, edges in given.items())
@@ -112,30 +155,117 @@ class Topology:
         }
         return Topology(relations, self.counts, self.added_reverses, self.id_fingerprints)
 
-    def _mask(self, name: AnyType | None, edges: Any) -> tuple[EdgeType, Any]:
+    def _mask(self, name: AnyType | None, edges: object) -> tuple[EdgeType, Array]:
         etype = self.to_canonical_etype(name)
-        mask = np.zeros(self.relations[etype].num_ids, np.bool_)
-        mask[
-            ids_or_mask(
-                edges,
-                len(mask),
-                f"the subset's edges{of_type(etype)}",
-                id_noun(self.relations[etype]),
-            )
-        ] = 1
+        relation, what = self.relations[etype], f"the subset's edges{of_type(etype)}"
+        mask = np.zeros(relation.num_ids, np.bool_)
+        mask[ids_or_mask(edges, len(mask), what, id_noun(relation))] = True
         return etype, mask
 
+    def sample_neighbors(
+        self,
+        nodes: Ids,
+        fanout: int,
+        rng: np.random.Generator,
+        *,
+        etype: AnyType | None = None,
+        replace: bool = False,
+    ) -> tuple[Array, Array, Array]:
+        """Draw some in-edges of each node, uniformly. Weights and times play no part.
+
+        Args:
+            nodes: Ids, or a mask. A node that occurs twice draws twice.
+            fanout: How many edges each node draws, or -1 for all. A node with fewer gives them all.
+            rng: Decides the draw.
+            etype: The type of the edges, whose destinations `nodes` are.
+            replace: Whether an edge may be drawn again. Each node that has any then gives `fanout`.
+
+        Returns:
+            `(src, dst, edge_ids)`, as int64 arrays of the whole graph's ids, in the order of
+                `nodes`. A node without in-edges does not occur in `dst`.
+
+        Example:
+            ```python
+            src, dst, edge_ids = graph.sample_neighbors([0, 1], 3, np.random.default_rng(0))
+            ```
+        """
+        found, count = self.to_canonical_etype(etype), queries.checked_fanout(fanout)
+        ids = self._nodes(found[2], nodes)
+        return queries.one_hop(self.relations[found], ids, count, bool(replace), key_from(rng))
+
+    def in_edges(self, nodes: Ids, etype: AnyType | None = None) -> tuple[Array, Array, Array]:
+        """All the edges that end at some nodes.
+
+        Args:
+            nodes: Ids, or a mask.
+            etype: The type of the edges, whose destinations `nodes` are.
+
+        Returns:
+            `(src, dst, edge_ids)`, as int64 arrays of the whole graph's ids, in the order of
+                `nodes` and then of the edge ids.
+
+        Example:
+            ```python
+            src, dst, edge_ids = graph.in_edges([0, 1])
+            ```
+        """
+        found = self.to_canonical_etype(etype)
+        return queries.one_hop(self.relations[found], self._nodes(found[2], nodes))
+
+    def subgraph(self, nodes: ByType[Ids]) -> Graph:
+        """Some nodes, and every edge among them.
+
+        Args:
+            nodes: Distinct ids, or a mask. With several node types, a dict by type, in which those
+                left out have no nodes.
+
+        Returns:
+            A graph whose node `i` is `nodes[i]`, with the whole graph's ids in `ndata[gf.NID]` and
+                `edata[gf.EID]`, by which the loader joins its features.
+
+        Example:
+            ```python
+            small = graph.subgraph([7, 3, 40])
+            assert small.ndata[gf.NID].tolist() == [7, 3, 40]
+            ```
+        """
+        chosen = {}
+        for name, given in nodes.items() if isinstance(nodes, Mapping) else [(None, nodes)]:
+            ntype = resolve_type(name, self.counts, "node")
+            chosen[ntype] = self._nodes(ntype, given)
+            ids = np.sort(chosen[ntype])
+            if len(repeats := ids[1:][ids[1:] == ids[:-1]]):
+                raise IdError(
+                    f"a subgraph has each node once, but the nodes{of_type(ntype)} repeat "
+                    f"{repeats[0]:,}. Pass np.unique(nodes)."
+                )
+        graph = queries.induced(self.relations, self.counts, chosen)
+        if self.added_reverses:
+            graph.attrs[ADDED_REVERSES] = tuple(self.added_reverses)
+        return graph
+
     def save(
-        self, url: Url, *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+        self, url: Url, *, overwrite: bool = False, storage_options: StorageOptions | None = None
     ) -> None:
-        """Write it to a folder, local or remote, for `Topology.open`."""
+        """Write it to a folder, for `Topology.open`.
+
+        Args:
+            url: A path, or a URL such as `s3://bucket/graph`.
+            overwrite: Whether to replace a topology that is there.
+            storage_options: Arguments for the file system's client.
+        """
         saved.save(open_folder(url, storage_options), self._parts(), self._layout(), overwrite)
 
     @classmethod
-    def open(cls, url: Url, *, storage_options: Mapping[str, Any] | None = None) -> "Topology":
+    def open(cls, url: Url, *, storage_options: StorageOptions | None = None) -> "Topology":
         """Map a saved topology into memory, through a temporary local copy if it is remote.
 
-        It is read once, to check it. The result is pickled as its URL.
+        Args:
+            url: The folder that `save` wrote. It is read once, to check it.
+            storage_options: Arguments for the file system's client.
+
+        Returns:
+            The topology, which is pickled as its URL.
         """
         return open_topology(open_folder(url, storage_options))
 
@@ -146,17 +276,18 @@ class Topology:
 
     @property
     def ntypes(self) -> list[str]:
+        """The node types."""
         return list(self.counts)
 
     @property
     def canonical_etypes(self) -> list[EdgeType]:
+        """The edge types, each as `(source, relation, destination)`."""
         return list(self.relations)
 
     def to_canonical_etype(self, etype: AnyType | None) -> EdgeType:
         """The type that a name means. None means the only one that the user's input had."""
         own = [each for each in self.relations if each not in self.added_reverses]
-        found: EdgeType = resolve_type(etype, own if etype is None else self.relations, "edge")
-        return found
+        return resolve_type(etype, own if etype is None else self.relations, "edge")
 
     def named_reverses(self) -> list[tuple[EdgeType, EdgeType]]:
         """The pairs of types `(a, "r", b)` and `(b, "rev_r", a)`, as PyG names them too."""
@@ -164,16 +295,19 @@ class Topology:
         return [pair for pair in pairs if pair[1] in self.relations]
 
     def num_nodes(self, ntype: str | None = None) -> int:
+        """The number of nodes of one type, or with None of all."""
         if ntype is None:
             return sum(self.counts.values())
         return self.counts[resolve_type(ntype, self.counts, "node")]
 
     def num_edges(self, etype: AnyType | None = None) -> int:
+        """The number of edges of one type, or with None of all. Added reverses count."""
         if etype is None:
             return sum(len(relation.entries) for relation in self.relations.values())
         return len(self._relation(etype).entries)
 
     def in_degrees(self, etype: AnyType | None = None) -> torch.Tensor:
+        """For each node, the number of edges of this type that end at it."""
         return torch.from_numpy(np.diff(self._relation(etype).indptr).astype(np.int64))
 
     def edges(self, etype: AnyType | None = None) -> tuple[torch.Tensor, torch.Tensor]:
@@ -197,25 +331,27 @@ class Topology:
         with self._lock():
             if key not in self._derived:
                 self._derived[key] = make()
-            found: _T = self._derived[key]
-        return found
+            return cast(_T, self._derived[key])
 
     def _relation(self, etype: AnyType | None) -> Relation:
         return self.relations[self.to_canonical_etype(etype)]
 
+    def _nodes(self, ntype: str, nodes: object) -> Array:
+        return ids_or_mask(nodes, self.counts[ntype], f"the nodes{of_type(ntype)}", "nodes")
+
     def _parts(self) -> saved.Parts:
         return self.relations, self.counts, self.added_reverses
 
-    def _layout(self) -> dict[str, Any]:
+    def _layout(self) -> Fields:
         return self.derived("layout", lambda: saved.describe(self._parts(), self.id_fingerprints))
 
-    def _publish(self, folder: Folder) -> Any:
-        """What to send to a worker in place of this. It is saved to `folder` if it has no URL."""
+    def share_through(self, folder: Folder) -> Callable[[], "Topology"]:
+        """For `SampleSource.portion_of`: it is saved to `folder` unless it has a URL already."""
         if self._home is None:
             saved.save(folder, self._parts(), self._layout(), overwrite=True)
-        return Reference(self._home or folder, self.fingerprint)
+        return Reference(self._home or folder, self.fingerprint).open
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         if self._home is None:
             return Topology, (*self._parts(), self.id_fingerprints)
         return Reference.open, (Reference(self._home, self.fingerprint),)

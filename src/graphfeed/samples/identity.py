@@ -1,0 +1,152 @@
+"""A hash of users' code and values, by which a stopped job knows that it is still the same.
+
+Pickle will not do: it gives functions and classes by name alone, and equal values in many ways.
+"""
+
+import contextlib
+import copyreg
+import dis
+import site
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+
+import numpy as np
+import torch
+import xxhash
+
+from graphfeed._util.dtypes import tensor_bytes
+
+_LARGEST_MAP = 1 << 30  # bytes; reading more from a disk would hold up the start of every job
+_INSTALLED = (
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    str(Path(__file__).parent.parent),
+)
+
+
+def identify(*values: object) -> str | None:
+    """It is the same, in any process, only for the same code and data. None if it cannot tell."""
+    try:
+        return _Hasher().hash(values).hex()
+    except Exception:  # users' objects refuse to be taken apart in any way they like
+        return None
+
+
+class _Hasher:
+    def __init__(self) -> None:
+        #: By id, each object, held so that no other takes the id, and its hash.
+        self._known: dict[int, tuple[object, bytes]] = {}
+
+    def hash(self, value: object) -> bytes:
+        if type(value) in (type(None), bool, int, float, complex, str, bytes):
+            return xxhash.xxh3_128_digest(ascii(value).encode())
+        if id(value) not in self._known:
+            self._known[id(value)] = value, bytes(16)  # for a reference back to it
+            try:
+                hashes = b"".join(map(self.hash, self._parts(value)))
+            finally:
+                del self._known[id(value)]
+            self._known[id(value)] = value, xxhash.xxh3_128_digest(hashes)
+        return self._known[id(value)][1]
+
+    def _parts(self, value: object) -> Iterable[object]:
+        match value:
+            case list() | tuple() if type(value) in (list, tuple):
+                return type(value).__name__, *value
+            case dict() if type(value) is dict:
+                return "dict", *value.items()
+            case set() | frozenset():
+                return type(value), *sorted(map(self.hash, value))
+            case torch.Tensor():
+                return str(value.dtype), *value.shape, tensor_bytes(value)
+            case np.memmap() if value.nbytes > _LARGEST_MAP:
+                raise ValueError("the array is too large to read")
+            case np.ndarray() if (
+                type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject
+            ):
+                data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+                return repr(value.dtype), *value.shape, xxhash.xxh3_128_digest(data)
+            case CodeType():
+                layout = value.co_argcount, value.co_varnames, value.co_freevars
+                return value.co_code, value.co_consts, value.co_names, layout
+            case FunctionType():
+                closure = [cell.cell_contents for cell in value.__closure__ or ()]
+                around = _release(value.__code__.co_filename) or list(self._globals(value))
+                return (
+                    value.__code__,
+                    value.__defaults__,
+                    value.__kwdefaults__,
+                    closure,
+                    around,
+                    vars(value),
+                )
+            case type():
+                release = _release_of(sys.modules.get(value.__module__))
+                return value.__qualname__, value.__bases__, release or _members(value)
+            case ModuleType():
+                return value.__name__, _release_of(value)
+            case property():
+                return value.fget, value.fset
+            case cached_property():
+                return [value.func]
+            case _ if "__wrapped__" in dir(value):  # static methods, cached and compiled functions
+                return type(value), value.__wrapped__  # type: ignore[attr-defined]
+        reduce = copyreg.dispatch_table.get(type(value))
+        pieces = reduce(value) if reduce else value.__reduce_ex__(4)
+        if isinstance(pieces, str):
+            return getattr(value, "__module__", None), pieces
+        return [list(piece) if isinstance(piece, Iterator) else piece for piece in pieces]
+
+    def _globals(self, function: FunctionType) -> Iterator[bytes]:
+        """The hashes of the globals that it names, also in the user's other modules."""
+        steps = list(_instructions(function.__code__))
+        names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+        attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+        values = [function.__globals__.get(name) for name in names]
+        for module in [each for each in values if isinstance(each, ModuleType)]:
+            values += [] if _release_of(module) else map(vars(module).get, attributes)
+        for value in values:
+            if isinstance(value, FunctionType | type):
+                yield self.hash(value)
+            # A global container is more often a log or a cache than a setting, and so is a handle.
+            elif not isinstance(value, list | dict | set | deque):
+                with contextlib.suppress(Exception):
+                    yield self.hash(value)
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        yield from _instructions(inner) if isinstance(inner, CodeType) else ()
+
+
+def _members(kind: type) -> dict[str, object]:
+    """Without Python's own records, which differ between two processes."""
+    return {
+        name: member
+        for name, member in vars(kind).items()
+        if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+    }
+
+
+def _release_of(module: ModuleType | None) -> str | None:
+    top = getattr(module, "__name__", "").partition(".")[0]
+    path = getattr(module, "__file__", None)
+    release = _release(path) if path else top in sys.stdlib_module_names and sys.version
+    return f"{release} {getattr(sys.modules.get(top), '__version__', '')}" if release else None
+
+
+@cache
+def _release(path: str) -> str | None:
+    """An installed library is told by its file, since following its code would never end."""
+    if path.startswith("<frozen"):
+        return sys.version
+    return (
+        xxhash.xxh3_128_hexdigest(Path(path).read_bytes()) if path.startswith(_INSTALLED) else None
+    )
