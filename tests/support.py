@@ -252,6 +252,8 @@ class Watched(gf.NeighborSampler):
             log.write(f"{first} {os.getpid()} {id(graph)}\n")
         fail, stall = json.loads(self.log.with_suffix(".faults").read_text())
         if first == fail:
+            # Whichever task runs first, the job has finished a shard by the time that it fails.
+            eventually(lambda: any(self.log.parent.glob("*/.graphfeed-job/*-0-*.json")), 60)
             raise OSError("the machine failed")
         if first == stall and len(self.calls(first)) == 1:
             time.sleep(200)

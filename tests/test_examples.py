@@ -4,22 +4,39 @@ import statistics
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from support import ROOT, data_folder, need
 
 
 def scores(script, data, *options):
-    """Each seed's or fold's score, and the overall one."""
-    command = [sys.executable, ROOT / "examples" / script, data_folder(data), *options]
+    """Each seed's or fold's score, and the overall one. `data` is a folder, or a public graph."""
+    folder = data_folder(data) if isinstance(data, str) else data
+    command = [sys.executable, ROOT / "examples" / script, folder, *options]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     *each, overall = map(float, re.findall(r": ([\d.]+)%", printed))
     return each, overall
 
 
 @pytest.mark.parametrize("framework", ["dgl", "pyg"])
-def test_graphsage_on_cora_matches_the_sampler_of_dgl(framework):
+def test_graphsage_on_cora_scores_as_it_was_measured_to_with_the_sampler_of_dgl(framework):
     need(framework)
     assert abs(scores(f"cora_{framework}.py", "cora")[1] - 79.4) <= 1.5
+
+
+@pytest.mark.parametrize("framework", ["dgl", "pyg"])
+def test_the_cora_examples_learn_what_only_the_right_neighbours_show(framework, tmp_path):
+    """Cora's own features give most of its score, which so hardly depends on the sampled edges."""
+    need(framework)
+    rng, count = np.random.default_rng(0), 400
+    colours, sources = rng.integers(4, size=count), rng.permutation(count)
+    edges = np.c_[sources, np.arange(count)]
+    np.savetxt(tmp_path / "edges.csv", edges, "%d", ",", header="src,dst", comments="")
+    np.savez(tmp_path / "feat.npz", feat=np.eye(4, dtype=np.float32)[colours])
+    arrays = {"label": colours[sources[sources]], "train": range(96), "test": range(96, count)}
+    for name, values in arrays.items():
+        np.save(tmp_path / f"{name}.npy", values)
+    assert scores(f"cora_{framework}.py", tmp_path, "--runs=1")[1] > 95  # guessing gives 25
 
 
 def test_gin_on_mutag_beats_the_larger_class():

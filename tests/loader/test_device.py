@@ -74,6 +74,7 @@ def tensors_of(batch):
             found += [value for value in leaf.to_dict().values() if torch.is_tensor(value)]
         else:
             leaf.apply(found.append)
+    assert found
     return found
 
 

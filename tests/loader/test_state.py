@@ -9,6 +9,8 @@ from loader.test_order import Plain, SplitsItself, numbers
 from support import assert_same, finish, sampled, start_script
 
 import graphfeed as gf
+from graphfeed.io.artifact import STORE
+from graphfeed.store import manifest
 from graphfeed.transforms import Map
 
 
@@ -120,6 +122,23 @@ def test_a_state_from_another_dataset_or_order_is_refused(tmp_path):
         with pytest.raises(gf.StateError, match=words):
             other.load_state_dict(saved.state_dict())
         assert other.state_dict() == before
+
+
+def test_a_state_outlives_the_version_of_the_store_s_format(tmp_path, monkeypatch):
+    def loader(name):
+        return gf.GraphDataLoader(Map(gf.SampleStore(tmp_path / name), tuple), shuffle=True, seed=0)
+
+    gf.write_samples(tmp_path / "old", sampled())
+    taken, state = state_after(loader("old"), 2)
+    whole = list(loader("old"))
+    later = STORE._replace(kind=STORE.kind._replace(version=STORE.kind.version + 1))
+    monkeypatch.setattr(manifest, "STORE", later)
+    gf.write_samples(tmp_path / "new", sampled())
+    for name, version in (("old", STORE.kind.version), ("new", later.kind.version)):
+        resumed = loader(name)
+        assert resumed.dataset.metadata()["version"] == version
+        resumed.load_state_dict(state)
+        assert_same(taken + list(resumed), whole)
 
 
 def test_what_is_not_a_state_is_refused():

@@ -1,3 +1,4 @@
+import threading
 import time
 
 import pytest
@@ -26,13 +27,19 @@ def test_batches_and_bytes_are_counted_exactly(tmp_path, workers):
     assert (stats.batches, stats.fetch_bytes, str(stats)) == (0, 0, "no batches yet")
 
 
-def test_time_is_put_down_to_the_stage_that_took_it():
+@pytest.mark.parametrize("depth", [0, 2])
+def test_time_is_put_down_to_the_stage_that_took_it(monkeypatch, depth):
+    clock = threading.local()  # each thread's time passes only in `slowly`
+    monkeypatch.setattr(time, "perf_counter", lambda: getattr(clock, "now", 0))
+
     def slowly(value, seconds=0.01):
-        time.sleep(seconds)
+        clock.now = time.perf_counter() + seconds + 1e-9
         return value
 
     loader = gf.GraphDataLoader(
-        Map([ring()] * 3, slowly), lambda samples: slowly(gf.collate(samples), 0.02)
+        Map([ring()] * 3, slowly),
+        lambda samples: slowly(gf.collate(samples), 0.02),
+        prefetch_depth=depth,
     )
     loader.attach_ndata("x", Rows(torch.ones(5), lambda ids: slowly(ids, 0.03)))
     list(loader)
@@ -40,6 +47,8 @@ def test_time_is_put_down_to_the_stage_that_took_it():
     assert stats.read_seconds >= 0.03
     assert stats.decode_seconds >= 0.06
     assert stats.feature_seconds["x"] >= 0.09
+    stages = stats.read_seconds, stats.decode_seconds, stats.fetch_seconds, stats.transfer_seconds
+    assert stages == pytest.approx((0.03, 0.06, 0.09, 0))
 
 
 @pytest.mark.parametrize(

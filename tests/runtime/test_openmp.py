@@ -72,3 +72,16 @@ def test_a_starved_model_stops_spinning_and_keeps_its_setting(long_spin, depth):
     assert RUNTIME.kmp_get_blocktime() == long_spin
     torch.ones(1 << 20).sum()
     assert others_on_a_core()
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("1", {"declare", "rest"}), ("0", set())])
+def test_the_loader_leaves_openmp_alone_when_told_to(monkeypatch, setting, expected):
+    called = set()
+    for name in ("declare", "rest"):
+        monkeypatch.setattr(openmp, name, lambda *_, name=name: called.add(name))
+    monkeypatch.setenv("GRAPHFEED_OPENMP", setting)
+    list(gf.GraphDataLoader(gf.transforms.Map([0.02] * 12, time.sleep), batch_size=None))
+    assert called == expected
+    monkeypatch.setenv("GRAPHFEED_OPENMP", "off")
+    with pytest.raises(ValueError, match="GRAPHFEED_OPENMP must be one of '0', '1'"):
+        list(gf.GraphDataLoader([1]))

@@ -140,6 +140,7 @@ def test_no_tree_holds_an_edge_from_its_seeds_future(world, hops, fanout, rules,
 
         whole = set().union(*world.hops([(world.ntype, node)], 2, allowed)[1])
         assert tree == whole if fanout < 0 else tree <= whole
+        assert bool(tree) == bool(whole)
 
 
 def test_a_type_without_times_is_always_there():

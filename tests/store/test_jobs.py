@@ -121,6 +121,7 @@ def test_a_job_that_failed_does_only_the_rest(tmp_path, executor):
         gf.SampleStore(store)
     done = {int(path.stem.split("-")[-1]) for path in (store / JOB).glob("*-0-*.json")}
     assert done == {0, 4, 8, 12} if executor is None else done <= {0, 4, 8, 12}
+    assert done
     batches = watched(tmp_path)
     gf.write_samples(store, batches, samples_per_shard=4)
     assert {row[0] // 4 * 4 for row in batches.sampler.calls()} == set(range(0, 20, 4)) - done

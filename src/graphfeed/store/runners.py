@@ -2,12 +2,14 @@
 
 import contextlib
 import itertools
+import pickle
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, wait
 from functools import partial
 from typing import Any, cast
 
 from graphfeed._runtime.parallel import map_ahead
+from graphfeed._util.extras import import_extra
 from graphfeed.store.strip import Record
 from graphfeed.store.tasks import Receipt, Task
 
@@ -54,12 +56,13 @@ def run_here(tasks: Tasks, ahead: int | None, advance: Callable[[int], None]) ->
 
 def run_on(executor: Executor, tasks: Tasks, advance: Callable[[int], None]) -> Receipts:
     """The executor schedules the tasks. Dask's also repeats those of a worker that dies."""
-    rest = iter(tasks)
+    rest, on_dask = iter(tasks), type(executor).__module__.startswith("distributed.")
     pending: dict[Future[Receipt], Place] = {}
     try:
         while True:
             for place, task in itertools.islice(rest, SUBMITTED - len(pending)):
-                pending[executor.submit(write_shard, task)] = place
+                sent = import_extra("cloudpickle", "dask", "Dask").dumps(task) if on_dask else task
+                pending[executor.submit(write_shard, sent)] = place
             if not pending:
                 return
             done, _ = wait(pending, return_when="FIRST_COMPLETED")
@@ -76,6 +79,7 @@ def run_on(executor: Executor, tasks: Tasks, advance: Callable[[int], None]) -> 
             future.cancel()
 
 
-def write_shard(task: Task) -> Receipt:
-    """Dask names a task after its function."""
+def write_shard(sent: Task | bytes) -> Receipt:
+    """Dask gets bytes, since a worker that cannot import a user's class would die, and not tell."""
+    task: Task = pickle.loads(sent) if isinstance(sent, bytes) else sent
     return task.write(task.record(index) for index in range(len(task.samples)))

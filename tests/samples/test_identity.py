@@ -1,0 +1,83 @@
+"""Two things have one identity only if their code and their data are the same."""
+
+import sys
+import threading
+import types
+
+import numpy as np
+import pytest
+import torch
+
+from graphfeed.samples.identity import identify
+
+#: Each defines `it`, in one way with 1 for the `?`, and in another with 2.
+PROGRAMS = {
+    "constant": "def it(x): return x + ?",
+    "inner function": "def it(x): return [y + ? for y in x]",
+    "default": "def it(x, k=?): return x + k",
+    "keyword default": "def it(x, *, k=?): return x + k",
+    "closure": "it = (lambda k: lambda x: x + k)(?)",
+    "global": "K = ?\ndef it(x): return x + K",
+    "global array": "K = np.full(3, ?)\ndef it(x): return x + K",
+    "global options": "import argparse\nA = argparse.Namespace(k=?)\ndef it(x): return A.k",
+    "helper": "def helper(x): return it(x) + ?\ndef it(x): return helper(x)",
+    "helper module": "import types\nm = types.ModuleType('m')\nm.k = ?\ndef it(x): return m.k",
+    "cached": "import functools\n@functools.cache\ndef f(x): return ?\ndef it(x): return f(x)",
+    "compiled": "import numba\n@numba.njit\ndef f(x): return ?\ndef it(x): return f(x)",
+    "decorated": "@torch.no_grad()\ndef it(x): return x + ?",
+    "partial": "import functools\nit = functools.partial(max, ?)",
+    "method": "class A:\n def f(self): return ?\nit = A().f",
+    "base": "class A:\n def f(self): return ?\nclass B(A): pass\nit = B()",
+    "static": "class A:\n @staticmethod\n def f(): return ?\nit = A()",
+    "classmethod": "class A:\n @classmethod\n def f(cls): return ?\nit = A()",
+    "property": "class A:\n @property\n def f(self): return ?\nit = A()",
+    "lazy": "import functools as f\nclass A:\n @f.cached_property\n def f(s): return ?\nit = A()",
+    "class attribute": "class A:\n k = ?\nit = A()",
+    "slots": "class A:\n __slots__ = ('k',)\nit = A()\nit.k = ?",
+    "dataclass": "import dataclasses\n@dataclasses.dataclass\nclass A:\n k: int\nit = A(?)",
+    "enum": "import enum\nit = enum.Enum('E', 'a b')(?)",
+    "cycle": "it = {'k': ?}\nit['self'] = it",
+    "set": "it = {'a', 'b', ?}",
+    "tensor": "it = torch.full((2,), ?).to(torch.bfloat16)",
+    "dtype": "it = np.zeros(4, ['i4', 'f4'][? - 1])",
+    "shape": "it = np.zeros(4).reshape(?, -1)",
+    "texts": "it = np.array(['a', ?], object)",
+    "module": "torch.manual_seed(?)\nit = torch.nn.Linear(2, 2)",
+    "generator": "it = np.random.default_rng(?)",
+    "pattern": "import re\nit = re.compile('a?')",
+    "path": "import pathlib\nit = pathlib.Path('?')",
+    "nesting": "it = [[[1], 2], [[1, 2]]][? - 1]",
+    "type": "it = [1, True][? - 1]",
+    "library function": "it = [torch.sin, torch.cos][? - 1], np.add",
+}
+
+
+@pytest.fixture
+def identity_of(monkeypatch):
+    def run(program):
+        module = types.ModuleType("mine")
+        monkeypatch.setitem(sys.modules, "mine", module)
+        vars(module).update(np=np, torch=torch)
+        exec(program, vars(module))
+        return identify(module.it)
+
+    return run
+
+
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_a_change_anywhere_gives_another_identity(identity_of, program):
+    one, again, other = (identity_of(program.replace("?", digit)) for digit in "112")
+    assert None not in (one, other)
+    assert one == again != other
+
+
+def test_comments_logs_and_locks_are_no_change(identity_of):
+    program = "import threading\nLOCK, LOG = threading.Lock(), ?\ndef it():\n with LOCK: LOG.pop()"
+    edited = "# a comment\n\n" + program.replace("?", "[1]")
+    assert identity_of(program.replace("?", "[]")) == identity_of(edited) is not None
+
+
+def test_what_cannot_be_read_has_none(tmp_path):
+    huge = np.memmap(tmp_path / "sparse", mode="w+", shape=(2 << 30,))
+    for value in (threading.Lock(), (x for x in "a"), huge):
+        assert identify([value]) is identify(lambda value=value: value) is None
