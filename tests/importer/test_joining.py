@@ -119,13 +119,13 @@ def test_json_lists_of_feature_ids_become_multi_hot(tmp_path):
         ("f.json", '{"0": [1], "1": [-2, 1]}', "entry 2: -2 is no feature id"),
         ("f.json", '{"0": [1], "1": [99999999999, 1]}', "no feature id"),
         ("f.json", '{"0": [1], "1": null}', "entry 2"),
-        ("f.json", '{"0": [1, 1], "1": [0, 1]}', "--json-lists"),
+        ("f.json", '{"0": [1, 1], "1": [0, 1]}', "json_lists="),
         ("f.json", '{"0": [1],\n"1": [', "line 2: this is not JSON"),
-        ("f.json", '{"0": [1]}', "edges.csv', line 1: the id 1 has no row in .*f.json.*--fill"),
-        ("f.csv", "id,x,y\n0,1,cat\n1,2,dog\n", "'y'.*holds texts.*--columns"),
-        ("f.json", '{"0": [1, 0], "1": [0, 1]}', "--json-lists"),
-        ("f.csv", "0\n7\n8\n", "pandas' column numbers.*--header"),
-        ("f.csv", "rank,score\n1,5\n0,6\n", "could hold ids or a feature.*--id-column"),
+        ("f.json", '{"0": [1]}', "edges.csv', line 1: the id 1 has no row in .*f.json.*fill="),
+        ("f.csv", "id,x,y\n0,1,cat\n1,2,dog\n", "'y'.*holds texts.*columns="),
+        ("f.json", '{"0": [1, 0], "1": [0, 1]}', "json_lists="),
+        ("f.csv", "0\n7\n8\n", "pandas' column numbers.*header="),
+        ("f.csv", "rank,score\n1,5\n0,6\n", "could hold ids or a feature.*id_column="),
         ("f.csv", "31,100\n45,200\n", "no id in .* is among the edges'"),
         ("f.npy", np.ones((1, 2)), "1 rows and no ids, but there are 2 nodes"),
         ("f.npy", np.array([{}, {}]), "must be numbers"),
@@ -152,7 +152,7 @@ def test_features_that_do_not_fit(tmp_path, name, content, message):
 def test_whose_an_arrays_rows_are(tmp_path, edges, nodes, options, owners):
     arrays = {"features": {"f": MATRIX}, "splits": {"first": np.array([True, False, False])}}
     if options:
-        with pytest.raises(gf.DatasetError, match="--row-order"):
+        with pytest.raises(gf.DatasetError, match="row_order="):
             imported(tmp_path, edges, nodes, **arrays)
     data = imported(tmp_path, edges, nodes, **arrays, **options)
     assert data.ndata["f"].fetch(data.ids().encode(owners)).tolist() == MATRIX.tolist()
@@ -161,7 +161,7 @@ def test_whose_an_arrays_rows_are(tmp_path, edges, nodes, options, owners):
 
 def test_a_tables_ids_are_not_taken_from_a_foreign_key(tmp_path):
     nodes = "user,group_id,age\n1,3,10\n2,1,20\n3,2,30\n"
-    with pytest.raises(gf.DatasetError, match=r"'user', 'group_id'.*--id-column"):
+    with pytest.raises(gf.DatasetError, match=r"'user', 'group_id'.*id_column="):
         imported(tmp_path, "1,2\n2,3\n", nodes)
     assert rows(imported(tmp_path, "user,friend\n1,2\n2,3\n", nodes).ndata["age"]) == [10, 20, 30]
 
@@ -193,7 +193,7 @@ def test_a_first_row_that_may_be_pandas_header_is_pointed_out(tmp_path, caplog):
     edges = pd.DataFrame([(n, n + 1) for n in range(5, 50)]).to_csv(index=False)
     test = put(tmp_path, "test.csv", pd.Series(range(20, 45)).to_csv(index=False))
     imported(tmp_path, edges, splits={"test": test})
-    assert [message.count("pass --header") for message in caplog.messages] == [1, 1]
+    assert [message.count("pass header=True") for message in caplog.messages] == [1, 1]
 
 
 def test_a_node_without_a_row_needs_fill(tmp_path):
@@ -225,7 +225,7 @@ def test_edges_from_parquet_parts_and_arrays(tmp_path):
         data = gf.import_dataset(path, tmp_path / "out", overwrite=True)
         assert pairs(data) == expected
     assert rows(data.edata["when"]) == [1, 2, 3]
-    for array, message in ((edges[:, :2], "--src row1"), (edges + 2.0**53, "no whole number")):
+    for array, message in ((edges[:, :2], "src='row1'"), (edges + 2.0**53, "no whole number")):
         with pytest.raises(gf.DatasetError, match=message):
             gf.import_dataset(put(tmp_path, "bad.npy", array), tmp_path / "bad")
 

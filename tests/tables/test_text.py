@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from imports import files_in, imported, pairs, put, rows
+from imports import command, files_in, imported, pairs, put, rows
 
 import graphfeed as gf
 from graphfeed.tables import decoding
@@ -156,9 +156,12 @@ def test_a_first_row_is_a_header_only_if_it_is_one(tmp_path, text, expected):
     ],
 )
 def test_doubt_names_the_option_that_settles_it(tmp_path, text, message, option, first):
-    with pytest.raises(gf.DatasetError, match=message) as caught:
+    with pytest.raises(gf.DatasetError, match=rf" {next(iter(option))}=") as caught:
         imported(tmp_path, text)
     assert "edges.csv" in str(caught.value)
+    status, _, err = command("import", tmp_path / "edges.csv", "--out", tmp_path / "out")
+    assert status == 1
+    assert re.search(message, err)
     assert not (tmp_path / "out").exists()
     assert pairs(imported(tmp_path, text, **option))[0] == first
 

@@ -50,4 +50,4 @@ def opened(url: str, options: str | None) -> Any:
     try:
         return gf.SampleStore(url, storage_options=given)
     except gf.StoreNotFoundError as error:
-        raise type(error)(str(error).replace("no sample store", "no dataset or store")) from None
+        raise type(error)(str(error).replace("no sample store", "no dataset or store", 1)) from None

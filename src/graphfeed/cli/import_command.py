@@ -99,7 +99,7 @@ def _by_file(given: list[str]) -> dict[str, dict[str, Any]]:
                 raise ValueError(f"{found[2]} takes no value, but got {each!r}")
             name, parsed = name.removeprefix("no_"), name != "no_header"
         elif value is None:
-            raise ValueError(f"{found[2]} needs a value, as in {each}=VALUE")
+            raise ValueError(f"{found[2]} needs a value, as in {each + '=VALUE'!r}")
         elif name in ("fill", "skip_lines"):
             parsed = float(value) if name == "fill" else int(value)
         options.setdefault(found[1], {})[name] = parsed

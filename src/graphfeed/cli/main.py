@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -64,4 +65,8 @@ def demo(
 
 
 def main() -> None:
-    raise SystemExit(terminal.run(lambda: app(prog_name="graphfeed", standalone_mode=False)))
+    root = typer.main.get_group(app)
+    chosen = next((root.commands[word] for word in sys.argv[1:] if word in root.commands), root)
+    flags = {flag for each in chosen.params for flag in (*each.opts, *each.secondary_opts)}
+    flags.add("--no-edge-ids")  # the commands that read a store tell how `sample` wrote it
+    raise SystemExit(terminal.run(lambda: app(prog_name="graphfeed", standalone_mode=False), flags))

@@ -7,11 +7,12 @@ import numpy as np
 
 import graphfeed as gf
 from graphfeed._util.aliases import Array
+from graphfeed._util.messages import listing
 from graphfeed.cli.common_flags import type_name
 from graphfeed.dataset.dataset import Dataset
 from graphfeed.importer.file_roles import labelled, one_of_types
 from graphfeed.importer.seed_files import read_seeds
-from graphfeed.tables.read_options import note
+from graphfeed.tables.reporting import note
 
 _SHADOW = {"fanouts", "replace", "weights"}
 _LAYERS = _SHADOW | {"time", "strategy", "disjoint"}
@@ -114,10 +115,10 @@ def _seeds(data: Dataset, links: bool, flags: Mapping[str, Any], storage_options
         found = {type_: read_seeds(data, url, type_, storage_options)}
         return gf.Seeds(pairs=found) if links else found
     if flags["seed_type"] is None and len(types) > 1:
-        names = ", ".join(map(type_name, types))
+        names = listing(map(type_name, types))
         raise ValueError(f"choose the seeds with --split, --seeds or --type (one of {names})")
     if flags["seed_type"] is None and data.splits:
-        note(f"every {noun} is a seed; --split NAME takes one of {', '.join(data.splits)}")
+        note(f"every {noun} is a seed; --split NAME takes one of {listing(data.splits)}")
     type_ = one_of_types(flags["seed_type"], types, noun, "the seeds")
     return {type_: np.arange(graph.relations[type_].num_ids if links else graph.counts[type_])}
 

@@ -4,22 +4,14 @@ import contextlib
 import json
 import logging
 import os
-import re
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Sequence
 
+from graphfeed.cli.flag_spelling import with_flags
 from graphfeed.errors import GraphfeedError
 
-#: The library's messages name its keywords, where a command's user needs the flag.
-_FLAGS = [
-    (re.compile(r"\boverwrite=True"), "--overwrite"),
-    (re.compile(r"\bedge_ids=False"), "--no-edge-ids"),
-    (re.compile(r"(?<![\w'/-])(memory|disk|directory|time|weights)=(?=[\s.,])"), r"--\1"),
-    (re.compile(r"(?<![\w'/-])(memory|disk)=(?=\d)"), r"--\1 "),
-]
 _EXPECTED = (GraphfeedError, OSError, ValueError, TypeError, ImportError)
 
 
@@ -28,14 +20,12 @@ def inert(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
-def say(message: object) -> None:
-    text = " ".join(str(message).splitlines())
-    for keyword, flag in _FLAGS:
-        text = keyword.sub(flag, text)
+def say(message: object, flags: Container[str] = ()) -> None:
+    text = with_flags(" ".join(str(message).splitlines()), flags)
     print(f"graphfeed: {inert(text)}", file=sys.stderr)
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     print(json.dumps(value))
 
 
@@ -49,16 +39,19 @@ def print_rows(rows: Iterable[Sequence[object]]) -> None:
         )
 
 
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+def run(command: Callable[[], object], flags: Container[str]) -> int:
+    """Run a command that has these `flags`, and return its exit status.
 
+    GRAPHFEED_TRACEBACK=1 lets an error through.
+    """
 
-def run(command: Callable[[], Any]) -> int:
-    """Returns the exit status. GRAPHFEED_TRACEBACK=1 lets an error through."""
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(record.getMessage(), flags)
+
     logger = logging.getLogger("graphfeed")
-    logger.handlers, logger.propagate = [_Notes()], False
-    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    logger.handlers, logger.propagate = [Notes()], False
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", flags)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that it tidies up
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -76,7 +69,9 @@ def run(command: Callable[[], Any]) -> int:
         if hasattr(error, "format_message"):  # the command line itself is wrong
             say(f"{error.format_message()} See --help.")
             return 2
-        hint = "GRAPHFEED_TRACEBACK=1 shows where"
-        say(error if isinstance(error, _EXPECTED) else f"{type(error).__name__}: {error} ({hint})")
+        if isinstance(error, _EXPECTED):
+            say(error, flags)
+        else:
+            say(f"{type(error).__name__}: {error} (GRAPHFEED_TRACEBACK=1 shows where)")
         return 1
     return status if isinstance(status, int) else 0

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import name_list
-from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError, GraphfeedWarning
 from graphfeed.features.keyed import KeyedStorage
 from graphfeed.features.memory import ArrayStorage
@@ -22,6 +21,7 @@ from graphfeed.io.input_file import InputFile
 from graphfeed.io.spool import Spool
 from graphfeed.tables.arrow_files import pandas_index, read_batches, read_schema
 from graphfeed.tables.cells import Column, is_list, plain_type
+from graphfeed.tables.reporting import first_few
 
 _LIKE_IDS = re.compile(
     r"(?i:(.*[_ .-])?([neu]?ids?|idx|index)|(node|edge|vertex|user|item)(id)?|key)|.*[a-z]I[Dd]"
@@ -114,11 +114,11 @@ def _feature_names(schema: Any, shown: str, columns: Any, id_column: str | None)
     if columns is not None:
         names = list(name_list(columns, "columns"))
     elif len(names) > 1 and any(is_list(plain_type(schema.field(name).type)) for name in names):
-        raise FeatureError(f"{shown!r} has {listing(names):.500}; pick the features with columns=")
+        raise FeatureError(f"{shown!r} has {first_few(names)}; pick the features with columns=")
     missing = [name for name in names if schema.names.count(name) != 1]
     if missing or not names:
         wanted = f"one column {missing[0]!r}" if missing else "a column of features"
-        raise FeatureError(f"{shown!r} needs {wanted}, but has {listing(schema.names):.500}")
+        raise FeatureError(f"{shown!r} needs {wanted}, but has {first_few(schema.names)}")
     return names
 
 

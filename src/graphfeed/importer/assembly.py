@@ -53,7 +53,7 @@ def join(inputs: Inputs, undirected: bool, self_loops: bool, seed: int) -> Conte
     prints = imported_topology.node_fingerprints(edges, maps)
     if self_loops:
         if all(etype[0] != etype[2] for etype in edges):
-            raise DatasetError("--self-loops needs a relation from a node type to itself")
+            raise DatasetError("self_loops=True needs a relation from a node type to itself")
         imported_topology.with_loops(
             edges, columns, {ntype: len(each) for ntype, each in maps.items()}
         )

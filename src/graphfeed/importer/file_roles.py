@@ -36,7 +36,7 @@ def edge_type(label: Any) -> EdgeType:
     return (NTYPE, parts[0], NTYPE) if len(parts) == 1 else check_etype(parts)
 
 
-def named(given: Any, flag: str) -> Iterator[tuple[Any, str, Any]]:
+def named(given: Any, argument: str) -> Iterator[tuple[Any, str, Any]]:
     """Each `[TYPE:]NAME=FILE` as its type or None, its name, and its file."""
     for label, value in labelled(given, lists=False):
         if isinstance(label, str):
@@ -44,7 +44,7 @@ def named(given: Any, flag: str) -> Iterator[tuple[Any, str, Any]]:
         else:
             type_, name = label if isinstance(label, tuple) and len(label) == 2 else ("", "")
         if not name or not isinstance(name, str):
-            raise DatasetError(f"{flag} takes [TYPE:]NAME=FILE, but got {label or value!r}")
+            raise DatasetError(f"{argument} takes [TYPE:]NAME=FILE, but got {label or value!r}")
         for own, each in value.items() if isinstance(value, Mapping) else [(type_, value)]:
             yield own or None, name, each
 

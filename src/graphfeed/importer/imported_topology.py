@@ -14,7 +14,7 @@ from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeLists
 from graphfeed.graph.names import EdgeType, of_type
 from graphfeed.importer.inputs import Key
-from graphfeed.tables.read_options import note
+from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, rearranged
 from graphfeed.topology import building
 from graphfeed.topology.relation import CHUNK, Relation, count_degrees

@@ -64,8 +64,8 @@ def import_dataset(
     reader.nodes(nodes)
     if split_column is not None and not reader.has_split_column:
         raise DatasetError(f"no node table or edge list has values in a column {split_column!r}")
-    reader.features("node", features, "--features")
-    reader.features("edge", edge_features, "--edge-features")
+    reader.features("node", features, "features=")
+    reader.features("edge", edge_features, "edge_features=")
     reader.splits(splits)
     files.check_used()
     contents = join(reader.inputs, bool(undirected), bool(self_loops), seed)
@@ -141,9 +141,9 @@ class _Reader:
         for ntype, files in tables.items():
             read_nodes(self.inputs, ntype, files, self._split_column, self._files.progress)
 
-    def features(self, part: Part, given: Any, flag: str) -> None:
+    def features(self, part: Part, given: Any, argument: str) -> None:
         types: Any = self.inputs.ntypes if part == "node" else self.inputs.edges
-        for label, name, value in file_roles.named(given, flag):
+        for label, name, value in file_roles.named(given, argument):
             type_ = file_roles.one_of_types(label, types, part, f"the feature {name!r}")
             owners: Any = self.inputs.names_for(type_) if part == "node" else types[type_]
             if _is_path(value):
@@ -154,7 +154,7 @@ class _Reader:
 
     def splits(self, given: Any) -> None:
         options = self._files.options
-        for label, name, value in file_roles.named(given, "--split"):
+        for label, name, value in file_roles.named(given, "splits="):
             (part, type_), path = self._split_of(label, name), f"the split {name}"
             share = (
                 re.fullmatch(r"(\d+\.?\d*)%|(0?\.\d+)", value) if isinstance(value, str) else None

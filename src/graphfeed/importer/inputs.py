@@ -66,7 +66,7 @@ class Inputs:
         if key in self.columns:
             raise DatasetError(
                 f"both {self.columns[key].path!r} and {column.path!r} give the {key[0]} feature "
-                f"{key[2]!r}{of_type(key[1] or None)}. Rename one, or pass --drop-columns."
+                f"{key[2]!r}{of_type(key[1] or None)}. Rename one, or pass drop_columns=."
             )
         classes = column.rows.classes or ()
         if len(classes) <= _FEW_CLASSES and len({str(c).lower() for c in classes}) < len(classes):

@@ -9,7 +9,8 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import of_type
 from graphfeed.importer.inputs import Column, Inputs
 from graphfeed.tables.id_column import Ids
-from graphfeed.tables.read_options import Options, note
+from graphfeed.tables.read_options import Options
+from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.rows import Rows, held, rearranged
 
 
@@ -17,7 +18,7 @@ def numbers_in(known: IdMap, ids: Ids, noun: str = "node") -> Array:
     numbers = known.find(ids.values)
     if numbers.min(initial=0) < 0:
         row = int(numbers.argmin())
-        raise ids.places.error(row, f"no {noun} has the id {ids.item(row)!r:.100}")
+        raise ids.places.error(row, f"no {noun} has the id {excerpt(ids.item(row))}")
     return numbers
 
 
@@ -27,10 +28,10 @@ def _check_added(array: Column, known: range | Array) -> None:
     if array.counts_up and len(known) and known[-1] < count - 1:
         raise DatasetError(
             f"{array.path!r} has more rows than the ids need, and its first could be pandas' "
-            "column numbers. Pass --header or --no-header (for one file, with --file-option)."
+            "column numbers. Pass header=True or header=False; for one file, use file_options=."
         )
     if len(known) < count and not told:
-        doubt = ". If ids count from 1, list them with --nodes" * bool(len(known) and known[0])
+        doubt = ". If ids count from 1, list them with nodes=" * bool(len(known) and known[0])
         note(
             f"{array.path!r}: row i goes to the id i, counted from 0; {count - len(known):,} of "
             f"those are in no edge{doubt}"
@@ -67,7 +68,7 @@ class Nodes:
             ]
             told = {array.options.row_order: array for array in arrays if array.options.row_order}
             if len(told) > 1:
-                raise DatasetError("the arrays of one node type must all have the same --row-order")
+                raise DatasetError("the arrays of one node type must all have the same row_order=")
             if arrays:
                 self._fit([*told.values(), *arrays][0])
         if self._table:
@@ -100,7 +101,9 @@ class Nodes:
         if (again := places[numbers] != rows).any():
             row = int(again.argmax())
             first = ids.places.name(int(places[numbers[row]]))
-            raise ids.places.error(row, f"the id {ids.item(row)!r:.100} is also in {first}{advice}")
+            raise ids.places.error(
+                row, f"the id {excerpt(ids.item(row))} is also in {first}{advice}"
+            )
         return numbers, places
 
     def arranged(self, column: Column) -> Rows:
@@ -128,18 +131,18 @@ class Nodes:
         ends = [end for end in self._ends if len(end)]
         if ends and len(ids) and not any((places[self.numbers(e)] >= 0).any() for e in ends):
             raise DatasetError(
-                f"no id in {path}, such as {ids.item(0)!r:.40}, is among the edges', such as "
-                f"{ends[0].item(0)!r:.40}. Name its ids with --id-column, or '' if it has none."
+                f"no id in {path}, such as {excerpt(ids.item(0))}, is among the edges', such as "
+                f"{excerpt(ends[0].item(0))}. Name its ids with id_column=, or '' if it has none."
             )
         if not fills:
             advice = (
-                f"has no row in {path}. If that is joined by the right --id-column, pass --fill "
+                f"has no row in {path}. If that is joined by the right id_column=, pass fill= "
                 "with a number for such nodes' values."
             )
             for other in self._mentions:
                 if (lacking := places[self.numbers(other)] < 0).any():
                     row = int(lacking.argmax())
-                    raise other.places.error(row, f"the id {other.item(row)!r:.100} {advice}")
+                    raise other.places.error(row, f"the id {excerpt(other.item(row))} {advice}")
             raise DatasetError(f"the id {self.map.decode(int(places.argmin()))!r} {advice}")
         return places
 
@@ -153,21 +156,23 @@ class Nodes:
             if (indexable or from_one) and (np.diff(numbers) < 0).any():
                 raise DatasetError(
                     f"the rows of {array.path!r} could be in the order of the ids, or in that of "
-                    "the node table. Pass --row-order sorted or --row-order table."
+                    "the node table. Pass row_order='sorted' or row_order='table'."
                 )
         order = order or ("id" if indexable else "sorted" if from_one else None)
         if order == "table" and self._table:
             self._order = self._table.ids
         elif order == "table":
-            raise DatasetError(f"--row-order table needs --nodes, for the rows of {array.path!r}")
+            raise DatasetError(f"row_order='table' needs nodes=, for the rows of {array.path!r}")
         elif order == "id" and indexable:
             _check_added(array, known)
             self.map = IdMap(range(count))
         elif order != "sorted":
-            ends = f"from {self.map.decode(0)!r:.40} to {self.map.decode(len(known) - 1)!r:.40}"
-            advice = "List its rows' ids with --nodes"
+            ends = (
+                f"from {excerpt(self.map.decode(0))} to {excerpt(self.map.decode(len(known) - 1))}"
+            )
+            advice = "List its rows' ids with nodes="
             if count == len(known):
-                advice += ", or pass --row-order sorted"
+                advice += ", or pass row_order='sorted'"
             raise DatasetError(
                 f"{array.path!r} has {count:,} rows and no ids, but there are {len(known):,} "
                 f"nodes, with ids {ends}. {advice}."

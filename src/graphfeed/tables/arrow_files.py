@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError, GraphfeedError
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables.array_layouts import kind_of
+from graphfeed.tables.reporting import first_few
 
 BATCH_ROWS = 1 << 14
 
@@ -66,7 +66,7 @@ def read_batches(source: InputFile, names: list[str], verify: bool) -> Iterator[
         if missing := [name for name in stored if schema.names.count(name) != 1]:
             raise FeatureError(
                 f"{source.path!r} needs one column {missing[0]!r}, "
-                f"but has {listing(schema.names):.500}"
+                f"but has {first_few(schema.names)}"
             )
         for batch in _batches(reader, stored):
             columns = {name: batch.column(name) for name in stored}

@@ -89,5 +89,5 @@ def check_text(data: bytes, line: int, path: str, encoding: str) -> None:
         guess = "latin-1" if data[at] else "utf-16-le"
         raise DatasetError(
             f"{path!r}, line {line}: this is not {encoding} text. If it is text, name its "
-            f"encoding, as in --encoding {guess}."
+            f"encoding, as in encoding={guess!r}."
         )

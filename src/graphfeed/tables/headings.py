@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from graphfeed._util.messages import listing
 from graphfeed.errors import DatasetError
+from graphfeed.tables.reporting import first_few
 
 _THING = "(node|vertex|user|id|idx|index|name)*"
 #: From the surest pair to the least sure.
@@ -64,5 +64,5 @@ def position(names: Sequence[str], wanted: str) -> int | None:
 
 def required(names: Sequence[str], wanted: str, path: str) -> int:
     if (found := position(names, wanted)) is None:
-        raise DatasetError(f"{path!r} has no column {wanted!r}; it has {listing(names):.300}")
+        raise DatasetError(f"{path!r} has no column {wanted!r}; it has {first_few(names)}")
     return found

@@ -10,14 +10,14 @@ from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
 from graphfeed.tables.cells import plain_type
 from graphfeed.tables.places import Places
-from graphfeed.tables.read_options import note
+from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.table import Table
 
 WHOLE = r"^(0|-?[1-9][0-9]*)$"
 _PADDED = r"^(0|\+)[0-9]+$"
 _REAL = r"^-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"
 _ROUNDED = r"^-?[0-9]\.[0-9]{1,5}E\+[0-9]+$"  # how a spreadsheet saves a long number
-_TEXT_IDS = "If the ids are texts, pass --text-ids."
+_TEXT_IDS = "If the ids are texts, pass text_ids=True."
 
 
 class Ids(NamedTuple):
@@ -166,7 +166,7 @@ class IdColumn:
                 return Ids(narrowed(values.astype(np.int64)), self._places)
         row = int((real | whole).argmin())
         raise self._places.error(
-            row, f"the id {texts[row].as_py()!r:.60} is not an exact whole number. {_TEXT_IDS}"
+            row, f"the id {excerpt(texts[row].as_py())} is not an exact whole number. {_TEXT_IDS}"
         )
 
 

@@ -2,15 +2,11 @@
 
 import codecs
 import dataclasses
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graphfeed._util.arguments import name_list, one_of, whole_number
 from graphfeed._util.messages import listing
-
-#: What an import decided by itself, such as a title that it skipped. Python shows it too.
-note = logging.getLogger("graphfeed").warning
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _LISTS = ("names", "columns", "text_columns", "drop_columns")

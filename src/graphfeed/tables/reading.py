@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from graphfeed._runtime.progress_bar import progress_bar
-from graphfeed._util.messages import listing
 from graphfeed.errors import DatasetError
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables.array_layouts import kind_of
@@ -13,6 +12,7 @@ from graphfeed.tables.headings import column_names, position
 from graphfeed.tables.id_column import IdColumn, Ids
 from graphfeed.tables.places import Places
 from graphfeed.tables.read_options import Options
+from graphfeed.tables.reporting import first_few
 from graphfeed.tables.rows import Rows
 from graphfeed.tables.sniffing import Role
 from graphfeed.tables.table import Collector, Table
@@ -59,12 +59,12 @@ def open_table(file: File, role: Role) -> Table | None:
 def names_of(table: Table, given: Sequence[str] = ()) -> list[str]:
     if given and len(given) != table.width:
         raise DatasetError(
-            f"--names has {len(given)} names, but {table.path!r} has {table.width} columns"
+            f"names= has {len(given)} names, but {table.path!r} has {table.width} columns"
         )
     names = column_names(given or table.headings or [""] * table.width)
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        raise DatasetError(f"{table.path!r} has two columns {twice!r}. Rename them with --names.")
+        raise DatasetError(f"{table.path!r} has two columns {twice!r}. Rename them with names=.")
     return names
 
 
@@ -101,8 +101,8 @@ def read_columns(
                     values[name] = ValueColumn(name, places, options, narrow, at in classes)
             elif (len(ids), values.keys()) != (len(picks.ids), kept.keys()):
                 raise DatasetError(
-                    f"{table.path!r} has the columns {listing(kept):.200} beside its ids, but "
-                    f"{found[0].path!r} has {listing(values):.200}"
+                    f"{table.path!r} has the columns {first_few(kept)} beside its ids, but "
+                    f"{found[0].path!r} has {first_few(values)}"
                 )
             collectors: dict[int, Collector] = dict(zip(picks.ids, ids, strict=True))
             collectors |= {at: values[name] for name, at in kept.items()}
@@ -117,7 +117,7 @@ def read_columns(
         if first is None or (len(finished[first]) and isinstance(finished[first].item(0), str)):
             raise DatasetError(
                 f"{table.path!r}, line {table.doubt}: this could be a comment, or a row that "
-                "starts with its mark. Pass --comments '#%' to skip such lines, or --comments '' "
+                "starts with its mark. Pass comments='#%' to skip such lines, or comments='' "
                 "to read them."
             )
     return Columns(finished, {name: each.finish() for name, each in values.items()}, places, *found)

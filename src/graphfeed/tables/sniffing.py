@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 from graphfeed.errors import DatasetError
 from graphfeed.tables.headings import find_ends, find_id, is_like_id
-from graphfeed.tables.read_options import Options, note
+from graphfeed.tables.read_options import Options
+from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.spelling import MISSING
 
 #: In a "list", a header that passed for a row would be noticed later, so doubt is no error.
@@ -202,14 +203,14 @@ class _Sniffer:
         if not under and any(map(str.isdigit, cells[0])) and _shape(cells[0]) in shapes:
             return False
         if below and all("9" in shape for shape in shapes) and "9" not in _shape(cells[0]):
-            note(f"{self.path!r}, line {row.first}: taken for a header; --no-header reads it")
+            note(f"{self.path!r}, line {row.first}: taken for a header; header=False reads it")
             return True
         if self.role == "list" or (self.role == "features" and self.width == 1):
             return False
         raise DatasetError(
-            f"{self.path!r}, line {row.first}: {self.separator.join(cells)!r:.100} could be a "
-            "header or a row. Pass --header or --no-header (for one file of several, with "
-            "--file-option)."
+            f"{self.path!r}, line {row.first}: {excerpt(self.separator.join(cells))} could be a "
+            "header or a row. Pass header=True or header=False; for one file of several, use "
+            "file_options=."
         )
 
 
@@ -226,7 +227,7 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
     if lines and lines[0].startswith("%%MatrixMarket") and options.skip_lines is None:
         skip = next((n for n, line in enumerate(lines, 1) if line.strip()[:1] not in "%"), 0)
         if "symmetric" in lines[0]:
-            note(f"{path!r} lists each pair of a symmetric matrix once; --undirected gives both")
+            note(f"{path!r} lists each pair of a symmetric matrix once; undirected=True gives both")
     comments = {
         number: line.strip()
         for number, line in enumerate(lines, 1)

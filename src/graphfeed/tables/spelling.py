@@ -10,6 +10,7 @@ from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError
 from graphfeed.tables.id_column import matches
 from graphfeed.tables.places import Places
+from graphfeed.tables.reporting import excerpt
 from graphfeed.tables.rows import NO_CLASS, Rows, held
 
 MISSING = r"(?i)^(|na|n/a|#n/a|<na>|null|none|\\n|\?|-)$"
@@ -71,7 +72,7 @@ class Texts:
         unclear = matches(self._bare, "[.,]" if european else ",")
         if len(marks) > 1 and unclear.any():
             raise self._error(
-                unclear, "could hold a decimal mark or thousands. Pass --decimal , or --decimal ."
+                unclear, "could hold a decimal mark or thousands. Pass decimal=',' or decimal='.'"
             )
         if marks:
             return self._converted(marks[0])
@@ -84,7 +85,7 @@ class Texts:
         raise self._error(
             ~best & ~self._missing,
             "is neither a plain number nor a time like 2024-01-31 12:00. If the column holds "
-            f"classes, pass --text-columns {self._name!r}; to leave it out, --drop-columns.",
+            f"classes, pass text_columns={self._name!r}; to leave it out, drop_columns=.",
         )
 
     def _all(self, pattern: str) -> bool:
@@ -124,4 +125,4 @@ class Texts:
     def _error(self, mask: Array, problem: str) -> DatasetError:
         row = int(mask[self._codes].argmax())
         text = self._distinct[int(self._codes[row])].as_py()
-        return self._places.error(row, f"{text!r:.60} in the column {self._name!r} {problem}")
+        return self._places.error(row, f"{excerpt(text)} in the column {self._name!r} {problem}")

@@ -14,6 +14,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables import decoding, tidy
 from graphfeed.tables.read_options import Options
+from graphfeed.tables.reporting import excerpt
 from graphfeed.tables.sniffing import LINES, MARKS, Dialect, Role, sniff
 from graphfeed.tables.table import Batch, Table
 
@@ -56,7 +57,7 @@ class TextTable(Table):
                 at = first + len(decoding.LINE_END.findall(data, 0, cell.start()))
                 raise DatasetError(
                     f"{self.path!r}, line {at}: {cell[0].decode()!r} is a spreadsheet's error. "
-                    "Mend the row, or pass --comments '#' to skip it."
+                    "Mend the row, or pass comments='#' to skip it."
                 )
             if done.rows:
                 cells = partial(self._cells, done, columns, thorough, data)
@@ -118,13 +119,13 @@ class TextTable(Table):
                 f"has {done.fields} field{'s' * (done.fields != 1)}, but {model} {self.width}."
             )
             if done.line == self._dialect.skip + 1 and not self.headings:
-                problem += f" If it is no row, pass --skip-lines {done.line}."
+                problem += f" If it is no row, pass skip_lines={done.line}."
             elif done.fields > self.width:
-                problem += f" Quote fields that hold {self.separator!r}, or pass --separator."
+                problem += f" Quote fields that hold {self.separator!r}, or pass separator=."
         else:
             fault = "that never closes" if done.status == tidy.OPEN_QUOTE else "with text after it"
-            problem = f"has a quote {fault}. If quotes are plain text here, pass --quote ''."
-        raise DatasetError(f"{self.path!r}, line {done.line}: {text!r:.100} {problem}")
+            problem = f"has a quote {fault}. If quotes are plain text here, pass quote=''."
+        raise DatasetError(f"{self.path!r}, line {done.line}: {excerpt(text)} {problem}")
 
 
 def open_text(source: InputFile, role: Role, options: Options) -> TextTable | None:
@@ -146,8 +147,8 @@ def open_text(source: InputFile, role: Role, options: Options) -> TextTable | No
         return TextTable(source, Dialect(",", [], lines[0].count(",") + 1, 0, 0), options, True)
     if lines and options.separator is None and _LITERALS.fullmatch(lines[0].strip()):
         raise DatasetError(
-            f"{source.path!r}, line 1: {lines[0]!r:.60} is Python or JSON, and no table. Save "
-            "plain columns, as with networkx's data=['weight']; or if it is one, pass --separator."
+            f"{source.path!r}, line 1: {excerpt(lines[0])} is Python or JSON, and no table. Save "
+            "plain columns, as with networkx's data=['weight']; or if it is one, pass separator=."
         )
     dialect = sniff(lines, role, options, source.path)
     return dialect and TextTable(source, dialect, options)

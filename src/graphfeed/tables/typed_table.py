@@ -127,7 +127,8 @@ def open_arrays(source: InputFile, edges: bool, by_rows: bool | None) -> ArrayTa
         if shape == (2, 2) or (2 not in shape and shape[0] <= shape[1]):
             raise DatasetError(
                 f"{path!r} has shape {shape}, so its edges could be rows or columns. Pass "
-                "--src col1 --dst col2 if each row is an edge, or else --src row1 --dst row2."
+                "src='col1' and dst='col2' if each row is an edge, or else src='row1' and "
+                "dst='row2'."
             )
     if by_rows and array.ndim == 2:
         return ArrayTable(path, [f"row{n + 1}" for n in range(len(array))], list(array))

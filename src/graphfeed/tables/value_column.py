@@ -41,7 +41,7 @@ class ValueColumn:
         if pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
             raise DatasetError(
                 f"the column {self._name!r} of {table.path!r} holds {kind}, which cannot be a "
-                f"feature. Pass --drop-columns {self._name!r}."
+                f"feature. Pass drop_columns={self._name!r}."
             )
         if self._text:
             return as_texts(cells)
@@ -114,7 +114,7 @@ class ValueColumn:
             if (fill := self._options.fill) is None:
                 raise self._places.error(
                     int(missing.argmax()),
-                    f"the column {self._name!r} has no value. Pass --fill with a number to put in "
+                    f"the column {self._name!r} has no value. Pass fill= with a number to put in "
                     "its place, or nan.",
                 )
             values = values.astype(holding(values.dtype, fill))
@@ -142,7 +142,7 @@ class _Lists:
             try:
                 rows = self._parser.rows(self._waiting.pop(0), self._dtype, fill, self._name_of)
             except FeatureError as error:
-                raise DatasetError(str(error).replace("fill=", "--fill")) from None
+                raise DatasetError(str(error)) from None
             self._spool.add(rows.tobytes())
             self._count += len(rows)
 

@@ -5,26 +5,25 @@ import re
 import numpy as np
 import pyarrow.compute as pc
 
-from graphfeed._util.messages import listing
 from graphfeed.errors import DatasetError
 from graphfeed.graph.names import EdgeType
 from graphfeed.importer.inputs import Column, Inputs
 from graphfeed.importer.readers.splits import splits_from_column
 from graphfeed.tables.headings import find_ends, required
 from graphfeed.tables.id_column import Ids
-from graphfeed.tables.read_options import Options, note
+from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import Columns, File, Picks, read_columns
+from graphfeed.tables.reporting import first_few, note
 from graphfeed.tables.table import Table
 
 _NO_END = re.compile(r"(edge.?|e)?(id|idx|index)|time(stamp)?|date|ts|weight|label|type|relation")
-_SAY_WHICH = "If each row is an edge, name them with --src and --dst, as in --src col1 --dst col2."
 
 
 def _pick(table: Table, names: list[str], options: Options) -> Picks:
     if table.width < 2:
         raise DatasetError(
             f"{table.path!r} has one column, but an edge list needs two. If it has more, pass "
-            "--separator."
+            "separator=."
         )
     # A nameless first column is the row number that pandas and R write.
     indexed = table.width > 2 and table.headings[:1] == [""] and not options.names
@@ -33,7 +32,7 @@ def _pick(table: Table, names: list[str], options: Options) -> Picks:
     if options.src is not None and options.dst is not None:
         ends = required(names, options.src, table.path), required(names, options.dst, table.path)
         if ends[0] == ends[1]:
-            raise DatasetError(f"--src and --dst both name the column {names[ends[0]]!r}")
+            raise DatasetError(f"src= and dst= both name the column {names[ends[0]]!r}")
     elif (named := find_ends(names)) is not None:
         ends = named
         plain = set(ends) == set(free[:2])
@@ -43,8 +42,9 @@ def _pick(table: Table, names: list[str], options: Options) -> Picks:
             any(_NO_END.fullmatch(names[at]) for at in ends) or _is_no_list(table)
         ):
             raise DatasetError(
-                f"it is unclear which of {listing(names):.200} in {table.path!r} are an edge's "
-                f"ends. {_SAY_WHICH}"
+                f"it is unclear which of {first_few(names)} in {table.path!r} are an edge's "
+                "ends. If each row is an edge, name them with src= and dst=, as in src='col1' "
+                "and dst='col2'."
             )
         plain = not table.headings or len(free) == 2
     if not plain:
@@ -95,7 +95,7 @@ def read_edges(
         for ntype, name in zip(etype[::2], read.id_names, strict=True):
             inputs.names_for(ntype).append(name)
     elif files[0].options.header is None and read.table.separator and _starts_apart(*read.ids):
-        note(f"{read.places.name(0)}: if 0 and 1 are pandas' column names, pass --header")
+        note(f"{read.places.name(0)}: if 0 and 1 are pandas' column names, pass header=True")
     inputs.splits += splits_from_column(read, split_column, "edge", etype)
     for name, rows in read.values.items():
         inputs.add(("edge", etype, name), Column(rows, read.table.path, files[0].options))

@@ -1,5 +1,6 @@
 """Feature files: arrays, tables and JSON."""
 
+import re
 import zipfile
 from typing import Any
 
@@ -18,8 +19,9 @@ from graphfeed.io.urls import Url
 from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.headings import find_ends, is_like_id, required
 from graphfeed.tables.id_column import Ids, as_texts
-from graphfeed.tables.read_options import Options, note
+from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import Columns, File, Picks, read_columns
+from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, as_classes, held, side_by_side, sparse
 from graphfeed.tables.table import Table
 from graphfeed.tables.typed_table import load_arrays, sparse_entries
@@ -81,7 +83,7 @@ def _array(url: Url, source: InputFile, name: str, options: Options, finder: Fil
     try:
         return from_storage(open_features(url, key=key, storage_options=finder.storage_options))
     except FeatureError as error:
-        raise DatasetError(str(error).replace("key=", "--columns")) from None
+        raise DatasetError(re.sub("^key=|key=$", "columns=", str(error))) from None
 
 
 def _sparse_matrix(arrays: dict[str, Array], path: str) -> Rows:
@@ -102,7 +104,7 @@ def _table(files: list[File], id_names: list[str] | None, progress: bool | None)
             at = id_position(table, names, options, id_names)
             if at is None and 0 not in chosen and _starts_with_ids(table):
                 at = 0
-                note(f"{table.path!r}: joined by its first column; --id-column '' joins by order")
+                note(f"{table.path!r}: joined by its first column; id_column='' joins by order")
         return Picks([] if at is None else [at], chosen or beside(table, at))
 
     return read_columns(files, "features", pick, progress)
@@ -124,7 +126,7 @@ def _starts_with_ids(table: Table) -> bool:
     if table.headings:
         raise DatasetError(
             f"the column {table.headings[0]!r} of {table.path!r} could hold ids or a feature. "
-            f"Pass --id-column {table.headings[0]!r}, or --id-column '' to join by order."
+            f"Pass id_column={table.headings[0]!r}, or id_column='' to join by order."
         )
     return True
 
@@ -146,7 +148,7 @@ def _matrix(read: Columns) -> Rows:
         if rows.classes is not None:
             raise DatasetError(
                 f"the column {name!r} of {path!r} holds texts, which cannot stand in a matrix. "
-                "Choose the features with --columns, or the ids with --id-column."
+                "Choose the features with columns=, or the ids with id_column=."
             )
     dtype = np.result_type(*(rows.dtype for rows in columns))
     if read.table.separator is not None:

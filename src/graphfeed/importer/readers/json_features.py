@@ -14,7 +14,8 @@ from graphfeed.io.input_file import InputFile
 from graphfeed.tables import decoding
 from graphfeed.tables.id_column import IdColumn
 from graphfeed.tables.places import Places
-from graphfeed.tables.read_options import Options, note
+from graphfeed.tables.read_options import Options
+from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.rows import Rows, as_classes, held, sparse
 
 WIDEST = 1 << 20
@@ -58,7 +59,7 @@ def _rows(values: list[Any], places: Places, options: Options) -> Rows:
         if (type(value) is list) != lists or not all(type(item) in kinds for item in items):
             raise places.error(
                 row,
-                f"{value!r:.60} does not fit: each node needs a list of numbers, or each one "
+                f"{excerpt(value)} does not fit: each node needs a list of numbers, or each one "
                 "number, or each one text",
             )
     flat = np.array(list(itertools.chain.from_iterable(values)) if lists else values)
@@ -75,10 +76,10 @@ def _rows(values: list[Any], places: Places, options: Options) -> Rows:
         if alike and (flat.max() <= 1 or any(len(set(each)) < len(each) for each in values)):
             raise DatasetError(
                 f"{places.name(0)} and the others could be lists of feature ids or vectors. Pass "
-                "--json-lists ids or --json-lists values."
+                "json_lists='ids' or json_lists='values'."
             )
         if alike:
-            note(f"{places.name(0)} and the others are taken for feature ids; see --json-lists")
+            note(f"{places.name(0)} and the others are taken for feature ids; see json_lists=")
     if meaning == "values":
         if not even:
             row = int((lengths != lengths[0]).argmax())

@@ -8,8 +8,9 @@ from graphfeed.errors import DatasetError, GraphfeedWarning
 from graphfeed.importer.inputs import Column, Inputs, NodeTable
 from graphfeed.importer.readers.splits import splits_from_column
 from graphfeed.tables.headings import find_id, is_like_id, required
-from graphfeed.tables.read_options import Options, note
+from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import File, Picks, read_columns
+from graphfeed.tables.reporting import note
 from graphfeed.tables.table import Table
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.I)
@@ -38,7 +39,7 @@ def _guess(table: Table, names: list[str]) -> int:
     if len(found) > 1 and not is_like_id(table.headings[0]):
         raise DatasetError(
             f"the ids in {table.path!r} could be in any of {listing(names[at] for at in found)}. "
-            "Name them with --id-column."
+            "Name them with id_column=."
         )
     note(f"{table.path!r}: joined by its column {names[at := next(iter(found), 0)]!r}")
     return at

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphfeed._util.messages import listing
 from graphfeed.errors import DatasetError
 from graphfeed.importer.inputs import Part, Split
 from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.headings import find_id, position, required
 from graphfeed.tables.id_column import IdColumn, Ids, matches
 from graphfeed.tables.places import Places
-from graphfeed.tables.read_options import Options, note
+from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import Columns, File, Picks, read_columns
+from graphfeed.tables.reporting import first_few, note
 from graphfeed.tables.table import Table
 from graphfeed.tables.typed_table import load_arrays
 
@@ -28,7 +28,7 @@ def _pick(table: Table, names: list[str], options: Options) -> Picks:
     if (at := find_id(names)) is None:
         raise DatasetError(
             f"a split lists one id a row, but {table.path!r} has the columns "
-            f"{listing(names):.200}. Name the ids with --id-column."
+            f"{first_few(names)}. Name the ids with id_column=."
         )
     return Picks([at], [])
 
@@ -48,7 +48,7 @@ def read_members(files: list[File], progress: bool | None) -> Any:
     if unsure and len(ids) > _FEW_IDS and ids.item(0) == 0:
         gaps = np.diff(ids.values)
         if gaps.min() < 0 or gaps[0] > 2 * gaps[1:].max():
-            note(f"{ids.places.name(0)}: if this 0 is pandas' column name, pass --header")
+            note(f"{ids.places.name(0)}: if this 0 is pandas' column name, pass header=True")
     return ids
 
 
@@ -58,7 +58,7 @@ def given_members(given: Any, shown: str, options: Options) -> Any:
     if array.dtype.kind == "f" and isinstance(given, list):  # NumPy rounds large whole numbers
         array = np.array(given, object)
     if array.ndim != 1:
-        raise DatasetError(f"{shown} has shape {array.shape}, but must be ids, a mask or a share")
+        raise DatasetError(f"{shown!r} has shape {array.shape}, but must be ids, a mask or a share")
     if array.dtype == np.bool_:
         return array
     column = IdColumn(Places.counted(len(array), shown, "item"), options.text_ids)
