@@ -5,7 +5,7 @@ Each takes one message, so that PyTorch can raise it again on behalf of a worker
 
 
 class GraphfeedError(Exception):
-    """Base of graphfeed's own errors."""
+    """The base of all graphfeed's own errors. Most also derive from a built-in one that fits."""
 
 
 class GraphError(GraphfeedError, ValueError):
@@ -17,7 +17,7 @@ class SampleError(GraphfeedError, ValueError):
 
 
 class IdError(GraphfeedError, IndexError, ValueError):
-    """An id is negative, too large, or not an integer."""
+    """An id is negative, too large, not an integer, or not among a dataset's original ids."""
 
 
 class FeatureError(GraphfeedError, ValueError):
@@ -33,7 +33,7 @@ class MissingRowError(FeatureError, LookupError):
 
 
 class RemoteError(GraphfeedError, OSError):
-    """A server failed in a way that does not pass, or has not come back."""
+    """A server failed in a way that trying again cannot cure, or did not recover in time."""
 
 
 class AccessError(RemoteError, PermissionError):
@@ -41,11 +41,11 @@ class AccessError(RemoteError, PermissionError):
 
 
 class StoreError(GraphfeedError):
-    """A sample store cannot be read or written."""
+    """A sample store, a saved topology or a dataset cannot be read or written."""
 
 
 class StoreNotFoundError(StoreError, FileNotFoundError):
-    """There is no finished store at the URL."""
+    """There is no finished store, topology or dataset at the URL."""
 
 
 class StoreExistsError(StoreError, FileExistsError):
@@ -53,7 +53,7 @@ class StoreExistsError(StoreError, FileExistsError):
 
 
 class StoreVersionError(StoreError):
-    """The store was written in a newer format than this release reads."""
+    """The folder was written in a newer format than this release reads."""
 
 
 class CorruptStoreError(StoreError):
@@ -77,4 +77,4 @@ class LoaderTimeoutError(GraphfeedError, TimeoutError, RuntimeError):
 
 
 class GraphfeedWarning(UserWarning):
-    """Something is allowed but is probably a mistake."""
+    """The category of graphfeed's warnings: something is allowed, but is probably a mistake."""

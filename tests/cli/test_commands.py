@@ -98,6 +98,7 @@ def test_every_sampler_stores_what_the_library_samples(data):
         )
         expected = gf.sample(*arguments, batch_size=16, shuffle=True, seed=5)
         assert told["samples"] == 2 * len(expected)
+        assert told["sampling"]["sampler"] == repr(arguments[2])
         assert_same(list(gf.SampleStore("s").epoch(1)), list(expected.epoch(1)))
 
 
@@ -154,6 +155,8 @@ def test_verify_names_each_damaged_sample(data, tmp_path):
     assert "No damage" in ok("verify data")
     next((tmp_path / "data/arrays").iterdir()).unlink()
     assert command("verify", "data").status == 1
+    files = 1 + len(json.loads((tmp_path / "data/dataset.json").read_text())["files"])
+    assert command("verify", "data").err == f"graphfeed: 1 of {files} files are damaged\n"
 
 
 def test_training_finds_the_packs_that_plan_made(data):
@@ -174,6 +177,8 @@ def test_bench_reports_what_it_fetched(data):
     assert (told["batches"], told["feature_bytes"]["kind"]) == (6, 6 * 50 * 8)
     assert told["feature_bytes"].keys() == {"x", "kind", "w"}
     assert "ms a batch" in ok("bench s data --memory 1MB --batches 2")
+    assert told["plan"] is None
+    assert ok("bench s data --memory 1MB --batches 2 --json")["plan"]["method"]
     ok("import nodes.csv --src id --dst kind --nodes nodes.csv --fill 0 --out other")
     assert "another import" in refused("bench s other")
 
@@ -203,6 +208,10 @@ def test_an_error_is_one_line_on_standard_error(data, tmp_path, line, message):
     before = files_in(tmp_path)
     assert message in refused(line)
     assert files_in(tmp_path) == before
+
+
+def test_the_version_is_printed():
+    assert ok("--version") == ok("--version info") == f"graphfeed {gf.__version__}\n"
 
 
 def test_a_wrong_command_line_is_one_line_too():

@@ -94,19 +94,21 @@ def test_a_killed_import_leaves_no_dataset_and_the_next_one_tidies_up(tmp_path):
     assert files_in(tmp_path / "out") == files_in(tmp_path / "clean/out")
 
 
+def read_whole(folder):
+    data = gf.open_dataset(folder)
+    return pairs(data), [dict(each) for each in (data.ndata, data.edata, data.classes, data.splits)]
+
+
 def test_a_changed_byte_in_any_file_is_noticed(tmp_path):
     imported(tmp_path, EDGES, NODES, splits={"train": 0.5})
     paths = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     for path in paths:
         sound = path.read_bytes()
         path.write_bytes(sound[:-3] + bytes([sound[-3] ^ 1]) + sound[-2:])
-        with pytest.raises(gf.CorruptStoreError):  # noqa: PT012
-            data = gf.open_dataset(tmp_path / "out")
-            assert sum(map(bool, data.check())) == 1
-            (
-                pairs(data),
-                [dict(each) for each in (data.ndata, data.edata, data.classes, data.splits)],
-            )
+        if path.name != "dataset.json":
+            assert sum(map(bool, gf.open_dataset(tmp_path / "out").check())) == 1
+        with pytest.raises(gf.CorruptStoreError):
+            read_whole(tmp_path / "out")
         path.write_bytes(sound)
     assert len(paths) > 8
 

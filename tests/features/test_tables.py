@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from imports import imported
 from support import assert_same, ring
 
 import graphfeed as gf
@@ -176,6 +177,27 @@ def test_an_id_map_numbers_the_rows(tmp_path, names):
         rows(storage, [2])
     with pytest.raises(gf.FeatureError, match=f"ids= has the id {names[0]!r} more than once"):
         gf.open_features(path, id_column="who", ids=names + names[:1])
+
+
+@pytest.mark.parametrize(
+    ("keys", "others"),
+    [(pa.array([7, 3], pa.int8()), [2**40]), (pa.array([2**63 + 1, 3], pa.uint64()), [5])],
+)
+def test_a_table_is_joined_to_a_dataset_as_the_import_joins_it(tmp_path, keys, others):
+    path = written(tmp_path, id=keys, x=[10, 20])
+    edges = "".join(f"{id_},{others[0]}\n" for id_ in keys.to_pylist())
+    data = imported(tmp_path, edges, features={"x": path}, fill=-1)
+    storage = gf.open_features(path, id_column="id", ids=data.ids(), fill=-1)
+    assert rows(storage, data.ids().encode([*keys.to_pylist(), *others])).tolist() == [10, 20, -1]
+    assert_same(rows(storage, range(3)), rows(data.ndata["x"], range(3)))
+
+
+def test_nulls_wait_for_every_column_to_show_its_length(tmp_path):
+    path = written(tmp_path, a=[[n, n] for n in range(9)], b=[None] * 8 + [[5, 6, 7]])
+    storage = gf.open_features(path, columns=["a", "b"], fill=-1)
+    assert rows(storage, [1, 8]).tolist() == [[1, 1, -1, -1, -1], [8, 8, 5, 6, 7]]
+    with pytest.raises(gf.FeatureError, match=r"id 0 in .* has a null in the column 'b'"):
+        gf.open_features(path, columns=["a", "b"])
 
 
 GOOD = [[1.0, 2.0]] * 8

@@ -1,15 +1,21 @@
 """`graphfeed import`."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from graphfeed.cli import common_flags, info
-from graphfeed.cli.common_flags import text
-
-Text = str | None
-Texts = list[str] | None
+import graphfeed as gf
+from graphfeed.cli.common_flags import (
+    AsJson,
+    Overwrite,
+    StorageJson,
+    Text,
+    Texts,
+    parse_storage,
+    text,
+)
+from graphfeed.cli.info import show_dataset
 
 
 def import_files(
@@ -34,7 +40,7 @@ def import_files(
     undirected: Annotated[bool, typer.Option("--undirected", help="Add reverse edges.")] = False,
     self_loops: Annotated[bool, typer.Option("--self-loops", help="Add missing loops.")] = False,
     seed: Annotated[int, typer.Option(help="Decides the splits that are drawn.")] = 0,
-    overwrite: common_flags.Overwrite = False,
+    overwrite: Overwrite = False,
     src: Annotated[Text, text("The edges' sources: a name, or as col1.", "COLUMN")] = None,
     dst: Annotated[Text, text("Their destinations.", "COLUMN")] = None,
     names: Annotated[Text, text("Names for an edge list's columns.", "A,B,...")] = None,
@@ -58,8 +64,8 @@ def import_files(
     file_option: Annotated[
         Texts, text("One of the above for one file, as in a.csv:no-header.", "FILE:OPTION[=VALUE]")
     ] = None,
-    storage_options: common_flags.StorageOptions = None,
-    as_json: common_flags.AsJson = False,
+    storage_options: StorageJson = None,
+    as_json: AsJson = False,
 ) -> None:
     """Turn edge lists and tables into a dataset.
 
@@ -74,26 +80,18 @@ def import_files(
     options = dict(locals())
     for name in ("edges", "out", "split", "file_option", "storage_options", "as_json"):
         del options[name]
-    import graphfeed as gf
-
-    data = gf.import_dataset(
-        edges,
-        out,
-        splits=split,
-        file_options=_by_file(file_option or []),
-        storage_options=common_flags.storage_options(storage_options),
-        **options,
-    )
-    info.show_dataset(data, as_json)
+    options["splits"], options["file_options"] = split, _by_file(file_option or [])
+    data = gf.import_dataset(edges, out, storage_options=parse_storage(storage_options), **options)
+    show_dataset(data, as_json)
 
 
-def _by_file(given: list[str]) -> dict[str, dict[str, Any]]:
-    options: dict[str, dict[str, Any]] = {}
+def _by_file(given: list[str]) -> dict[str, dict[str, object]]:
+    options: dict[str, dict[str, object]] = {}
     for each in given:
         if not (found := re.fullmatch(r"(.+?):-*([a-z_-]+)(?:=(.*))?", each, re.S)):
             raise ValueError(f"--file-option takes FILE:OPTION[=VALUE], but got {each!r}")
         name, value = found[2].replace("-", "_"), found[3]
-        parsed: Any = value
+        parsed: object = value
         if name in ("header", "no_header", "text_ids"):
             if value is not None:
                 raise ValueError(f"{found[2]} takes no value, but got {each!r}")

@@ -1,55 +1,55 @@
 """`graphfeed info`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import graphfeed as gf
 from graphfeed._util.messages import size_text
-from graphfeed.cli import common_flags
-from graphfeed.cli.common_flags import type_name
-from graphfeed.cli.terminal import print_json, print_rows
+from graphfeed.cli.common_flags import AsJson, StorageJson, Text, opened, text
+from graphfeed.cli.terminal import print_json, print_rows, type_name
+
+if TYPE_CHECKING:
+    from graphfeed._util.aliases import Fields
 
 _SHOWN_SHARES = (0.01, 0.1, 0.25, 0.5)
 
 
 def info(
     path: Annotated[str, typer.Argument(metavar="PATH", help="A dataset or a store.")],
-    as_json: common_flags.AsJson = False,
+    as_json: AsJson = False,
     plot: Annotated[
-        str | None,
-        common_flags.text(
-            "Draw a store's hit rate against cache size: .png, .svg or .pdf.", "FILE"
-        ),
+        Text, text("Draw a store's hit rate against cache size: .png, .svg or .pdf.", "FILE")
     ] = None,
     samples: Annotated[
         int, typer.Option(min=0, help="Count the rows' uses in at most this many.")
     ] = 1024,
-    storage_options: common_flags.StorageOptions = None,
+    storage_options: StorageJson = None,
 ) -> None:
     """Describe a dataset or a store, and how often its samples use each row.
 
     Example: graphfeed info samples/train --plot reuse.png
     """
-    found = common_flags.opened(path, storage_options)
-    if hasattr(found, "ndata"):
+    if not isinstance(found := opened(path, storage_options), gf.SampleStore):
         if plot is not None:
             raise ValueError("--plot needs a store: a dataset has no samples to reuse rows")
-        show_dataset(found, as_json)
-        return
-    from graphfeed.cli import reuse
+        return show_dataset(found, as_json)
+    from graphfeed.cli.reuse_plot import check_plot, draw
+    from graphfeed.planning.row_reuse import measure_reuse
 
-    figure = None if plot is None else reuse.new_figure(plot)
-    curves = reuse.measure(found, samples)
-    if figure is not None and plot is not None:
-        reuse.draw(figure, curves, plot)
-    show_store(found, curves, as_json)
+    if plot is not None:
+        check_plot(plot)
+    curves = measure_reuse(found, samples)
+    if plot is not None:
+        draw(curves, plot)
+    return show_store(found, curves, as_json)
 
 
-def _typed(entry: dict[str, Any]) -> str:
+def _typed(entry: "Fields") -> str:
     return ":".join(filter(None, [type_name(entry["type"]), entry["name"]]))
 
 
-def show_dataset(data: Any, as_json: bool) -> None:
+def show_dataset(data: "gf.Dataset", as_json: bool) -> None:
     known = data.metadata()
     if as_json:
         print_json({"kind": "dataset", **known})
@@ -60,11 +60,7 @@ def show_dataset(data: Any, as_json: bool) -> None:
         ends = " to ".join(f"{ids.decode(at)!r:.30}" for at in (0, len(ids) - 1) if len(ids))
         detail = ", ".join(filter(None, [type_name(entry["type"]), ends and f"ids {ends}"]))
         rows.append(["Nodes", f"{entry['count']:,}", detail])
-    added = [
-        words
-        for key, words in (("undirected", "undirected"), ("self_loops", "with self-loops"))
-        if known[key]
-    ]
+    added = ["undirected"] * known["undirected"] + ["with self-loops"] * known["self_loops"]
     for entry in known["edge_types"]:
         detail = ", ".join(filter(None, [type_name(entry["type"]), *added]))
         rows.append(["Edges", f"{entry['count']:,}", detail])
@@ -76,30 +72,25 @@ def show_dataset(data: Any, as_json: bool) -> None:
     print_rows([*rows, ["Size", size_text(known["bytes"])]])
 
 
-def show_store(store: Any, curves: list[dict[str, Any]] | None, as_json: bool) -> None:
+def show_store(store: "gf.SampleStore", curves: "list[Fields] | None", as_json: bool) -> None:
     known = store.metadata()
     count = sum(known["num_samples"])
     if as_json:
         print_json({"kind": "store", **known, "samples": count, "reuse": curves})
         return
     each = f", {size_text(known['bytes'] / count)} a sample" if count else ""
+    edge_ids = "with edge ids" if known["edge_ids"] else "no edge ids"
     rows = [
         ["Samples", f"{count:,} in {known['num_epochs']:,} epoch{'s' * (known['num_epochs'] > 1)}"],
-        [
-            "Size",
-            f"{size_text(known['bytes'])}{each}, {'with' if known['edge_ids'] else 'no'} edge ids",
-        ],
+        ["Size", f"{size_text(known['bytes'])}{each}, {edge_ids}"],
     ]
     if counts := known.get("num_nodes"):
-        rows.append(
-            ["Graph", ", ".join(f"{n:,} {type_name(t) or 'nodes'}" for t, n in counts.items())]
-        )
+        sizes = (f"{size:,} {type_name(ntype) or 'nodes'}" for ntype, size in counts.items())
+        rows.append(["Graph", ", ".join(sizes)])
     if how := known.get("sampling"):
         order = f"{'shuffled' if how['shuffle'] else 'in order'}, random seed {how['seed']}"
-        rows.append(["Sampler", how["sampler"]])
-        rows.append(
-            ["Seeds", f"{how['num_seeds']:,}, in batches of {how['batch_size']:,}, {order}"]
-        )
+        seeds = f"{how['num_seeds']:,}, in batches of {how['batch_size']:,}, {order}"
+        rows += [["Sampler", how["sampler"]], ["Seeds", seeds]]
     if known["keep"]:
         rows.append(["Kept", ", ".join(known["keep"])])
     for curve in curves or ():

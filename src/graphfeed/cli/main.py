@@ -16,18 +16,10 @@ app = typer.Typer(
 )
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"graphfeed {__version__}")
-        raise typer.Exit
-
-
 @app.callback(invoke_without_command=True)
 def _common(
     context: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
 ) -> None:
     """Sample a graph once, store the structure, and replay it with prefetched features.
 
@@ -37,6 +29,9 @@ def _common(
       graphfeed sample data --split train --fanouts 10,10 --out samples
       graphfeed info samples
     """
+    if version:
+        typer.echo(f"graphfeed {__version__}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
         raise typer.Exit(2)

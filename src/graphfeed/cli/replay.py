@@ -3,27 +3,28 @@
 import dataclasses
 import itertools
 import time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from graphfeed.cli import common_flags
-from graphfeed.cli.common_flags import text
+import graphfeed as gf
+from graphfeed.cli.common_flags import AsJson, StorageJson, Text, Texts, parse_storage, text
 from graphfeed.cli.terminal import inert, print_json
 
+if TYPE_CHECKING:
+    from graphfeed.planning.report import PlanReport
+
+_ATTACHED_ON = {"features": "inputs", "labels": "outputs", "edge_features": "blocks"}
 _FEATURE = "[TYPE:]NAME[=FILE]"
 Store = Annotated[str, typer.Argument(metavar="STORE", help="What `graphfeed sample` wrote.")]
 Data = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="[DIR]", help="A dataset. Unless some are named, all its node features."
-    ),
+    Text, typer.Argument(metavar="[DIR]", help="A dataset, by default with all its node features.")
 ]
-Features = Annotated[list[str] | None, text("For the input nodes.", _FEATURE)]
-Labels = Annotated[list[str] | None, text("For the seeds.", _FEATURE)]
-EdgeFeatures = Annotated[list[str] | None, text("For the edges.", _FEATURE)]
+Features = Annotated[Texts, text("For the input nodes.", _FEATURE)]
+Labels = Annotated[Texts, text("For the seeds.", _FEATURE)]
+EdgeFeatures = Annotated[Texts, text("For the edges.", _FEATURE)]
 Disk = Annotated[str, text("For packs.", "SIZE")]
-Directory = Annotated[str | None, text("Where packs are kept for later runs.", "DIR")]
+Directory = Annotated[Text, text("Where packs are kept for later runs.", "DIR")]
 BatchSize = Annotated[int | None, typer.Option(min=1, help="For a store of small graphs.")]
 
 
@@ -38,8 +39,8 @@ def plan(
     directory: Directory = None,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Make kept packs again.")] = False,
     batch_size: BatchSize = None,
-    storage_options: common_flags.StorageOptions = None,
-    as_json: common_flags.AsJson = False,
+    storage_options: StorageJson = None,
+    as_json: AsJson = False,
 ) -> None:
     """Plan for features that do not fit in memory, and say what an epoch would read.
 
@@ -49,8 +50,7 @@ def plan(
     Example:
       graphfeed plan samples --features feat=feat.npy --memory 8GB --disk 200GB --directory packs
     """
-    loader = _loader(store, dataset, (features, labels, edge_features), batch_size, storage_options)
-    with loader:
+    with _loader(locals(), "batch_size") as loader:
         report = loader.plan(memory, disk, directory, rebuild)
     if as_json:
         print_json(_plain(report))
@@ -66,14 +66,14 @@ def bench(
     edge_features: EdgeFeatures = None,
     batches: Annotated[int, typer.Option(min=1, help="How many to time.")] = 100,
     step_ms: Annotated[float, typer.Option(min=0, help="Stand in for a training step.")] = 0,
-    memory: Annotated[str | None, text("Plan first, with this much.", "SIZE")] = None,
+    memory: Annotated[Text, text("Plan first, with this much.", "SIZE")] = None,
     disk: Disk = "0",
     directory: Directory = None,
     prefetch_depth: Annotated[int, typer.Option(min=0, help="Batches made ahead.")] = 2,
     device: Annotated[str, text("Where batches end up.")] = "cpu",
     batch_size: BatchSize = None,
-    storage_options: common_flags.StorageOptions = None,
-    as_json: common_flags.AsJson = False,
+    storage_options: StorageJson = None,
+    as_json: AsJson = False,
 ) -> None:
     """Time the loader on your own store and features, and name its slowest stage.
 
@@ -83,10 +83,7 @@ def bench(
 
     if memory is None and (disk != "0" or directory):
         raise ValueError("--disk and --directory need --memory")
-    named, options = (features, labels, edge_features), {"prefetch_depth": prefetch_depth}
-    with _loader(
-        store, dataset, named, batch_size, storage_options, device=device, **options
-    ) as loader:
+    with _loader(locals(), "batch_size", "device", "prefetch_depth") as loader:
         report = None if memory is None else loader.plan(memory, disk, directory)
         next(iter(loader))  # it loads the kernels, which is no part of any later batch
         loader.stats.reset()
@@ -96,18 +93,18 @@ def bench(
                 time.sleep(step_ms / 1e3)
                 advance(1)
     stats = loader.stats
-    rates = {
-        "ms_per_batch": 1e3 * stats.total_seconds / stats.batches,
-        "feature_bytes_per_second": stats.fetch_bytes / stats.total_seconds,
-        "wait_share": stats.wait_share,
-        "bottleneck": stats.bottleneck,
-    }
+    ms, speed = 1e3 * stats.total_seconds / stats.batches, stats.fetch_bytes / stats.total_seconds
     if as_json:
+        rates = {
+            "ms_per_batch": ms,
+            "feature_bytes_per_second": speed,
+            "wait_share": stats.wait_share,
+            "bottleneck": stats.bottleneck,
+        }
         print_json({**rates, **dataclasses.asdict(stats), "plan": report and _plain(report)})
         return
     _print_lines(report or "")
-    speed = stats.fetch_bytes / stats.total_seconds / 1e6
-    print(f"{rates['ms_per_batch']:.2f} ms a batch, with {speed:,.0f} MB of features a second.")
+    print(f"{ms:.2f} ms a batch, with {speed / 1e6:,.0f} MB of features a second.")
     _print_lines(stats)
 
 
@@ -116,47 +113,40 @@ def _print_lines(value: object) -> None:
         print(inert(line))
 
 
-def _plain(report: Any) -> dict[str, Any]:
+def _plain(report: "PlanReport") -> dict[str, object]:
     totals = {name: getattr(report, name) for name in ("method", "source_bytes", "pack_bytes")}
     return totals | dataclasses.asdict(report)
 
 
-def _loader(
-    url: str,
-    dataset: str | None,
-    named: Any,
-    batch_size: int | None,
-    given: str | None,
-    **options: Any,
-) -> Any:
-    import graphfeed as gf
-
-    remote = common_flags.storage_options(given)
-    store = gf.SampleStore(url, storage_options=remote)
+def _loader(flags: dict[str, Any], *options: str) -> "gf.GraphDataLoader":
+    """From a command's `flags`, of which those named in `options` go to the loader as they are."""
+    remote, dataset = parse_storage(flags["storage_options"]), flags["dataset"]
+    store = gf.SampleStore(flags["store"], storage_options=remote)
     if not all(store.metadata()["num_samples"]):
         raise ValueError("the store has an epoch without samples")
     data = None if dataset is None else gf.open_dataset(dataset, storage_options=remote)
-    loader = gf.GraphDataLoader(store, batch_size=batch_size, shuffle=True, seed=0, **options)
-    if data is not None and not any(named):
+    loader = gf.GraphDataLoader(store, shuffle=True, seed=0, **{n: flags[n] for n in options})
+    named = [(on, each) for flag, on in _ATTACHED_ON.items() for each in flags[flag] or ()]
+    if data is not None and not named:
         for name, storage in data.ndata.items():
             loader.attach_ndata(name, storage, on="inputs")
-    for texts, on in zip(named, ("inputs", "outputs", "blocks"), strict=True):
+    for on, each in named:
         attach = loader.attach_edata if on == "blocks" else loader.attach_ndata
-        for each in texts or ():
-            attach(*_feature(each, data, on == "blocks", remote), on=on)
+        attach(*_feature(each, data, on == "blocks", remote), on=on)
     return loader
 
 
-def _feature(given: str, data: Any, of_edges: bool, remote: Any) -> tuple[str, Any, Any]:
+def _feature(
+    given: str, data: "gf.Dataset | None", of_edges: bool, remote: dict[str, object] | None
+) -> tuple[str, "gf.FeatureStorage", Any]:
     """Its name, storage and type."""
-    import graphfeed as gf
     from graphfeed.importer.file_roles import edge_type, labelled, one_of_types
 
     ((label, url),) = labelled(given)
     in_dataset = label is None and data is not None
-    prefix, _, name = (given if in_dataset else label or "feat").rpartition(":")
+    prefix, _, name = (given if in_dataset else str(label or "feat")).rpartition(":")
     type_ = edge_type(prefix) if ":" in prefix else prefix or None
-    if not in_dataset:
+    if data is None or not in_dataset:
         return name, gf.open_features(url, storage_options=remote), type_
     storage = (data.edata if of_edges else data.ndata)[name]
     if type_ is not None and isinstance(storage, dict):

@@ -1,16 +1,15 @@
 """`graphfeed sample`."""
 
 import contextlib
-from collections.abc import Iterator
 from enum import Enum
 from typing import Annotated, Any
 
 import typer
 
-from graphfeed.cli import common_flags, info
-from graphfeed.cli.common_flags import text
-
-Text = str | None
+import graphfeed as gf
+from graphfeed._util.extras import import_extra
+from graphfeed.cli.common_flags import AsJson, Overwrite, StorageJson, Text, parse_storage, text
+from graphfeed.cli.info import show_store
 
 
 class Kind(str, Enum):
@@ -61,9 +60,9 @@ def sample(
     walk_length: Annotated[int | None, text("For saint.  [default: 2]", "N")] = None,
     parts: Annotated[int | None, text("For cluster.", "N")] = None,
     scheduler: Annotated[Text, text("Sample on this Dask cluster.", "ADDRESS")] = None,
-    overwrite: common_flags.Overwrite = False,
-    storage_options: common_flags.StorageOptions = None,
-    as_json: common_flags.AsJson = False,
+    overwrite: Overwrite = False,
+    storage_options: StorageJson = None,
+    as_json: AsJson = False,
 ) -> None:
     """Sample a dataset to a store. After a crash, the same command does only what was left.
 
@@ -71,47 +70,32 @@ def sample(
     Example:
       graphfeed sample data --split train --fanouts 10,10 --epochs 5 --out samples/train
     """
-    given = dict(locals())
-    import graphfeed as gf
-    from graphfeed.cli import sampler_flags
+    flags = dict(locals())
+    from graphfeed.cli.sampler_flags import graph_and_seeds, make_sampler
+    from graphfeed.dataset.dataset_manifest import holds_dataset
+    from graphfeed.io.remote import open_folder
 
-    options = common_flags.storage_options(storage_options)
-    data = gf.open_dataset(dataset, storage_options=options)
-    if common_flags.is_dataset(out, options):
+    remote = parse_storage(storage_options)
+    data = gf.open_dataset(dataset, storage_options=remote)
+    if holds_dataset(open_folder(out, remote)):
         raise ValueError("--out is a dataset's folder. Choose another, such as one inside it.")
-    made = sampler_flags.make_sampler(sampler.value, data, given)
-    graph, chosen = sampler_flags.graph_and_seeds(sampler.value, data, given, options)
+    made = make_sampler(sampler.value, data, flags)
+    graph, chosen = graph_and_seeds(sampler.value, data, flags)
+    size = batch_size or (1 if sampler is Kind.cluster else 1024)
     batches = gf.sample(
-        graph,
-        chosen,
-        made,
-        batch_size=batch_size or (1 if sampler is Kind.cluster else 1024),
-        shuffle=shuffle,
-        drop_last=drop_last,
-        seed=seed,
+        graph, chosen, made, batch_size=size, shuffle=shuffle, drop_last=drop_last, seed=seed
     )
     if not len(batches):
         raise ValueError("the seeds fill no batch")
+    options = {name: flags[name] for name in ("epochs", "edge_ids", "overwrite")}
     with _client(scheduler) as client:
-        gf.write_samples(
-            out,
-            batches,
-            epochs=epochs,
-            edge_ids=edge_ids,
-            overwrite=overwrite,
-            executor=client,
-            storage_options=options,
-        )
-    info.show_store(gf.SampleStore(out, storage_options=options), None, as_json)
+        gf.write_samples(out, batches, executor=client, storage_options=remote, **options)
+    show_store(gf.SampleStore(out, storage_options=remote), None, as_json)
 
 
-@contextlib.contextmanager
-def _client(scheduler: str | None) -> Iterator[Any]:
+def _client(scheduler: str | None) -> Any:
+    """A context manager for Dask's client, or for None."""
     if scheduler is None:
-        yield None
-        return
-    from graphfeed._util.extras import import_extra
-
+        return contextlib.nullcontext()
     distributed = import_extra("distributed", "dask", "--scheduler")
-    with distributed.Client(scheduler, timeout=10, set_as_default=False) as client:
-        yield client
+    return distributed.Client(scheduler, timeout=10, set_as_default=False)

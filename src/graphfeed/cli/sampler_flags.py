@@ -6,18 +6,25 @@ from typing import Any
 import numpy as np
 
 import graphfeed as gf
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Ids
 from graphfeed._util.messages import listing
-from graphfeed.cli.common_flags import type_name
-from graphfeed.dataset.dataset import Dataset
+from graphfeed.cli.common_flags import parse_storage
+from graphfeed.cli.terminal import type_name
+from graphfeed.dataset.timed_seeds import held_out_seeds, node_seeds
+from graphfeed.graph.names import AnyType
 from graphfeed.importer.file_roles import labelled, one_of_types
 from graphfeed.importer.seed_files import read_seeds
 from graphfeed.tables.reporting import note
 
+#: The values of a command's parameters by name, as typer gives them.
+_Flags = Mapping[str, Any]
+#: Numbers by type, or pairs.
+_Chosen = Mapping[AnyType, Ids] | gf.Seeds
+
 _SHADOW = {"fanouts", "replace", "weights"}
 _LAYERS = _SHADOW | {"time", "strategy", "disjoint"}
 _LINKS = {"negatives", "corrupt", "exclude"}
-_FLAGS = {
+_TAKES = {
     "neighbor": _LAYERS,
     "hop": _LAYERS,
     "shadow": _SHADOW,
@@ -29,13 +36,10 @@ _FLAGS = {
 }
 
 
-def make_sampler(kind: str, data: Dataset, flags: Mapping[str, Any]) -> Any:
-    given = {
-        name: flags[name]
-        for name in sorted(set[str]().union(*_FLAGS.values()))
-        if flags[name] is not None and flags[name] is not False
-    }
-    if unused := [name for name in given if name not in _FLAGS[kind]]:
+def make_sampler(kind: str, data: gf.Dataset, flags: _Flags) -> Any:
+    names = sorted(set[str]().union(*_TAKES.values()))
+    given = {n: flags[n] for n in names if flags[n] is not None and flags[n] is not False}
+    if unused := [name for name in given if name not in _TAKES[kind]]:
         raise ValueError(f"--{unused[0].replace('_', '-')} has no effect on --sampler {kind}")
     if kind == "saint":
         return gf.SAINTSampler(given.get("walk_length", 2))
@@ -49,10 +53,9 @@ def make_sampler(kind: str, data: Dataset, flags: Mapping[str, Any]) -> Any:
         raise ValueError("--fanouts takes whole numbers between commas, as in 10,10") from None
     for name in given.keys() & {"weights", "time"}:
         given[name] = data.edata.entries(given[name])[0]["name"]
-    layers: Any = {"hop": gf.HopSampler, "shadow": gf.ShaDowKHopSampler}
-    sampler = layers.get(kind.removeprefix("link-"), gf.NeighborSampler)(
-        fanouts, **{name: value for name, value in given.items() if name in _LAYERS}
-    )
+    classes: dict[str, type] = {"hop": gf.HopSampler, "shadow": gf.ShaDowKHopSampler}
+    layers = classes.get(kind.removeprefix("link-"), gf.NeighborSampler)
+    sampler = layers(fanouts, **{name: given[name] for name in given.keys() & _LAYERS})
     if not kind.startswith("link"):
         return sampler
     style = {name: given[name] for name in given.keys() & {"corrupt", "layout"}}
@@ -62,84 +65,57 @@ def make_sampler(kind: str, data: Dataset, flags: Mapping[str, Any]) -> Any:
 
 
 def graph_and_seeds(
-    kind: str, data: Dataset, flags: Mapping[str, Any], storage_options: Any
-) -> tuple[gf.Topology, Any]:
-    graph, links = data.topology, kind.startswith("link")
-    sources = [name for name in ("split", "seeds", "seed_type") if flags[name] is not None]
-    if len(sources) > 1:
+    kind: str, data: gf.Dataset, flags: _Flags
+) -> tuple[gf.Topology, gf.Seeds | Ids]:
+    graph, links, time = data.topology, kind.startswith("link"), flags["time"]
+    ways = sum(flags[name] is not None for name in ("split", "seeds", "seed_type"))
+    if ways > 1:
         raise ValueError("give only one of --split, --seeds and --type")
     if flags["over"] is not None:
         graph = graph.edge_subset(_split(data, flags["over"], ("edge",), "--over"))
     if kind == "cluster":
-        if sources:
+        if ways:
             raise ValueError("--sampler cluster takes all the parts, and no other seeds")
         return graph, np.arange(flags["parts"])
-    seeds = _seeds(data, links, flags, storage_options)
-    if isinstance(seeds, gf.Seeds):
-        if flags["time"]:
+    if isinstance(seeds := _seeds(data, links, flags), gf.Seeds):
+        if time:
             raise ValueError(
                 "--time needs seeds that are edges, with times: a --split of them, or all"
             )
         return graph, seeds
     if not links:
-        return graph, gf.Seeds(
-            nodes=seeds, time=flags["time"] and _times(data, seeds, flags["time"])
-        )
-    if flags["over"] is None:
-        if flags["split"] is not None and not flags["time"]:
-            note("neighbours come from the edges of every split; --over NAME keeps to one")
-        return graph, gf.Seeds(edges=seeds)
-    return graph, _as_pairs(data, seeds, flags["time"])
+        return graph, node_seeds(data, seeds, time)
+    if flags["over"] is not None:
+        return graph, held_out_seeds(data, seeds, time)
+    if flags["split"] is not None and not time:
+        note("neighbours come from the edges of every split; --over NAME keeps to one")
+    return graph, gf.Seeds(edges=seeds)
 
 
-def _split(data: Dataset, name: str, kinds: tuple[str, ...], flag: str) -> Any:
-    """Ids by type, or pairs."""
+def _split(data: gf.Dataset, name: str, kinds: tuple[str, ...], flag: str) -> _Chosen:
     if (kind := data.split_kind(name)) not in kinds:
         how = ". Import with --split edges:NAME=80%, or --split-column" * (kinds[0] == "edge")
         raise ValueError(f"{flag} needs a split of {kinds[0]}s, but {name!r} is of {kind}s{how}")
-    members = data.splits[name]
-    if isinstance(members, gf.Seeds | dict):
+    if isinstance(members := data.splits[name], gf.Seeds | dict):
         return members
     return {data.splits.entries(name)[0]["type"]: members}
 
 
-def _seeds(data: Dataset, links: bool, flags: Mapping[str, Any], storage_options: Any) -> Any:
+def _seeds(data: gf.Dataset, links: bool, flags: _Flags) -> _Chosen:
     if flags["split"] is not None:
         return _split(data, flags["split"], ("edge", "pair") if links else ("node",), "--split")
     graph, noun = data.topology, "edge" if links else "node"
-    own = [etype for etype in graph.relations if etype not in graph.added_reverses]
-    types: list[Any] = own if links else graph.ntypes
+    own = {t: each.num_ids for t, each in graph.relations.items() if t not in graph.added_reverses}
+    counts = dict[AnyType, int]((own if links else graph.counts).items())
     if flags["seeds"] is not None:
         ((label, url),) = labelled(flags["seeds"])
-        type_ = one_of_types(label, types, noun, "--seeds, as TYPE=FILE")
-        found = {type_: read_seeds(data, url, type_, storage_options)}
-        return gf.Seeds(pairs=found) if links else found
-    if flags["seed_type"] is None and len(types) > 1:
-        names = listing(map(type_name, types))
+        type_ = one_of_types(label, counts, noun, "--seeds, as TYPE=FILE")
+        found = read_seeds(data, url, type_, parse_storage(flags["storage_options"]))
+        return gf.Seeds(pairs={type_: found}) if links else {type_: found}
+    if flags["seed_type"] is None and len(counts) > 1:
+        names = listing(map(type_name, counts))
         raise ValueError(f"choose the seeds with --split, --seeds or --type (one of {names})")
     if flags["seed_type"] is None and data.splits:
         note(f"every {noun} is a seed; --split NAME takes one of {listing(data.splits)}")
-    type_ = one_of_types(flags["seed_type"], types, noun, "the seeds")
-    return {type_: np.arange(graph.relations[type_].num_ids if links else graph.counts[type_])}
-
-
-def _rows(storages: Any, ids: Mapping[Any, Any]) -> dict[Any, Array]:
-    return {
-        type_: (storages[type_] if isinstance(storages, dict) else storages).fetch(each).numpy()
-        for type_, each in ids.items()
-    }
-
-
-def _times(data: Dataset, nodes: Mapping[str, Any], name: str) -> dict[Any, Array]:
-    known = [entry["type"] for entry in data.ndata.entries(name)] if name in data.ndata else []
-    if not nodes.keys() <= set(known):
-        raise ValueError(f"--time needs the seeds' own times, in a node column {name!r}")
-    return _rows(data.ndata[name], nodes)
-
-
-def _as_pairs(data: Dataset, edges: Mapping[Any, Any], time: str | None) -> gf.Seeds:
-    """Edges that are held out of the graph are known only by their ends."""
-    pairs = {
-        etype: tuple(end[ids] for end in data.topology.edges(etype)) for etype, ids in edges.items()
-    }
-    return gf.Seeds(pairs=pairs, ids=edges, time=time and _rows(data.edata[time], edges))
+    type_ = one_of_types(flags["seed_type"], counts, noun, "the seeds")
+    return {type_: np.arange(counts[type_])}

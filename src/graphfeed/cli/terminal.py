@@ -20,6 +20,12 @@ def inert(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
+def type_name(type_: str | Sequence[str]) -> str:
+    """As the command line spells it. Empty where the graph has no named types."""
+    parts = [type_] if isinstance(type_, str) else type_
+    return ":".join(part for part in parts if part not in ("_N", "_E"))
+
+
 def say(message: object, flags: Container[str] = ()) -> None:
     text = with_flags(" ".join(str(message).splitlines()), flags)
     print(f"graphfeed: {inert(text)}", file=sys.stderr)
@@ -34,9 +40,7 @@ def print_rows(rows: Iterable[Sequence[object]]) -> None:
     cells = [[inert(cell) for cell in row] for row in rows]
     for row in cells:
         widths = (max(len(r[i]) for r in cells if len(r) > i + 1) for i in range(len(row) - 1))
-        print(
-            "  ".join([*(c.ljust(w) for c, w in zip(row, widths, strict=False)), row[-1]]).rstrip()
-        )
+        print("  ".join([*map(str.ljust, row, widths), row[-1]]).rstrip())
 
 
 def run(command: Callable[[], object], flags: Container[str]) -> int:

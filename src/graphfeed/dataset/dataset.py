@@ -7,40 +7,46 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Fields, StorageOptions
 from graphfeed._util.messages import listing
-from graphfeed.dataset import dataset_manifest
+from graphfeed.dataset.dataset_manifest import ARRAYS, check_file, read_manifest
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.dataset.small_graphs import SmallGraphs
 from graphfeed.errors import CorruptStoreError, DatasetError, StoreNotFoundError
 from graphfeed.features.opening import KEEP_BYTES, open_features
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
-from graphfeed.graph.names import resolve_type
+from graphfeed.graph.names import AnyType, resolve_type
+from graphfeed.io.artifact import DATASET
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url, local_path
 from graphfeed.sampling.seeds import Seeds
 from graphfeed.topology.topology import Topology, open_topology
 
-Entry = dict[str, Any]
+_T = TypeVar("_T")
+_ByType: TypeAlias = _T | Mapping[AnyType, _T]
+_Make = Callable[[list[Fields]], object]
 
 
 class _Named(Mapping[str, Any]):
-    """Each value is opened when it is first asked for. A name is found in any letter case."""
+    """Each value is opened when it is first asked for. A name is found in any letter case.
 
-    def __init__(self, noun: str, entries: list[Entry], make: Callable[[list[Entry]], Any]) -> None:
-        self._noun, self._make, self._made = noun, make, dict[str, Any]()
-        self._entries: dict[str, list[Entry]] = {}
+    The values are typed as `Any`, since whether one is a dict by type depends on the dataset.
+    """
+
+    def __init__(self, noun: str, entries: list[Fields], make: _Make) -> None:
+        self._noun, self._make, self._made = noun, make, dict[str, object]()
+        self._entries: dict[str, list[Fields]] = {}
         for entry in entries:
             self._entries.setdefault(entry["name"], []).append(entry)
 
-    def entries(self, name: str) -> list[Entry]:
+    def entries(self, name: str) -> list[Fields]:
         for key in (name, str(name).lower()):
             if key in self._entries:
                 return self._entries[key]
@@ -70,23 +76,41 @@ class _AbsentError(DatasetError, KeyError):
 
 
 class Dataset:
-    """What `import_dataset` wrote.
+    r"""A folder that `import_dataset` wrote: a topology with its features, splits and original ids.
 
-    `ndata`, `edata` and `gdata` map names to storages, `classes` a feature's name to what its
-    numbers stand for, and `splits` names to seeds. With several types, values are dicts by type.
+    Each part is read, and checked against its checksum, when it is first asked for. Names are found
+    in any letter case. If the graph has several types, each value of `ndata`, `edata`, `classes`
+    and `splits` is a dict by type, which the loader and `sample` take as it is.
+
+    Args:
+        url: The dataset's folder, local or remote.
+        storage_options: Arguments for the client of a remote file system.
+
+    Attributes:
+        ndata: The node features by name, as storages to attach to a loader or to fetch from.
+        edata: The edge features, in the same way.
+        gdata: For a set of many small graphs, the features that have a row for each graph.
+        classes: For each feature that holds classes, the list of what its numbers stand for.
+        splits: The members of each split by its name: a tensor of node, edge or graph numbers, or
+            `Seeds` for a split of node pairs.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        Path("edges.csv").write_text("src,dst,kind\nann,bob,likes\nbob,cy,knows\n")
+        data = gf.import_dataset("edges.csv", "data", splits={"train": ["bob"]})
+        assert data.topology.num_edges() == 2
+        assert data.classes["kind"] == ["knows", "likes"]
+        assert data.edata["kind"].fetch([0, 1]).tolist() == [1, 0]
+        assert data.ids().decode(data.splits["train"]).tolist() == ["bob"]
+        ```
     """
 
-    def __init__(self, url: Url, storage_options: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, url: Url, storage_options: StorageOptions | None = None) -> None:
         self._url, self._storage_options = local_path(url) or os.fspath(url), storage_options
-        self._folder = folder = open_folder(url, storage_options)
-        try:
-            self._fields = fields = dataset_manifest.KIND.read(
-                folder, dataset_manifest.MANIFEST, dataset_manifest.parse
-            )
-        except (FileNotFoundError, NotADirectoryError):
-            begun = any(map(dataset_manifest.TOPOLOGY_NAME.fullmatch, folder.entries("")))
-            why = ": an import there is still running, or was killed" * begun
-            raise StoreNotFoundError(f"there is no dataset in {folder.name!r}{why}") from None
+        self._folder = open_folder(url, storage_options)
+        self._fields = fields = read_manifest(self._folder)
         self._maps: dict[str, IdMap] = {}
         features = {
             part: [entry for entry in fields["features"] if entry["part"] == part]
@@ -105,10 +129,15 @@ class Dataset:
 
     @cached_property
     def topology(self) -> Topology:
+        """The graph's structure, to sample from."""
         return open_topology(self._folder.child(self._fields["topology"]))
 
     def ids(self, ntype: str | None = None) -> IdMap:
-        """The map between one type's original ids and its node numbers."""
+        """The map between original ids and node numbers.
+
+        Args:
+            ntype: The node type. It may be left out if the graph has only one.
+        """
         entries = {entry["type"]: entry for entry in self._fields["ids"]}
         entry = entries[resolve_type(ntype, entries, "node")]
         if entry["type"] not in self._maps:
@@ -123,7 +152,20 @@ class Dataset:
         return self._maps[entry["type"]]
 
     def graphs(self, split: str | None = None, label: str = "label") -> SmallGraphs:
-        """For a set of many small graphs: a map-style dataset of `(graph, its label)`."""
+        """For a set of many small graphs, such as molecules, the graphs one at a time.
+
+        Args:
+            split: The split to take the graphs from. By default, all are taken.
+            label: The name in `gdata` of their labels. If `gdata` is empty, a graph's label is
+                its number.
+
+        Returns:
+            A map-style dataset of `(graph, label)` for `GraphDataLoader`. The graphs hold ids and
+                no features, so attach `ndata` and `edata` to the loader.
+
+        Raises:
+            DatasetError: The dataset holds one graph, or the split is not one of graphs.
+        """
         if self._fields["graph_sizes"] is None:
             raise DatasetError(f"{self._folder.name!r} holds one graph, which is its `topology`")
         sizes = self._array(self._fields["graph_sizes"])
@@ -134,115 +176,142 @@ class Dataset:
         return SmallGraphs(self.topology, sizes, numbers, labels)
 
     def split_kind(self, name: str) -> str:
-        """What a split's members are: "node", "edge", "pair" or "graph"."""
+        """What the members of a split are.
+
+        Args:
+            name: The split's name.
+
+        Returns:
+            `"node"`, `"edge"`, `"pair"` or `"graph"`.
+        """
         return str(self.splits.entries(name)[0]["part"])
 
-    def metadata(self) -> dict[str, Any]:
-        """What it holds and how it was imported, as plain values."""
-        fields, made = self._fields, self._fields["made"]
+    def metadata(self) -> Fields:
+        """What the dataset holds and how it was imported.
 
-        def listed(entries: list[Entry], *keys: str) -> list[Entry]:
-            return [
-                {key: entry[key] for key in ("name", "part", "type", *keys)} for entry in entries
-            ]
+        Returns:
+            Plain values, as `graphfeed info` prints them in JSON: the totals `nodes`, `edges`,
+                `graphs` and `bytes`; the lists `node_types`, `edge_types`, `features` and
+                `splits`; the format's `version`; and `undirected` and `self_loops`.
+        """
+        fields, made = copy.deepcopy((self._fields, self._fields["made"]))
+
+        def listed(entries: list[Fields], *keys: str) -> list[Fields]:
+            return [{key: e[key] for key in ("name", "part", "type", *keys)} for e in entries]
 
         features = listed(fields["features"], "shape", "dtype")
         for each, entry in zip(features, fields["features"], strict=True):
             each["bytes"] = fields["files"][entry["file"]]
             each["classes"] = entry["classes"] and len(self._classes(entry))
         topology = self._folder.sizes(fields["topology"])
-        return copy.deepcopy(
-            {
-                "version": dataset_manifest.KIND.version,
-                "nodes": sum(entry["count"] for entry in fields["ids"]),
-                "edges": sum(entry["count"] for entry in made["edge_types"]),
-                "graphs": made["graphs"],
-                "node_types": [{key: e[key] for key in ("type", "count")} for e in fields["ids"]],
-                "edge_types": made["edge_types"],
-                "features": features,
-                "splits": listed(fields["splits"], "count"),
-                "undirected": made["undirected"],
-                "self_loops": made["self_loops"],
-                "bytes": sum(fields["files"].values()) + sum(topology.values()),
-            }
-        )
+        return {
+            "version": DATASET.kind.version,
+            "nodes": sum(entry["count"] for entry in fields["ids"]),
+            "edges": sum(entry["count"] for entry in made["edge_types"]),
+            "graphs": made["graphs"],
+            "node_types": [{key: e[key] for key in ("type", "count")} for e in fields["ids"]],
+            "edge_types": made["edge_types"],
+            "features": features,
+            "splits": listed(fields["splits"], "count"),
+            "undirected": made["undirected"],
+            "self_loops": made["self_loops"],
+            "bytes": sum(fields["files"].values()) + sum(topology.values()),
+        }
 
     def check(self) -> Iterator[str | None]:
-        """Read every byte. For the topology and each other file: what is wrong with it, or None."""
-        checks: list[Callable[[], Any]] = [lambda: self.topology]
-        for name, size in self._fields["files"].items():
-            checks.append(partial(dataset_manifest.checked, self._folder, name, size, True))
-        for check in checks:
+        """Read every byte of the dataset, and compare it with its checksum.
+
+        Yields:
+            For the topology and then each other file, what is wrong with it, or None.
+        """
+        reads = [partial(self._read, name, keep=False) for name in self._fields["files"]]
+        for read in (partial(getattr, self, "topology"), *reads):
             try:
-                check()
+                read()
             except (CorruptStoreError, StoreNotFoundError) as error:
                 yield str(error)
             else:
                 yield None
 
-    @cached_property
-    def _prints(self) -> dict[Any, str]:
-        return fingerprints.from_json(self._fields["made"]["id_fingerprints"])
-
-    def _typed(self, part: str) -> bool:
+    def _by_type(self, make: Callable[[Fields], _T], entries: list[Fields]) -> _ByType[_T]:
+        part = entries[0]["part"]
         types = self._fields["ids"] if part == "node" else self._fields["made"]["edge_types"]
-        return part != "graph" and len(types) > 1
-
-    def _by_type(self, make: Callable[[Entry], Any], entries: list[Entry]) -> Any:
-        if self._typed(entries[0]["part"]):
+        if part != "graph" and len(types) > 1:
             return {entry["type"]: make(entry) for entry in entries}
         return make(entries[0])
 
-    def _storage(self, entry: Entry) -> RowStorage:
+    def _storage(self, entry: Fields) -> RowStorage:
         size = self._fields["files"][entry["file"]]
-        dataset_manifest.checked(self._folder, entry["file"], size, size <= KEEP_BYTES)
-        url = posixpath.join(self._url, dataset_manifest.ARRAYS, entry["file"])
-        fingerprint = self._prints.get(entry["type"]) if entry["part"] != "graph" else None
+        check_file(self._folder, entry["file"], size, size <= KEEP_BYTES)
+        url = posixpath.join(self._url, ARRAYS, entry["file"])
+        prints = fingerprints.from_json(self._fields["made"]["id_fingerprints"])
+        fingerprint = prints.get(entry["type"]) if entry["part"] != "graph" else None
         return _open(url, entry["dtype"], self._storage_options, fingerprint)
 
-    def _classes(self, entry: Entry) -> list[Any]:
+    def _classes(self, entry: Fields) -> list[str | int]:
         return list(json.loads(self._read(entry["classes"])))
 
-    def _split(self, entries: list[Entry]) -> Any:
-        def tensors(key: str) -> Any:
-            found = {entry["type"]: torch.from_numpy(self._array(entry[key])) for entry in entries}
-            return found if self._typed(entries[0]["part"]) else found[entries[0]["type"]]
+    def _split(self, entries: list[Fields]) -> object:
+        def tensors(key: str) -> _ByType[torch.Tensor]:
+            return self._by_type(lambda entry: torch.from_numpy(self._array(entry[key])), entries)
 
         if entries[0]["part"] != "pair":
             return tensors("file")
         labelled = all(entry["labels"] for entry in entries)
         return Seeds(pairs=tensors("file"), label=tensors("labels") if labelled else None)
 
-    def _read(self, name: str) -> bytes:
-        return dataset_manifest.checked(
-            self._folder, name, self._fields["files"][name], True, keep=True
-        )
+    def _read(self, name: str, keep: bool = True) -> bytes:
+        return check_file(self._folder, name, self._fields["files"][name], True, keep)
 
     def _array(self, name: str) -> Array:
-        array: Array = np.load(io.BytesIO(self._read(name)))
-        return array
+        return np.asarray(np.load(io.BytesIO(self._read(name))))
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return Dataset, (self._url, self._storage_options)
 
     def __repr__(self) -> str:
         return f"Dataset({self._folder.name!r})"
 
 
-def _open(url: str, dtype: str, storage_options: Any, fingerprint: str | None) -> RowStorage:
-    storage = cast(RowStorage, open_features(url, dtype=dtype, storage_options=storage_options))
+def _open(
+    url: str, dtype: str, remote: StorageOptions | None, fingerprint: str | None
+) -> RowStorage:
+    storage = cast(RowStorage, open_features(url, dtype=dtype, storage_options=remote))
     storage.id_fingerprint = fingerprint
     shown = storage.opened[0] if storage.opened else ""
-    storage.opened = shown, partial(_open, url, dtype, storage_options, fingerprint)
+    storage.opened = shown, partial(_open, url, dtype, remote, fingerprint)
     return storage
 
 
-def open_dataset(url: Url, *, storage_options: Mapping[str, Any] | None = None) -> Dataset:
-    """Open a folder that `import_dataset` or `graphfeed import` wrote, local or remote.
+def open_dataset(url: Url, *, storage_options: StorageOptions | None = None) -> Dataset:
+    r"""Open a folder that `import_dataset` or `graphfeed import` wrote.
 
-    data = gf.open_dataset("cora")
-    batches = gf.sample(data.topology, data.splits["train"], sampler, batch_size=32)
-    loader = gf.GraphDataLoader(batches)
-    loader.attach_ndata("feat", data.ndata["feat"], on="inputs")
+    Args:
+        url: The dataset's folder, local or remote.
+        storage_options: Arguments for the client of a remote file system.
+
+    Returns:
+        The dataset. Only its manifest has been read so far.
+
+    Raises:
+        StoreNotFoundError: There is no finished dataset at `url`.
+        StoreVersionError: A later release wrote it, in a format that this one cannot read.
+        CorruptStoreError: Its manifest is damaged.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        Path("edges.csv").write_text("src,dst\n0,1\n1,2\n2,0\n")
+        gf.import_dataset("edges.csv", "data", features={"feat": np.eye(3)}, splits={"train": [1]})
+
+        data = gf.open_dataset("data")
+        sampler = gf.NeighborSampler([2])
+        batches = gf.sample(data.topology, data.splits["train"], sampler, batch_size=32)
+        loader = gf.GraphDataLoader(batches)
+        loader.attach_ndata("feat", data.ndata["feat"], on="inputs")
+        for input_nodes, output_nodes, blocks in loader:
+            assert blocks[0].srcdata["feat"].tolist() == [[0, 1, 0], [1, 0, 0]]
+        ```
     """
     return Dataset(url, storage_options)

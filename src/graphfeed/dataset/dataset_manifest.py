@@ -1,40 +1,53 @@
 """The files of a dataset. docs/store-format.md specifies them."""
 
 import re
-from typing import Any
 
 import xxhash
 
-from graphfeed.errors import CorruptStoreError
+from graphfeed._util.aliases import Fields
+from graphfeed.errors import CorruptStoreError, StoreNotFoundError
 from graphfeed.io.artifact import DATASET, HASH
 from graphfeed.io.document import reread
 from graphfeed.io.folder import Folder
 from graphfeed.io.input_file import InputFile
 from graphfeed.io.malformed import MalformedError, bounded, expect
+from graphfeed.tables.reporting import excerpt
 
-MANIFEST, KIND = DATASET.manifest, DATASET.kind
 ARRAYS = "arrays"
-FILE_NAME = re.compile(DATASET.places[ARRAYS])
-TOPOLOGY_NAME = re.compile(f"topology-{HASH}")
+_FILE_NAME = re.compile(DATASET.places[ARRAYS])
+_TOPOLOGY_NAME = re.compile(f"topology-{HASH}")
 _FIELDS = ("topology", "files", "ids", "features", "splits", "graph_sizes", "made")
 
 
-def parse(fields: dict[str, Any]) -> dict[str, Any]:
+def holds_dataset(folder: Folder) -> bool:
+    """Whether an import has finished there, or has begun."""
+    return any(n == DATASET.manifest or _TOPOLOGY_NAME.fullmatch(n) for n in folder.entries(""))
+
+
+def read_manifest(folder: Folder) -> Fields:
+    try:
+        return DATASET.kind.read(folder, DATASET.manifest, _parse)
+    except (FileNotFoundError, NotADirectoryError):
+        why = ": an import there is still running, or was killed" * holds_dataset(folder)
+        raise StoreNotFoundError(f"there is no dataset in {folder.name!r}{why}") from None
+
+
+def _parse(fields: Fields) -> Fields:
     """Every name that becomes a path is checked."""
-    expect(TOPOLOGY_NAME.fullmatch(fields["topology"]), "it names no topology")
+    expect(_TOPOLOGY_NAME.fullmatch(fields["topology"]), "it names no topology")
     for name, size in fields["files"].items():
-        expect(FILE_NAME.fullmatch(name), f"{name!r:.60} is not the name of an array")
+        expect(_FILE_NAME.fullmatch(name), f"{excerpt(name)} is not the name of an array")
         bounded(size, 1, 1 << 62, "the size of an array")
     entries = [*fields["ids"], *fields["features"], *fields["splits"]]
     names = [entry.get(key) for entry in entries for key in ("file", "classes", "labels")]
     for name in filter(None, [*names, fields["graph_sizes"]]):
-        expect(name in fields["files"], f"it does not list {name!r:.60}")
+        expect(name in fields["files"], f"it does not list {excerpt(name)}")
     for entry in entries:
         entry["type"] = entry["type"] if isinstance(entry["type"], str) else tuple(entry["type"])
     return {name: fields[name] for name in _FIELDS}
 
 
-def checked(folder: Folder, name: str, size: int, whole: bool, keep: bool = False) -> bytes:
+def check_file(folder: Folder, name: str, size: int, whole: bool, keep: bool = False) -> bytes:
     """Raise if a file has the wrong size or, if `whole`, content. With `keep`, return that."""
     path = f"{ARRAYS}/{name}"
 

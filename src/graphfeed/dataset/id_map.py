@@ -3,59 +3,80 @@
 import operator
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 import xxhash
 
-from graphfeed._util.aliases import Array
-from graphfeed._util.dtypes import index_type
+from graphfeed._util.aliases import Array, Ids
 from graphfeed.errors import IdError
 from graphfeed.graph.ids import as_ids, check_range
-from graphfeed.tables import lookup
-from graphfeed.tables.id_column import Ids, as_texts
+from graphfeed.tables.id_column import OriginalIds, as_texts
+from graphfeed.tables.id_join import IdIndex
+from graphfeed.tables.lookup import distinct
+from graphfeed.tables.reporting import excerpt
 
 _CHUNK = 1 << 20
 
 
-class IdMap:
-    """The nodes of one type, numbered from 0 in the order of their original ids.
+class IdMap(IdIndex):
+    r"""The nodes of one type, numbered from 0 in the order of their original ids.
 
-    numbers = dataset.ids().encode(["ann", "bob"])
-    assert dataset.ids().decode(numbers).tolist() == ["ann", "bob"]
+    `Dataset.ids` gives it. Its length is the number of nodes, and `open_features` takes it as
+    `ids`, to join a table to the dataset's nodes.
+
+    Args:
+        originals: The original ids, sorted and distinct: a range, an int64 array, or an Arrow
+            array of texts.
+        huge: Whether those texts spell whole numbers, some of which are too large for int64.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        Path("edges.csv").write_text("src,dst\ncy,ann\nann,bob\n")
+        ids = gf.import_dataset("edges.csv", "data").ids()
+        assert ids.encode(["cy", "ann"]).tolist() == [2, 0]
+        assert ids.decode(1) == "bob"
+        ```
     """
 
-    def __init__(self, originals: Any, huge: bool = False) -> None:
-        """`originals` are sorted: a range, int64, or Arrow texts, which if `huge` spell numbers."""
-        if isinstance(originals, np.ndarray) and (
-            not len(originals) or int(originals[-1]) - int(originals[0]) + 1 == len(originals)
-        ):
-            first = int(originals[0]) if len(originals) else 0
-            originals = range(first, first + len(originals))
-        self.originals, self.huge = originals, huge
+    def __init__(self, originals: range | Array | pa.Array, huge: bool = False) -> None:
+        if isinstance(originals, np.ndarray):
+            first, last = map(int, originals[[0, -1]]) if len(originals) else (0, -1)
+            originals = range(first, last + 1) if last - first + 1 == len(originals) else originals
+        super().__init__(originals, huge)
 
     @classmethod
-    def of(cls, columns: Sequence[Ids]) -> "IdMap":
-        """Of every id in the `columns`."""
-        columns = [column for column in columns if len(column)]
-        numbers = [column.values for column in columns if isinstance(column.values, np.ndarray)]
-        if len(numbers) == len(columns):
-            return cls(lookup.distinct(numbers))
-        pieces = [as_texts(lookup.distinct(numbers))]
-        texts = [column for column in columns if not isinstance(column.values, np.ndarray)]
-        pieces += [pc.unique(column.values) for column in texts]
-        distinct = pc.unique(pa.chunked_array(pieces))
+    def of(cls, columns: Sequence[OriginalIds]) -> "IdMap":
+        """The map of every id in some columns that the importer has read."""
+        numbers = distinct([column.values for column in columns if column.numeric and len(column)])
+        if not (texts := [column for column in columns if not column.numeric and len(column)]):
+            return cls(numbers)
+        pieces = [as_texts(numbers), *(pc.unique(column.values) for column in texts)]
+        ids = pc.unique(pa.chunked_array(pieces))
         if all(column.huge for column in texts):
-            return cls(pa.array(sorted(distinct.to_pylist(), key=int), distinct.type), huge=True)
-        return cls(distinct.sort())
+            return cls(pa.array(sorted(ids.to_pylist(), key=int), ids.type), huge=True)
+        return cls(ids.sort())
 
-    def encode(self, ids: Any) -> Any:
-        """The node number of an original id, or an int64 array of them for many."""
+    def encode(self, ids: object) -> Any:
+        """Turn original ids into node numbers.
+
+        Args:
+            ids: A whole number or a text; or a list, an array or a tensor of them.
+
+        Returns:
+            An `int` for one id, and for several an int64 array of the same shape.
+
+        Raises:
+            IdError: No node has one of the ids.
+        """
         if isinstance(ids, pa.Array | pa.ChunkedArray):
             ids = ids.to_pylist()
-        elif hasattr(ids, "is_cpu"):
+        elif isinstance(ids, torch.Tensor):
             ids = ids.numpy(force=True)
         # NumPy would turn a list of large numbers into floats.
         given = np.asarray(ids) if hasattr(ids, "dtype") else np.array(ids, object)
@@ -65,11 +86,22 @@ class IdMap:
         numbers = self.find(flat).astype(np.int64)
         if (numbers < 0).any():
             unknown = given.reshape(-1)[numbers.argmin() :][:1].tolist()[0]
-            raise IdError(f"no node has the id {unknown!r:.100}")
+            raise IdError(f"no node has the id {excerpt(unknown)}")
         return numbers.reshape(given.shape) if given.ndim else int(numbers[0])
 
-    def decode(self, numbers: Any) -> Any:
-        """The original id of a node, or an array of them: int64, or Python's texts or integers."""
+    def decode(self, numbers: Ids | int) -> Any:
+        """Turn node numbers into original ids.
+
+        Args:
+            numbers: A node's number; or a list, an array or a tensor of them.
+
+        Returns:
+            An `int` or a `str` for one number, and for several an array of the same shape. That
+                is of int64 if every id fits, and otherwise holds Python's texts or integers.
+
+        Raises:
+            IdError: A number is negative, or there are not that many nodes.
+        """
         given = as_ids(numbers, "node numbers").astype(np.int64)
         check_range(given, len(self), "the node numbers")
         flat = given.reshape(-1)
@@ -82,47 +114,13 @@ class IdMap:
             ids = np.array(list(map(int, texts)) if self.huge else texts, object)
         return ids.reshape(given.shape) if given.ndim else ids.tolist()[0]
 
-    def find(self, ids: Any, spend: bool = False) -> Array:
-        """Each id's number, or -1. `ids` are a vector of NumPy integers or Arrow texts.
-
-        With `spend`, they are all known, and may be overwritten.
-        """
-        if not self.numeric:
-            return self._hashed(as_texts(ids), self.originals)
-        if not isinstance(ids, np.ndarray):
-            return self._hashed(ids, as_texts(self.to_arrow()))
-        kind = index_type(len(self))
-        numbers = ids if spend and ids.itemsize >= kind.itemsize else np.empty(len(ids), kind)
-        self._lookup.places(ids, numbers)
-        return numbers
-
-    @cached_property
-    def _lookup(self) -> lookup.Lookup:
-        return lookup.Lookup(self.originals)
-
-    @staticmethod
-    def _hashed(ids: Any, known: Any) -> Array:
-        found = pc.index_in(ids.cast(known.type), value_set=known).fill_null(-1)
-        return np.asarray(found, np.int32)
-
-    @property
-    def numeric(self) -> bool:
-        """Whether every id fits int64."""
-        return isinstance(self.originals, range | np.ndarray)
-
-    def to_arrow(self) -> Any:
-        """All the original ids, in the nodes' order."""
-        if isinstance(self.originals, range):
-            return pa.array(np.arange(len(self)) + self.originals.start)
-        return pa.array(self.originals) if self.numeric else self.originals
-
     @cached_property
     def fingerprint(self) -> str:
-        """It is the same for two maps only if they give each id the same number."""
+        """A hash, which is the same for two maps only if they give each id the same number."""
         hasher = xxhash.xxh3_128(str(len(self)).encode())
         if isinstance(self.originals, range):
             hasher.update(f"from {self.originals.start}".encode())
-        elif self.numeric:
+        elif isinstance(self.originals, np.ndarray):
             hasher.update(self.originals.astype("<i8").data)
         else:
             for at in range(0, len(self), _CHUNK):  # no id holds a line end
@@ -138,9 +136,9 @@ class IdMap:
         return f"IdMap({len(self):,} ids{ends})"
 
 
-def _spelled(value: Any) -> str:
+def _spelled(value: object) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise IdError(f"ids are whole numbers or texts, but got {value!r:.100}")
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
+        raise IdError(f"ids are whole numbers or texts, but got {excerpt(value)}")
     return str(operator.index(value))

@@ -1,7 +1,6 @@
 """The graphs of a set that has many, such as molecules, one at a time."""
 
 import operator
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from graphfeed.topology.relation import unsigned
 from graphfeed.topology.topology import Topology
 
 
-class SmallGraphs(Dataset[Any]):
+class SmallGraphs(Dataset[tuple[Graph, torch.Tensor]]):
     """`(graph, label)` for the graphs of these `numbers`. Each holds ids, and no features."""
 
     def __init__(self, whole: Topology, sizes: Array, numbers: Array, labels: torch.Tensor) -> None:

@@ -6,17 +6,17 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from graphfeed._runtime.progress_bar import progress_bar
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Fields
 from graphfeed._util.messages import size_text
 from graphfeed.dataset.dataset_manifest import ARRAYS
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
+from graphfeed.graph import fingerprints
 from graphfeed.importer.assembly import Contents
 from graphfeed.io.artifact import DATASET, TOPOLOGY, Publication, absent_folders, publishing
 from graphfeed.io.folder import Folder
@@ -27,9 +27,9 @@ _PIECE_BYTES = 16 << 20
 
 
 def write(
-    folder: Folder, contents: Contents, made: dict[str, Any], overwrite: bool, progress: bool | None
+    folder: Folder, contents: Contents, made: Fields, overwrite: bool, progress: bool | None
 ) -> None:
-    """After a failure the folder is as it was."""
+    """`made` records how it was imported. After a failure the folder is as it was."""
     absent = absent_folders(folder)
     size = sum(math.prod(rows.shape) * rows.dtype.itemsize for rows in contents.columns.values())
     if not folder.remote:
@@ -41,8 +41,8 @@ def write(
             )
     with publishing(folder, DATASET, overwrite) as publication:
         with progress_bar("Writing", size, progress, in_bytes=True) as advance:
-            fields = _Writer(publication, advance).write(contents)
-        publication.finish(DATASET.kind.seal(fields | {"made": made}))
+            fields = _Writer(publication, advance).write(contents, made)
+        publication.finish(DATASET.kind.seal(fields))
 
 
 class _Writer:
@@ -50,7 +50,7 @@ class _Writer:
         self._publication, self._advance = publication, advance
         self._files: dict[str, int] = {}
 
-    def write(self, contents: Contents) -> dict[str, Any]:
+    def write(self, contents: Contents, made: Fields) -> Fields:
         graph = contents.topology
         topology = f"topology-{graph.fingerprint}"
         saved.add_arrays(self._publication, graph._parts(), f"{topology}/")
@@ -65,12 +65,17 @@ class _Writer:
                 "name": split.name,
                 "part": split.part,
                 "type": split.type,
-                "count": split.members.shape[-1],
-                "file": self._array(split.members),
+                "count": members.shape[-1],
+                "file": self._array(members),
                 "labels": self._array(split.labels),
             }
-            for split in contents.splits
+            for split, members in contents.splits
         ]
+        made = made | {
+            "edge_types": [{"type": t, "count": graph.num_edges(t)} for t in graph.relations],
+            "graphs": 1 if contents.graph_sizes is None else len(contents.graph_sizes),
+            "id_fingerprints": fingerprints.to_json(graph.id_fingerprints),
+        }
         return {
             "topology": topology,
             "ids": [{"type": ntype, **self._ids(ids)} for ntype, ids in contents.maps.items()],
@@ -78,20 +83,19 @@ class _Writer:
             "splits": splits,
             "graph_sizes": self._array(contents.graph_sizes),
             "files": self._files,
+            "made": made,
         }
 
-    def _feature(self, rows: Rows) -> dict[str, Any]:
-        classes = rows.classes
+    def _feature(self, rows: Rows) -> Fields:
+        classes = json.dumps(rows.classes).encode()
         return {
             "file": self._file(_npy(rows, self._advance), "npy"),
             "shape": rows.shape,
             "dtype": rows.cast or rows.dtype.name,
-            "classes": None
-            if classes is None
-            else self._file([json.dumps(classes).encode()], "json"),
+            "classes": None if rows.classes is None else self._file([classes], "json"),
         }
 
-    def _ids(self, ids: IdMap) -> dict[str, Any]:
+    def _ids(self, ids: IdMap) -> Fields:
         if isinstance(ids.originals, range):
             return {"first": ids.originals.start, "count": len(ids)}
         if ids.numeric:
@@ -104,23 +108,21 @@ class _Writer:
     def _array(self, array: Array | None) -> str | None:
         return None if array is None else self._file(_npy(held(array), lambda size: None), "npy")
 
-    def _file(self, pieces: Iterable[Any], suffix: str) -> str:
+    def _file(self, pieces: Iterable[bytes | memoryview], suffix: str) -> str:
         path = self._publication.add(pieces, f"{ARRAYS}/{{}}.{suffix}".format)
         name = path.removeprefix(f"{ARRAYS}/")
         self._files[name] = self._publication.files[path]
         return name
 
 
-def _npy(rows: Rows, advance: Callable[[int], None]) -> Iterator[Any]:
+def _npy(rows: Rows, advance: Callable[[int], None]) -> Iterator[bytes | memoryview]:
     dtype, header = rows.dtype.newbyteorder("<"), io.BytesIO()
-    shape = tuple(map(int, rows.shape))
+    shape, count = tuple(map(int, rows.shape)), rows.shape[0]
     fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(header, fields)
     yield header.getvalue()
     step = max(1, _PIECE_BYTES // max(8, math.prod(shape[1:]) * dtype.itemsize))
-    for start in range(0, shape[0], step):
-        piece = np.ascontiguousarray(
-            rows.take(np.arange(start, min(shape[0], start + step))), dtype
-        )
+    for start in range(0, count, step):
+        piece = np.ascontiguousarray(rows.take(np.arange(start, min(count, start + step))), dtype)
         yield piece.reshape(-1).view(np.uint8).data
         advance(piece.nbytes)

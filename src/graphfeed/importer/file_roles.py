@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import TypeVar, cast
 
 from graphfeed._util.messages import listing
 from graphfeed.errors import DatasetError
-from graphfeed.graph.names import ETYPE, NTYPE, EdgeType, check_etype, resolve_type
+from graphfeed.graph.names import ETYPE, NTYPE, AnyType, EdgeType, check_etype, resolve_type
+from graphfeed.io.urls import Url
+
+_Type = TypeVar("_Type", bound=AnyType)
 
 
-def labelled(given: Any, lists: bool = True) -> Iterator[tuple[Any, Any]]:
+def labelled(given: object) -> Iterator[tuple[AnyType | None, Url]]:
     """Each file with its label, or None. A text is a plain path if such a file exists."""
     if isinstance(given, Mapping):
         for label, value in given.items():
-            several = lists and isinstance(value, list | tuple)
-            yield from ((label, each) for each in (value if several else [value]))
+            urls = value if isinstance(value, list | tuple) else [value]
+            yield from ((label, url) for url in urls)
         return
     for each in given if isinstance(given, list | tuple) else [given] * (given is not None):
         if not isinstance(each, str | os.PathLike):
@@ -27,18 +30,17 @@ def labelled(given: Any, lists: bool = True) -> Iterator[tuple[Any, Any]]:
         yield (None, each) if plain else (label, rest)
 
 
-def edge_type(label: Any) -> EdgeType:
-    if label is None:
-        return ETYPE
-    parts = tuple(label.split(":")) if isinstance(label, str) else label
-    if isinstance(label, str) and (len(parts) not in (1, 3) or not all(parts)):
+def edge_type(label: AnyType | None) -> EdgeType:
+    if not isinstance(label, str):
+        return ETYPE if label is None else check_etype(label)
+    if len(parts := tuple(label.split(":"))) not in (1, 3) or not all(parts):
         raise DatasetError(f"an edge type is SOURCE:RELATION:DESTINATION, but got {label!r}")
-    return (NTYPE, parts[0], NTYPE) if len(parts) == 1 else check_etype(parts)
+    return (NTYPE, label, NTYPE) if len(parts) == 1 else check_etype(parts)
 
 
-def named(given: Any, argument: str) -> Iterator[tuple[Any, str, Any]]:
+def named(given: object, argument: str) -> Iterator[tuple[AnyType | None, str, object]]:
     """Each `[TYPE:]NAME=FILE` as its type or None, its name, and its file."""
-    for label, value in labelled(given, lists=False):
+    for label, value in given.items() if isinstance(given, Mapping) else labelled(given):
         if isinstance(label, str):
             type_, _, name = label.rpartition(":")
         else:
@@ -49,10 +51,10 @@ def named(given: Any, argument: str) -> Iterator[tuple[Any, str, Any]]:
             yield own or None, name, each
 
 
-def one_of_types(type_: Any, types: Collection[Any], kind: str, what: str) -> Any:
+def one_of_types(type_: AnyType | None, types: Collection[_Type], kind: str, what: str) -> _Type:
     if type_ is None and len(types) > 1:
         shown = (each if isinstance(each, str) else ":".join(each) for each in types)
         raise DatasetError(f"put a type before {what}, one of {listing(shown)}")
     if kind == "edge" and isinstance(type_, str) and ":" in type_:
         type_ = edge_type(type_)
-    return resolve_type(type_, types, kind)
+    return cast(_Type, resolve_type(type_, types, kind))

@@ -1,7 +1,6 @@
 """The topology of an import, and the fingerprints of its numbering."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -10,9 +9,10 @@ from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
 from graphfeed.dataset.id_map import IdMap
+from graphfeed.errors import DatasetError
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeLists
-from graphfeed.graph.names import EdgeType, of_type
+from graphfeed.graph.names import AnyType, EdgeType, of_type
 from graphfeed.importer.inputs import Key
 from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, rearranged
@@ -25,24 +25,27 @@ LOOP_VALUE = 1
 #: Each column that samplers can use as weights or times is stored twice, so their number is capped.
 SAMPLER_COLUMNS = 8
 
+_Maps = Mapping[str, IdMap]
 
-def with_loops(edges: EdgeLists, columns: dict[Key, Rows], counts: Mapping[str, int]) -> None:
+
+def _add_loops(edges: EdgeLists, columns: dict[Key, Rows], counts: Mapping[str, int]) -> None:
     """Append a loop for each node that has none, so that the given edges keep their ids."""
-    for etype, (src, dst) in edges.items():
-        if etype[0] == etype[2]:
-            lacking = np.ones(counts[etype[0]], np.bool_)
-            lacking[src[src == dst]] = False
-            nodes = np.flatnonzero(lacking).astype(src.dtype)
-            edges[etype] = np.concatenate([src, nodes]), np.concatenate([dst, nodes])
+    if not (etypes := [etype for etype in edges if etype[0] == etype[2]]):
+        raise DatasetError("self_loops=True needs a relation from a node type to itself")
+    for etype in etypes:
+        (src, dst), lacking = edges[etype], np.ones(counts[etype[0]], np.bool_)
+        lacking[src[src == dst]] = False
+        nodes = np.flatnonzero(lacking).astype(src.dtype)
+        edges[etype] = np.concatenate([src, nodes]), np.concatenate([dst, nodes])
 
-            def places(ids: Array, given: int = len(src)) -> Array:
-                return np.where(ids < given, ids, -1)
+        def places(ids: Array, given: int = len(src)) -> Array:
+            return np.where(ids < given, ids, -1)
 
-            for key in [key for key in columns if key[:2] == ("edge", etype)]:
-                columns[key] = rearranged(columns[key], len(src) + len(nodes), places, LOOP_VALUE)
+        for key in [key for key in columns if key[:2] == ("edge", etype)]:
+            columns[key] = rearranged(columns[key], len(src) + len(nodes), places, LOOP_VALUE)
 
 
-def node_fingerprints(edges: EdgeLists, maps: Mapping[str, IdMap]) -> dict[Any, str]:
+def _node_fingerprints(edges: EdgeLists, maps: _Maps) -> dict[AnyType, str]:
     degrees = {ntype: np.zeros(len(each), np.uint32) for ntype, each in maps.items()}
     for etype, ends in edges.items():
         for ntype, ids in zip(etype[::2], ends, strict=True):
@@ -50,7 +53,7 @@ def node_fingerprints(edges: EdgeLists, maps: Mapping[str, IdMap]) -> dict[Any, 
     return {t: fingerprints.of_nodes(maps[t].fingerprint, degrees[t]) for t in maps}
 
 
-def _edge_fingerprint(etype: EdgeType, ends: tuple[Array, Array], maps: Mapping[str, IdMap]) -> str:
+def _edge_fingerprint(etype: EdgeType, ends: tuple[Array, Array], maps: _Maps) -> str:
     hasher = xxhash.xxh3_128(b"edges")
     for ntype, ids in zip(etype[::2], ends, strict=True):
         hasher.update(maps[ntype].fingerprint.encode())
@@ -78,18 +81,14 @@ def _loops_once(relation: Relation) -> Relation:
 
 
 def build_topology(
-    edges: EdgeLists,
-    columns: Mapping[Key, Rows],
-    maps: Mapping[str, IdMap],
-    node_prints: dict[Any, str],
-    undirected: bool,
+    edges: EdgeLists, columns: dict[Key, Rows], maps: _Maps, undirected: bool, self_loops: bool
 ) -> Topology:
+    """With `self_loops`, the edge features among the `columns` gain rows for the loops."""
     counts = {ntype: len(each) for ntype, each in maps.items()}
-    relations, reverses, prints = (
-        dict[EdgeType, Relation](),
-        dict[EdgeType, EdgeType](),
-        dict(node_prints),
-    )
+    prints = _node_fingerprints(edges, maps)  # of the given edges alone, so loops change nothing
+    if self_loops:
+        _add_loops(edges, columns, counts)
+    relations, reverses = dict[EdgeType, Relation](), dict[EdgeType, EdgeType]()
     for etype, ends in edges.items():
         scalars = [
             (key[2], rows)
@@ -97,8 +96,7 @@ def build_topology(
             if key[:2] == ("edge", etype) and len(rows.shape) == 1 and rows.classes is None
             if rows.dtype.kind in "biuf"
         ]
-        everything = np.arange(len(ends[0]) if scalars else 0)
-        edata = {name: rows.take(everything) for name, rows in scalars[:SAMPLER_COLUMNS]}
+        edata = {name: rows.whole() for name, rows in scalars[:SAMPLER_COLUMNS]}
         reverse = undirected and not _has_reverse(etype, edges)
         built, _, added = building.build({etype: ends}, counts, edata, reverse)
         if built[etype].mirrored:

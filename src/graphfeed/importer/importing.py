@@ -1,190 +1,176 @@
-"""`import_dataset`: read, join, write."""
+"""`import_dataset`: read the files, assemble what they hold, and write it."""
 
-import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeVar
 
+from graphfeed._util.aliases import StorageOptions
 from graphfeed._util.arguments import whole_number
 from graphfeed.dataset.dataset import Dataset
-from graphfeed.dataset.dataset_manifest import MANIFEST
 from graphfeed.errors import DatasetError
-from graphfeed.graph import fingerprints
-from graphfeed.graph.names import ETYPE, NTYPE, EdgeType, match_type
-from graphfeed.importer import dataset_writer, file_roles
-from graphfeed.importer.assembly import Contents, join
-from graphfeed.importer.inputs import Column, Files, Inputs, Part, Split, shown
+from graphfeed.graph.names import ETYPE, NTYPE, EdgeType
+from graphfeed.importer import dataset_writer
+from graphfeed.importer.assembly import assemble
+from graphfeed.importer.file_roles import edge_type, labelled, one_of_types
+from graphfeed.importer.inputs import Inputs, shown
 from graphfeed.importer.readers.edge_lists import read_edges
-from graphfeed.importer.readers.feature_files import from_storage, read_feature
+from graphfeed.importer.readers.feature_files import read_features
 from graphfeed.importer.readers.graphbolt import read_graphbolt
-from graphfeed.importer.readers.library_folder import Layout
+from graphfeed.importer.readers.library_folder import LibraryFolder
 from graphfeed.importer.readers.node_tables import read_nodes
 from graphfeed.importer.readers.ogb import read_ogb
-from graphfeed.importer.readers.splits import given_members, read_members
+from graphfeed.importer.readers.splits import read_splits
 from graphfeed.importer.readers.tu import read_tu
 from graphfeed.io.artifact import DATASET, check_folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reading import File
+from graphfeed.tables.reading import TableFile
+
+_Path = TypeVar("_Path", bound=Url)
 
 
 def import_dataset(
-    edges: Any,
+    edges: object,
     out: Url,
     *,
-    nodes: Any = None,
-    features: Any = None,
-    edge_features: Any = None,
-    splits: Any = None,
+    nodes: object = None,
+    features: object = None,
+    edge_features: object = None,
+    splits: object = None,
     split_column: str | None = None,
     undirected: bool = False,
     self_loops: bool = False,
     seed: int = 0,
     overwrite: bool = False,
-    file_options: Mapping[Any, Mapping[str, Any]] | None = None,
+    file_options: Mapping[_Path, Mapping[str, object]] | None = None,
     progress: bool | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-    **options: Any,
+    storage_options: StorageOptions | None = None,
+    **options: object,
 ) -> Dataset:
-    """Turn edge lists and tables, or an OGB, TU or GraphBolt folder, into a dataset at `out`.
+    r"""Turn edge lists and tables, or an OGB, TU or GraphBolt folder, into a dataset.
 
-    `edges` is a file, a list of them, or a dict by edge type, and `nodes` a table or a dict by node
-    type. `features`, `edge_features` and `splits` are dicts by name, whose values may be dicts by
-    type. The other `options` say how to read files; docs/datasets.md lists them.
+    A table is text, Parquet, Arrow or a NumPy file, and its content tells which. It may be remote,
+    compressed, or a folder of numbered parts. The nodes of each type are numbered from 0 in the
+    order of their original ids. Where a file can be read in two ways, the import stops and names
+    the option that settles it.
 
-        data = gf.import_dataset("edges.csv", "data", nodes="nodes.csv",
-                                 features={"feat": "feat.npy"}, splits={"train": 0.8, "test": 0.2})
+    Args:
+        edges: An edge list, a list of them, or a dict of either by edge type. Its further columns
+            become edge features. It may also be one folder in OGB's, TU's or GraphBolt's layout.
+        out: The dataset's folder, local or remote.
+        nodes: A table with a column of ids, or a dict of tables by node type. Each other column
+            becomes a node feature.
+        features: Node features by name. Each is a file, an array, a tensor or a storage, or a dict
+            of those by node type. A file may hold an array, a table or JSON.
+        edge_features: The same for edges, with one row for each edge in the order of its list.
+        splits: Splits by name. Each is a list or a file of original ids, a boolean mask, or a share
+            such as `0.8` or `"80%"`, which is drawn from the nodes that no other split has. It may
+            be a dict of those by type. A name such as `"edges:train"` splits the edges.
+        split_column: A column of the node table or the edge list that names each row's split.
+        undirected: Whether to add each edge's reverse, which reads the same features. A list that
+            already has every reverse gets none.
+        self_loops: Whether to add a loop to each node that has none. Its features are 1.
+        seed: Decides the splits that are drawn.
+        overwrite: Whether to replace a dataset that is already at `out`.
+        file_options: Options for single files, by path. They take the place of the common ones.
+        progress: Whether to show progress bars. By default, a terminal or a notebook gets them.
+        storage_options: Arguments for the client of a remote file system.
+        **options: How to read the files. Each option that is left out is worked out from the file.
+
+    Keyword Args:
+        separator (str): What stands between fields, such as `";"`, `"tab"` or `"space"`.
+        header (bool): Whether the first row holds the columns' names.
+        skip_lines (int): How many lines stand above the header or the rows.
+        encoding (str): The encoding of text that has no byte-order mark. The default is UTF-8.
+        decimal (str): The decimal mark, `"."` or `","`.
+        comments (str): The characters that start a comment, by default `"#%"`. `""` means none.
+        quote (str): The quotation mark, which is by default the double one. `""` means none.
+        names (list[str]): Names for the columns of an edge list.
+        src (str): The column of the edges' sources, by its name or as in `"col1"`. In a matrix
+            whose rows are the two ends, it is `"row1"`. Give it together with `dst`.
+        dst (str): The column of the edges' destinations.
+        id_column (str): The column of a table's ids. `""` joins a feature file by position.
+        columns (list[str]): The columns, or the one array, to take from a feature file.
+        text_columns (list[str]): Columns that hold classes, although they look like numbers.
+        drop_columns (list[str]): Columns to leave out.
+        text_ids (bool): Whether the ids are texts, although they look like numbers.
+        fill (float): The value for an empty cell among numbers, and for a node without a row.
+        row_order (str): Whose row `i` of an array is: the node with the id `i` (`"id"`), the node
+            in row `i` of the node table (`"table"`), or the `i`-th smallest id (`"sorted"`).
+        json_lists (str): Whether lists in JSON are feature `"ids"` or vectors of `"values"`.
+
+    Returns:
+        The dataset, opened. After a failure, `out` is as it was.
+
+    Raises:
+        DatasetError: A file is malformed or ambiguous. The message gives its line or row.
+        StoreExistsError: `out` holds a store, or holds a dataset and `overwrite` is false.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        Path("edges.csv").write_text("src,dst,weight\nann,bob,0.5\nbob,cy,2\n")
+        Path("people.csv").write_text("id,age\ncy,31\nann,54\nbob,27\n")
+        data = gf.import_dataset("edges.csv", "people", nodes="people.csv", splits={"test": ["cy"]})
+        assert data.ndata["age"].fetch(data.splits["test"]).tolist() == [31]
+        ```
     """
     folder, seed = open_folder(out, storage_options), whole_number(seed, "seed", None)
-    files = Files(Options().updated(options), file_options or {}, storage_options, progress)
+    by_file = {shown(url): own for url, own in (file_options or {}).items()}
+    inputs = Inputs(Options().updated(options), storage_options, progress, by_file)
     check_folder(folder, DATASET, overwrite)
-    reader = _Reader(files, split_column)
-    reader.edges(edges)
-    reader.nodes(nodes)
-    if split_column is not None and not reader.has_split_column:
+    lists = _edge_lists(inputs, edges)
+    splits_before = len(inputs.splits)
+    for etype, files in lists.items():
+        read_edges(inputs, etype, files, split_column)
+    tables: dict[str, list[TableFile]] = {}
+    for label, url in labelled(nodes):
+        ntype = one_of_types(label, inputs.ntypes, "node", f"={shown(url)!r}")
+        tables.setdefault(ntype, []).extend(inputs.find(url))
+    for ntype, files in tables.items():
+        read_nodes(inputs, ntype, files, split_column)
+    if split_column is not None and len(inputs.splits) == splits_before:
         raise DatasetError(f"no node table or edge list has values in a column {split_column!r}")
-    reader.features("node", features, "features=")
-    reader.features("edge", edge_features, "edge_features=")
-    reader.splits(splits)
-    files.check_used()
-    contents = join(reader.inputs, bool(undirected), bool(self_loops), seed)
-    made = _summary(contents) | {"undirected": bool(undirected), "self_loops": bool(self_loops)}
-    dataset_writer.write(folder, contents, made, overwrite, progress)
+    read_features(inputs, features, edge_features)
+    read_splits(inputs, splits)
+    inputs.check_options_were_used()
+    made = {"undirected": bool(undirected), "self_loops": bool(self_loops)}
+    dataset_writer.write(folder, assemble(inputs, seed=seed, **made), made, overwrite, progress)
     return Dataset(out, storage_options)
 
 
-def _summary(contents: Contents) -> dict[str, Any]:
-    graph, sizes = contents.topology, contents.graph_sizes
-    return {
-        "edge_types": [{"type": each, "count": graph.num_edges(each)} for each in graph.relations],
-        "graphs": 1 if sizes is None else len(sizes),
-        "id_fingerprints": fingerprints.to_json(graph.id_fingerprints),
-    }
+def _edge_lists(inputs: Inputs, given: object) -> dict[EdgeType, list[TableFile]]:
+    """The files of each relation. A folder in another library's layout is read at once."""
+    lists: dict[EdgeType, list[TableFile]] = {}
+    if not (urls := list(labelled(given))):
+        raise DatasetError("an import needs an edge list")
+    for label, url in urls:
+        if label is not None or not _read_library_folder(inputs, url):
+            lists.setdefault(edge_type(label), []).extend(inputs.find(url, edges=True))
+        elif len(urls) > 1:
+            raise DatasetError(f"{shown(url)!r} is a whole dataset; import it by itself")
+    if (ETYPE in lists and len(lists) > 1) or len({NTYPE in etype for etype in lists}) > 1:
+        raise DatasetError("give each edge list a type, as SOURCE:RELATION:DESTINATION=FILE")
+    return lists
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-class _Reader:
-    def __init__(self, files: Files, split_column: str | None) -> None:
-        self.inputs, self._files, self._split_column = Inputs(files.options), files, split_column
-        self._given_splits = 0
-
-    @property
-    def has_split_column(self) -> bool:
-        return len(self.inputs.splits) > self._given_splits
-
-    def edges(self, given: Any) -> None:
-        lists: dict[EdgeType, list[File]] = {}
-        urls = list(file_roles.labelled(given))
-        if not urls:
-            raise DatasetError("an import needs an edge list")
-        for label, url in urls:
-            if label is None and self._is_layout(url):
-                if len(urls) > 1:
-                    raise DatasetError(f"{shown(url)!r} is a whole dataset; import it by itself")
-                self._given_splits = len(self.inputs.splits)
-            else:
-                lists.setdefault(file_roles.edge_type(label), []).extend(
-                    self._files.find(url, True)
-                )
-        typed = [NTYPE not in etype for etype in lists]
-        if (ETYPE in lists and len(lists) > 1) or len(set(typed)) > 1:
-            raise DatasetError("give each edge list a type, as SOURCE:RELATION:DESTINATION=FILE")
-        for etype, files in lists.items():
-            read_edges(self.inputs, etype, files, self._split_column, self._files.progress)
-
-    def _is_layout(self, url: Url) -> bool:
-        folder = open_folder(url, self._files.storage_options)
-        if not (entries := folder.entries("")) or (folder.remote and folder.stat("")):
-            return False
-        if MANIFEST in entries:
-            raise DatasetError(f"{folder.name!r} is a dataset already")
-        layout = Layout(folder, self.inputs, self._files.progress)
-        if read_graphbolt(layout) or read_tu(layout) or read_ogb(layout):
-            return True
-        names = [name for name, size in entries.items() if size and name[0] not in "._"]
-        if len({name.rpartition(".")[2] for name in names}) > 1 or not _are_parts(names):
-            raise DatasetError(
-                f"{folder.name!r} is not in OGB's, TU's or GraphBolt's layout, and its files are "
-                "not the numbered parts of one edge list. Name the edge lists themselves."
-            )
+def _read_library_folder(inputs: Inputs, url: Url) -> bool:
+    """Whether `url` is one. Any other folder must hold the parts of one edge list."""
+    folder = open_folder(url, inputs.storage_options)
+    if not (entries := folder.entries("")) or (folder.remote and folder.stat("")):
         return False
-
-    def nodes(self, given: Any) -> None:
-        tables: dict[str, list[File]] = {}
-        for label, url in file_roles.labelled(given):
-            ntype = file_roles.one_of_types(label, self.inputs.ntypes, "node", f"={shown(url)!r}")
-            tables.setdefault(ntype, []).extend(self._files.find(url))
-        for ntype, files in tables.items():
-            read_nodes(self.inputs, ntype, files, self._split_column, self._files.progress)
-
-    def features(self, part: Part, given: Any, argument: str) -> None:
-        types: Any = self.inputs.ntypes if part == "node" else self.inputs.edges
-        for label, name, value in file_roles.named(given, argument):
-            type_ = file_roles.one_of_types(label, types, part, f"the feature {name!r}")
-            owners: Any = self.inputs.names_for(type_) if part == "node" else types[type_]
-            if _is_path(value):
-                column = read_feature(value, name, owners, self._files)
-            else:
-                column = Column(from_storage(value), f"the array {name}", self._files.options)
-            self.inputs.add((part, type_, name), column)
-
-    def splits(self, given: Any) -> None:
-        options = self._files.options
-        for label, name, value in file_roles.named(given, "splits="):
-            (part, type_), path = self._split_of(label, name), f"the split {name}"
-            share = (
-                re.fullmatch(r"(\d+\.?\d*)%|(0?\.\d+)", value) if isinstance(value, str) else None
-            )
-            if share and not os.path.exists(value):
-                value = float(share[1]) / 100 if share[1] else float(share[2])
-            if isinstance(value, float):
-                if not 0 < value <= 1:
-                    raise DatasetError(f"the split {name!r} cannot be {value:.0%} of the {part}s")
-                members: Any = value
-            elif _is_path(value):
-                path = shown(value)
-                members = read_members(self._files.find(value), self._files.progress)
-            else:
-                members = given_members(
-                    sorted(value) if isinstance(value, set) else value, path, options
-                )
-            self.inputs.splits.append(Split(name, part, type_, members, path))
-
-    def _split_of(self, label: Any, name: str) -> tuple[Part, Any]:
-        inputs, what = self.inputs, f"the split {name!r}"
-        other = label is not None and label not in inputs.ntypes
-        if other and (label == "edges" or ":" in label or match_type(label, inputs.edges)):
-            label = None if label == "edges" and len(inputs.edges) == 1 else label
-            return "edge", file_roles.one_of_types(label, inputs.edges, "edge", what)
-        if inputs.graph_sizes is not None:
-            return "graph", ""
-        return "node", file_roles.one_of_types(label, inputs.ntypes, "node", what)
-
-
-def _are_parts(names: list[str]) -> bool:
-    """As Spark, Dask and Hive name them, with numbers and perhaps a random id."""
-    return len({re.sub(r"[0-9a-f-]*[0-9][0-9a-f-]*", "0", name) for name in names}) <= 1
+    if DATASET.manifest in entries:
+        raise DatasetError(f"{folder.name!r} is a dataset already")
+    if any(read(LibraryFolder(folder, inputs)) for read in (read_graphbolt, read_tu, read_ogb)):
+        return True
+    names = [name for name, size in entries.items() if size and name[0] not in "._"]
+    # Spark, Dask and Hive name their parts with numbers, and perhaps with a random id.
+    stems = {re.sub(r"[0-9a-f-]*[0-9][0-9a-f-]*", "0", name) for name in names}
+    if len(stems) > 1 or len({name.rpartition(".")[2] for name in names}) > 1:
+        raise DatasetError(
+            f"{folder.name!r} is not in OGB's, TU's or GraphBolt's layout, and its files are "
+            "not the numbered parts of one edge list. Name the edge lists themselves."
+        )
+    return False

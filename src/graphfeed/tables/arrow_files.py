@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,73 +14,81 @@ from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.reporting import first_few
 
 BATCH_ROWS = 1 << 14
+#: What pandas calls the column of an index that has no name.
+NAMELESS_INDEX = "__index_level_0__"
+
+_Reader: TypeAlias = pq.ParquetFile | pa.ipc.RecordBatchFileReader | pa.RecordBatchReader
 
 
 @contextlib.contextmanager
-def _reader(source: InputFile, verify: bool) -> Iterator[Any]:
-    kind = kind_of(source, raw=False)
+def _reader(file: InputFile, verify: bool) -> Iterator[_Reader]:
+    kind = kind_of(file, raw=False)
     if kind not in ("Parquet", "Arrow"):
-        raise FeatureError(f"{source.path!r} is neither Parquet nor Arrow, among files that are")
+        raise FeatureError(f"{file.path!r} is neither Parquet nor Arrow, among files that are")
     try:
-        with source.open(verify) if source.remote else pa.OSFile(source.path) as file:
+        with file.open(verify) if file.remote else pa.OSFile(file.path) as stream:
             if kind == "Parquet":
                 yield pq.ParquetFile(
-                    file, pre_buffer=source.remote, page_checksum_verification=True
+                    stream, pre_buffer=file.remote, page_checksum_verification=True
                 )
-            elif source.head.startswith(b"ARROW1"):
-                yield pa.ipc.open_file(file)
+            elif file.head.startswith(b"ARROW1"):
+                yield pa.ipc.open_file(stream)
             else:
-                yield pa.ipc.open_stream(file)
+                yield pa.ipc.open_stream(stream)
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, GraphfeedError | FileNotFoundError | MemoryError):
             raise
-        raise FeatureError(f"{source.path!r} cannot be read as {kind}: {error}") from None
+        raise FeatureError(f"{file.path!r} cannot be read as {kind}: {str(error)!r}") from None
 
 
-def _schema(reader: Any) -> Any:
+def _schema(reader: _Reader) -> pa.Schema:
     return reader.schema_arrow if isinstance(reader, pq.ParquetFile) else reader.schema
 
 
-def read_schema(source: InputFile) -> Any:
-    with _reader(source, True) as reader:
+def read_schema(file: InputFile) -> pa.Schema:
+    with _reader(file, True) as reader:
         return _schema(reader)
 
 
-def pandas_index(schema: Any) -> tuple[list[str], dict[str, Any] | None]:
-    """The columns that hold a data frame's index, or the range that stands for it."""
+def pandas_index(schema: pa.Schema) -> tuple[list[str], tuple[str, range] | None]:
+    """The columns that hold a data frame's index, or the name and ids of one that is a range.
+
+    pandas stores such a range as its ends alone, and not as a column.
+    """
     index = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
-    ranges = [
-        {**each, "name": each.get("name") or "__index_level_0__"}  # as pandas names a stored one
-        for each in index
-        if isinstance(each, dict) and each.get("kind") == "range"
-    ]
-    return [each for each in index if isinstance(each, str)], next(iter(ranges), None)
+    ranges = (
+        (r.get("name") or NAMELESS_INDEX, range(r["start"], r["stop"], r["step"]))
+        for r in index
+        if isinstance(r, dict) and r.get("kind") == "range"
+    )
+    return [each for each in index if isinstance(each, str)], next(ranges, None)
 
 
-def read_batches(source: InputFile, names: list[str], verify: bool) -> Iterator[dict[str, Any]]:
+def read_batches(file: InputFile, names: list[str], verify: bool) -> Iterator[dict[str, pa.Array]]:
     """Some rows at a time, as an Arrow array for each of `names`."""
-    with _reader(source, verify) as reader:
+    with _reader(file, verify) as reader:
         schema = _schema(reader)
-        index, done = pandas_index(schema)[1] or {}, 0
-        stored = [name for name in names if name in schema.names or name != index.get("name")]
-        if missing := [name for name in stored if schema.names.count(name) != 1]:
-            raise FeatureError(
-                f"{source.path!r} needs one column {missing[0]!r}, "
-                f"but has {first_few(schema.names)}"
-            )
+        index, ids = pandas_index(schema)[1] or (None, range(0))
+        stored = [name for name in names if name in schema.names or name != index]
+        check_columns(schema, stored, file.path)
         for batch in _batches(reader, stored):
             columns = {name: batch.column(name) for name in stored}
-            if len(stored) < len(names):  # pandas stores a range of ids as its ends alone
-                ids = range(index["start"], index["stop"], index["step"])[done : done + len(batch)]
-                if len(ids) != len(batch):
-                    raise FeatureError(f"the pandas index of {source.path!r} does not fit its rows")
-                columns[index["name"]] = pa.array(ids, pa.int64())
-            done += len(batch)
+            if index is not None and len(stored) < len(names):
+                if len(ids) < len(batch):
+                    raise FeatureError(f"the pandas index of {file.path!r} does not fit its rows")
+                columns[index], ids = pa.array(ids[: len(batch)], pa.int64()), ids[len(batch) :]
             yield columns
-    source.check_unchanged()
+    file.check_unchanged()
 
 
-def _batches(reader: Any, names: list[str]) -> Iterator[Any]:
+def check_columns(schema: pa.Schema, names: list[str], path: str) -> None:
+    for name in names:
+        if schema.names.count(name) != 1:
+            found = first_few(schema.names)
+            raise FeatureError(f"{path!r} needs one column {name!r}, but has {found}")
+
+
+def _batches(reader: _Reader, names: list[str]) -> Iterator[pa.RecordBatch]:
     if isinstance(reader, pq.ParquetFile):
         for group in range(reader.num_row_groups):  # one at a time, or it buffers them all
             yield from reader.iter_batches(BATCH_ROWS, [group], names, use_threads=False)

@@ -1,7 +1,7 @@
 """From the columns of an Arrow record batch to rows of numbers."""
 
+import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,52 +9,55 @@ import pyarrow.compute as pc
 
 from graphfeed._util.aliases import Array
 from graphfeed.errors import FeatureError
+from graphfeed.io.spool import Spool
+
+#: Makes the error for a row of a batch, from the words that follow the row's name.
+RowError = Callable[[int, str], Exception]
 
 
-def is_list(kind: Any) -> bool:
-    return bool(
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    )
+def is_list(kind: pa.DataType) -> bool:
+    return type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
-def plain_type(kind: Any) -> Any:
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
     if isinstance(kind, pa.BaseExtensionType):
         return kind.storage_type
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
-def number_type(field: Any, path: str) -> np.dtype[Any]:
-    kind = plain_type(field.type)
-    while is_list(kind):
-        kind = kind.value_type
-    if pa.types.is_decimal(kind):
-        return np.dtype(np.float64)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        dtype: np.dtype[Any] = pa.array([], kind).to_numpy(zero_copy_only=False).dtype
-        return dtype
-    hint = " Turn a Spark vector into a list with vector_to_array." * pa.types.is_struct(kind)
-    raise FeatureError(
-        f"the column {field.name!r} of {path!r} holds {field.type}, but features must be numbers. "
-        f"Name the features with columns=, and the ids with id_column=.{hint}"
-    )
+def type_text(kind: pa.DataType) -> str:
+    """For a message. A nested type is quoted, since it holds the user's names for its fields."""
+    return repr(str(kind)) if pa.types.is_nested(kind) else str(kind)
 
 
-class Column:
-    """It learns its rows' shape from the first that is not null, and holds the rest to that."""
+class NumberColumn:
+    """A column of numbers, or of lists of them.
 
-    def __init__(self, field: Any, path: str) -> None:
-        self.name, self.dtype = field.name, number_type(field, path)
-        self._tensor_shape = tuple(getattr(field.type, "shape", ()))
-        if getattr(field.type, "permutation", None) not in (
-            None,
-            [*range(len(self._tensor_shape))],
-        ):
-            raise FeatureError(f"the column {self.name!r} of {path!r} holds permuted tensors")
-        self._widths: list[int | None] = []
-        kind = plain_type(field.type)
+    It learns its rows' shape from the first that is not null, and holds the rest to that.
+    """
+
+    def __init__(self, name: str, stored: pa.DataType, path: str) -> None:
+        self.name, self._widths, kind = name, list[int | None](), plain_type(stored)
         while is_list(kind):
             self._widths.append(getattr(kind, "list_size", None))
             kind = kind.value_type
+        kind = pa.float64() if pa.types.is_decimal(kind) else kind
+        if not is_number(kind):
+            hint = " Turn a Spark vector into a list with vector_to_array."
+            raise FeatureError(
+                f"the column {name!r} of {path!r} holds {type_text(stored)}, but features must be "
+                "numbers. Name the features with columns=, and the ids with id_column=."
+                + hint
+                * pa.types.is_struct(kind)
+            )
+        self.dtype = np.asarray(pa.array([], kind)).dtype
+        self._tensor_shape = tuple(getattr(stored, "shape", ()))
+        if getattr(stored, "permutation", None) not in (None, [*range(len(self._tensor_shape))]):
+            raise FeatureError(f"the column {name!r} of {path!r} holds permuted tensors")
 
     @property
     def known(self) -> bool:
@@ -64,17 +67,15 @@ class Column:
     def row_shape(self) -> tuple[int, ...]:
         return self._tensor_shape or tuple(width or 0 for width in self._widths)
 
-    def learn(self, cells: Any) -> None:
-        cells = _plain(cells)
-        for depth in range(len(self._widths)):
-            cells = cells.drop_null()
+    def learn(self, cells: pa.Array) -> None:
+        for depth in range(0 if self.known else len(self._widths)):
+            cells = _plain(cells).drop_null()
             if self._widths[depth] is None and len(cells):
                 self._widths[depth] = len(cells[0])
             cells = cells.flatten()
 
-    def rows(self, cells: Any, dtype: Any, fill: Any, name_of: Callable[[int], str]) -> Array:
-        """`name_of(i)` is how a message names row `i`."""
-        cells, count = _plain(cells), len(cells)
+    def rows(self, cells: pa.Array, dtype: np.dtype, fill: float | None, error: RowError) -> Array:
+        cells, count, column = _plain(cells), len(cells), f"the column {self.name!r}"
         # The place of each of `cells` among all that there would be, if none above were null.
         places, per_row = None, 1
         for width in [*(width or 0 for width in self._widths), None]:
@@ -82,9 +83,9 @@ class Column:
                 places = np.arange(len(cells)) if places is None else places
                 valid = cells.is_valid().to_numpy(zero_copy_only=False)
                 if fill is None:
-                    raise FeatureError(
-                        f"{name_of(int(places[valid.argmin()]) // per_row)} has a null in the "
-                        f"column {self.name!r}. Pass fill= to put a value in its place."
+                    raise error(
+                        int(places[valid.argmin()]) // per_row,
+                        f"has a null in {column}. Pass fill= to put a value in its place.",
                     )
                 cells, places = cells.drop_null(), places[valid]
             if width is None:
@@ -92,9 +93,9 @@ class Column:
             lengths = pc.list_value_length(cells).to_numpy()
             if (lengths != width).any():
                 at = int((lengths != width).argmax())
-                raise FeatureError(
-                    f"{name_of((at if places is None else int(places[at])) // per_row)} has a list "
-                    f"of {lengths[at]:,} in the column {self.name!r}, but the first has {width:,}"
+                raise error(
+                    (at if places is None else int(places[at])) // per_row,
+                    f"has a list of {lengths[at]:,} in {column}, but the first has {width:,}",
                 )
             cells, per_row = cells.flatten(), per_row * width
             if places is not None:
@@ -106,7 +107,39 @@ class Column:
         return values.reshape(count, per_row)
 
 
-def _plain(cells: Any) -> Any:
+class Matrix:
+    """Columns side by side, collected batch by batch. It may be far larger than memory."""
+
+    def __init__(self, columns: list[NumberColumn], dtype: np.dtype, fill: float | None) -> None:
+        self.columns, self._dtype, self._fill = columns, dtype, fill
+        self._spool, self.count = Spool(), 0
+        #: Nulls cannot be filled until each column has shown the length of its lists.
+        self._waiting: list[tuple[list[pa.Array], RowError]] = []
+
+    def add(self, batch: list[pa.Array], error: RowError) -> None:
+        for column, cells in zip(self.columns, batch, strict=True):
+            column.learn(cells)
+        self._waiting.append((batch, error))
+        self.count += len(batch[0])
+        if all(column.known for column in self.columns):
+            self._write()
+
+    def _write(self) -> None:
+        while self._waiting:
+            batch, error = self._waiting.pop(0)
+            pairs = zip(self.columns, batch, strict=True)
+            pieces = [column.rows(cells, self._dtype, self._fill, error) for column, cells in pairs]
+            self._spool.add(np.concatenate(pieces, axis=1).reshape(-1))
+
+    def finish(self) -> Array:
+        """A single column keeps the shape of its rows, and several are flattened."""
+        self._write()
+        shapes = [column.row_shape for column in self.columns]
+        shape = shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),)
+        return self._spool.finish().view(self._dtype).reshape(self.count, *shape)
+
+
+def _plain(cells: pa.Array) -> pa.Array:
     if isinstance(cells, pa.ExtensionArray):
         return cells.storage
     return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells

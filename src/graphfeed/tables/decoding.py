@@ -8,14 +8,13 @@ import lzma
 import re
 import zlib
 from collections.abc import Generator, Iterator
-from typing import Any
 
 from graphfeed.errors import DatasetError, GraphfeedError
 from graphfeed.io.input_file import InputFile
 
 BLOCK_BYTES = 4 << 20
 ROW_BYTES = 64 << 20
-_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_COMPRESSORS = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",
@@ -29,46 +28,51 @@ LINE_END = re.compile(rb"\r\n?|\n")
 class _Pieces(io.RawIOBase):
     """A file read in long ranges, however little a decompressor asks for at a time."""
 
-    def __init__(self, source: InputFile) -> None:
-        self._pieces, self._rest, self.done = source.pieces(0, source.size, False), b"", 0
+    def __init__(self, file: InputFile) -> None:
+        self._pieces = (piece.data for piece in file.pieces(0, file.size, False))
+        self._rest, self.done = memoryview(b""), 0
 
-    def read(self, size: int | None = -1) -> Any:
-        rest: Any = self._rest if len(self._rest) else memoryview(next(self._pieces, b""))  # type: ignore[arg-type]
+    def read(self, size: int | None = -1) -> bytes:
+        rest = self._rest or next(self._pieces, memoryview(b""))
         data, self._rest = bytes(rest[:size]), rest[size:]
         self.done += len(data)
         return data
 
 
-def pieces(source: InputFile, encoding: str) -> Generator[tuple[bytes, int], None, None]:
+def pieces(file: InputFile, encoding: str) -> Generator[tuple[bytes, int], None, None]:
     """Each with how much of the file it took. Bytes that do not decode stay invalid."""
-    raw = _Pieces(source)
-    packer = next((each for magic, each in _PACKED.items() if source.head.startswith(magic)), None)
-    file, done = packer.open(raw) if packer else raw, 0
+    raw = _Pieces(file)
+    opened = (each.open(raw) for magic, each in _COMPRESSORS.items() if file.head.startswith(magic))
+    stream, done = next(opened, raw), 0
     try:
-        data = file.read(BLOCK_BYTES)
+        data = stream.read(BLOCK_BYTES)
         encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
         decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
         while data:
             if codecs.lookup(encoding).name != "utf-8":
                 data = decoder.decode(data).encode(errors="surrogatepass")
             yield data, raw.done - done
-            done, data = raw.done, file.read(BLOCK_BYTES)
+            done, data = raw.done, stream.read(BLOCK_BYTES)
         yield decoder.decode(b"", True).encode(errors="surrogatepass"), 0
     except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error) as error:
         if isinstance(error, GraphfeedError) or getattr(error, "errno", None):
             raise
-        raise DatasetError(f"{source.path!r} is damaged or cut short: {error}") from None
-    source.check_unchanged()
+        raise DatasetError(f"{file.path!r} is damaged or cut short: {error}") from None
+    file.check_unchanged()
 
 
-def blocks(source: InputFile, encoding: str) -> Iterator[tuple[bytes, int]]:
+def whole_text(file: InputFile, encoding: str = "utf-8") -> bytes:
+    return b"".join(data for data, _ in pieces(file, encoding))
+
+
+def blocks(file: InputFile, encoding: str) -> Iterator[tuple[bytes, int]]:
     rest, total = b"", 0
-    for data, size in pieces(source, encoding):
+    for data, size in pieces(file, encoding):
         data, total = rest + data, total + size
         cut = 1 + max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1))
         rest = data[cut:]
         if len(rest) > ROW_BYTES:
-            raise DatasetError(f"{source.path!r} has a line of more than {ROW_BYTES:,} bytes")
+            raise DatasetError(f"{file.path!r} has a line of more than {ROW_BYTES:,} bytes")
         if cut:
             yield data[:cut], total
             total = 0

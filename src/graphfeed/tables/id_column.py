@@ -1,6 +1,7 @@
 """A column of users' node ids: whole numbers of any size, or texts. None is ever rounded."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,21 +9,23 @@ import pyarrow.compute as pc
 
 from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
-from graphfeed.tables.cells import plain_type
+from graphfeed.tables.cells import plain_type, type_text
 from graphfeed.tables.places import Places
 from graphfeed.tables.reporting import excerpt, note
-from graphfeed.tables.table import Table
 
 WHOLE = r"^(0|-?[1-9][0-9]*)$"
 _PADDED = r"^(0|\+)[0-9]+$"
 _REAL = r"^-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"
 _ROUNDED = r"^-?[0-9]\.[0-9]{1,5}E\+[0-9]+$"  # how a spreadsheet saves a long number
-_TEXT_IDS = "If the ids are texts, pass text_ids=True."
+_TEXTS = ("string", "large_string", "string_view", "null")
 
 
-class Ids(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class OriginalIds:
+    """A column of ids as a user's file has them, before they are numbered."""
+
     #: NumPy integers, or Arrow texts.
-    values: Any
+    values: pa.Array
     places: Places
     #: The texts are all whole numbers, too large for NumPy.
     huge: bool = False
@@ -30,10 +33,22 @@ class Ids(NamedTuple):
     def __len__(self) -> int:
         return len(self.values)
 
-    def item(self, row: int) -> Any:
-        if isinstance(self.values, np.ndarray):
-            return int(self.values[row])
-        return (int if self.huge else str)(self.values[int(row)].as_py())
+    @property
+    def numeric(self) -> bool:
+        return isinstance(self.values, np.ndarray)
+
+    def item(self, row: int) -> int | str:
+        value = self.values[row] if self.numeric else self.values[row].as_py()
+        return int(value) if self.numeric or self.huge else str(value)
+
+    def only(self, mask: Array) -> "OriginalIds":
+        """The places stay those of the whole column, so check the ids before this."""
+        return replace(self, values=self.values[mask] if self.numeric else self.values.filter(mask))
+
+    def refuse(self, bad: Array, before: str, after: str = "") -> None:
+        """Raise for the first id that the mask `bad` marks, which is shown between the texts."""
+        if bad.any():
+            self.places.refuse(bad, f"{before} {excerpt(self.item(int(bad.argmax())))}{after}")
 
 
 @kernel
@@ -61,7 +76,7 @@ def _parse_whole(offsets: Array, words: Array, out: Array) -> bool:
     return not wrong
 
 
-def whole_numbers(texts: Any) -> Array | None:
+def whole_numbers(texts: pa.Array) -> Array | None:
     """If each text is what Python prints for an int64. Arrow's cast also takes 007 and 0x7."""
     if texts.null_count or texts.type != pa.string() or texts.buffers()[2] is None:
         return None
@@ -77,36 +92,42 @@ def narrowed(numbers: Array) -> Array:
     return numbers.astype(np.int32 if fits else np.int64)
 
 
-def as_texts(values: Any) -> Any:
-    values = pa.array(values) if isinstance(values, np.ndarray) else values
-    return values.cast(pa.large_string())
+def as_texts(values: Array | pa.Array) -> pa.Array:
+    return (pa.array(values) if isinstance(values, np.ndarray) else values).cast(pa.large_string())
 
 
-def matches(texts: Any, pattern: str) -> Array:
-    found: Array = np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
-    return found
+def matches(texts: pa.Array, pattern: str) -> Array:
+    return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
+
+
+class _Refused(NamedTuple):
+    #: It counts from the start of its batch, since `prepare` does not know where that lies.
+    row: int
+    problem: str
 
 
 class IdColumn:
+    """Collects ids, batch by batch. With `text`, none is taken for a number."""
+
     def __init__(self, places: Places, text: bool | None) -> None:
         self._places, self._text, self._count = places, text, 0
-        # Numbers grow in place, where joining chunks would need their memory twice over.
+        # Numbers grow in place, where concatenating chunks would need their memory twice over.
         self._numbers, self._type = bytearray(), np.dtype(np.int32)
         #: All that follows the first text.
-        self._chunks: list[Any] = []
+        self._chunks: list[Array | pa.Array] = []
 
-    def prepare(self, cells: Any, table: Table | None = None) -> Any:
-        cells = cells.cast(plain_type(cells.type))
-        if pa.types.is_floating(cells.type):
+    def prepare(self, cells: pa.Array, table: object = None) -> Array | pa.Array | _Refused:
+        cells = cells.cast(kind := plain_type(cells.type))
+        if pa.types.is_floating(kind):
             values = cells.to_numpy(zero_copy_only=False)
             exact = np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1) - 1
             if not (good := exact & (values == np.round(values))).all():
-                return _Refused(int(good.argmin()), cells[int(good.argmin())].as_py(), cells.type)
+                value = cells[row := int(good.argmin())].as_py()
+                return _Refused(row, f"the id {value!r} is no whole number that {kind} holds")
             cells = pa.array(values.astype(np.int64))
-        elif not any(
-            each(cells.type) for each in (pa.types.is_integer, pa.types.is_decimal, _is_text)
-        ):
-            return _Refused(0, None, cells.type)
+        elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind) or str(kind) in _TEXTS):
+            found = type_text(kind)
+            return _Refused(0, f"ids must be whole numbers or texts, but these are of type {found}")
         if self._text:
             return as_texts(cells)
         if pa.types.is_integer(cells.type) and cells.type != pa.uint64() and not cells.null_count:
@@ -114,12 +135,9 @@ class IdColumn:
         numbers = whole_numbers(cells.cast(pa.string()))
         return as_texts(cells) if numbers is None else narrowed(numbers)
 
-    def add(self, prepared: Any) -> None:
+    def add(self, prepared: Array | pa.Array | _Refused) -> None:
         if isinstance(prepared, _Refused):
-            problem = f"ids must be whole numbers or texts, but these are of type {prepared.kind}"
-            if prepared.value is not None:
-                problem = f"the id {prepared.value!r} is no whole number that {prepared.kind} holds"
-            raise self._places.error(self._count + prepared.row, problem)
+            raise self._places.error(self._count + prepared.row, prepared.problem)
         self._count += len(prepared)
         if self._chunks or not isinstance(prepared, np.ndarray):
             self._chunks.append(prepared)
@@ -129,52 +147,50 @@ class IdColumn:
             self._numbers, self._type = bytearray(wide.data), prepared.dtype
         self._numbers += prepared.astype(self._type, copy=False).data
 
-    def finish(self) -> Ids:
+    def finish(self) -> OriginalIds:
         chunks = [np.frombuffer(self._numbers, self._type), *self._chunks]
         self._numbers, self._chunks = bytearray(), []
         if len(chunks) == 1:
-            return Ids(chunks[0], self._places)
+            return OriginalIds(chunks[0], self._places)
         texts = pa.chunked_array(map(as_texts, chunks), pa.large_string())
         if not (sound := matches(texts, r"^[^\r\n]+$")).all():
             row = int(sound.argmin())
             problem = "runs over several lines; check its quotes"
             raise self._places.error(row, f"an id {problem if texts[row].as_py() else 'is empty'}")
-        return Ids(texts, self._places) if self._text else self._judge(texts)
+        return OriginalIds(texts, self._places) if self._text else self._judge(texts)
 
-    def _judge(self, texts: Any) -> Ids:
+    def _judge(self, texts: pa.Array) -> OriginalIds:
         """Ids that are nearly all numbers point to a bad row, and not to texts."""
         if matches(texts, _PADDED).any():
-            return Ids(texts, self._places)
+            return OriginalIds(texts, self._places)
         texts_or_whole = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0*$", r"\1")
         whole = matches(texts_or_whole, WHOLE)
         if whole.all():
             try:
-                return Ids(narrowed(texts_or_whole.cast(pa.int64()).to_numpy()), self._places)
+                return OriginalIds(
+                    narrowed(texts_or_whole.cast(pa.int64()).to_numpy()), self._places
+                )
             except pa.ArrowInvalid:
-                return Ids(texts_or_whole, self._places, huge=True)
+                return OriginalIds(texts_or_whole, self._places, huge=True)
         real = matches(texts, _REAL)
         if 2 * real.sum() < len(real):
             if (null := matches(texts, r"^(NA|N/A|NULL|null|None|nan|NaN|\\N)$")).any():
                 row = int(null.argmax())
                 note(f"{self._places.name(row)}: {texts[row].as_py()!r} is taken for a node's id")
-            return Ids(texts, self._places)
+            return OriginalIds(texts, self._places)
         if real.all():
             values = texts.cast(pa.float64()).to_numpy()
             real = (np.abs(values) < 2**53) & (values == np.round(values))
             real &= ~matches(texts, _ROUNDED)
             if real.all():
-                return Ids(narrowed(values.astype(np.int64)), self._places)
-        row = int((real | whole).argmin())
-        raise self._places.error(
-            row, f"the id {excerpt(texts[row].as_py())} is not an exact whole number. {_TEXT_IDS}"
-        )
+                return OriginalIds(narrowed(values.astype(np.int64)), self._places)
+        text = excerpt(texts[row := int((real | whole).argmin())].as_py())
+        advice = "If the ids are texts, pass text_ids=True."
+        raise self._places.error(row, f"the id {text} is not an exact whole number. {advice}")
 
 
-class _Refused(NamedTuple):
-    row: int
-    value: Any
-    kind: Any
-
-
-def _is_text(kind: Any) -> bool:
-    return bool(kind in (pa.string(), pa.large_string(), pa.null()) or str(kind) == "string_view")
+def ids_from(cells: pa.Array, places: Places, text: bool | None) -> OriginalIds:
+    """For ids that are all at hand."""
+    column = IdColumn(places, text)
+    column.add(column.prepare(cells))
+    return column.finish()

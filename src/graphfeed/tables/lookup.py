@@ -29,7 +29,8 @@ def _home(value: int, slots: int) -> int:
 def _probe(table: Array, values: Array, held: int, out: Array) -> int:
     """Give each value's place, or -1. A slot is a value and its place plus one, or two zeros.
 
-    Unless `held` is negative, it is how many the table has; new values are then added.
+    Unless `held` is negative, it is how many the table has. A new value is then added, and its
+    place is the one that it has in `values`.
     """
     for i in range(len(values)):
         if i + _AHEAD < len(values):
@@ -39,13 +40,13 @@ def _probe(table: Array, values: Array, held: int, out: Array) -> int:
             at = (at + 1) & (len(table) - 1)
         if held >= 0 and not table[at, 1]:
             held += 1
-            table[at, 0], table[at, 1] = values[i], held
+            table[at, 0], table[at, 1] = values[i], i + 1
         out[i] = table[at, 1] - 1
     return held
 
 
 def _table(values: Array, room: int) -> Array:
-    """With the distinct `values` in their places, and at most half full after `room` more."""
+    """With the `values` in their first places, and at most half full after `room` more."""
     table = np.zeros((1 << (2 * (len(values) + room)).bit_length(), 2), np.int64)
     _probe(table, np.array(values, np.int64), 0, np.empty(len(values), np.int64))
     return table
@@ -74,19 +75,26 @@ def distinct(columns: Sequence[Array]) -> Array:
     return np.sort(table[table[:, 1] > 0, 0])
 
 
+def first_places(numbers: Array, count: int) -> Array:
+    """For each number below `count`, its first place in `numbers`, or -1."""
+    places = np.full(count, -1, index_type(len(numbers)))
+    places[numbers[::-1]] = np.arange(len(numbers), dtype=places.dtype)[::-1]
+    return places
+
+
 class Lookup:
-    """Of sorted, distinct numbers."""
+    """Finds the first place of a value among the `known`, which may come in any order."""
 
     def __init__(self, known: range | Array) -> None:
         self._known, self._table, self._plain = known, None, None
-        self._low, self._high = (int(known[0]), int(known[-1])) if len(known) else (1, 0)
-        if isinstance(known, range):
+        if isinstance(known, range) or not len(known):
+            self._low, self._high = (known[0], known[-1]) if len(known) else (1, 0)
             return
-        if self._high - self._low > _SPARSEST * len(known) + _ALWAYS_DENSE:
+        self._low, self._high = int(known.min()), int(known.max())
+        if (span := self._high - self._low) > _SPARSEST * len(known) + _ALWAYS_DENSE:
             self._table = _table(known, 0)
         else:
-            self._plain = np.full(self._high - self._low + 1, -1, index_type(len(known)))
-            self._plain[known - self._low] = np.arange(len(known))
+            self._plain = first_places(np.subtract(known, self._low, dtype=np.int64), span + 1)
 
     def _places(self, values: Array) -> Array:
         places = values.astype(np.int64)

@@ -26,6 +26,9 @@ class Places:
         places.add(count, path, noun, np.array([[0, 1]]))
         return places
 
+    def path(self, row: int) -> str:
+        return self._runs[bisect.bisect_right(self._firsts, row) - 1][0]
+
     def name(self, row: int) -> str:
         run = bisect.bisect_right(self._firsts, row) - 1
         (path, noun, breaks), row = self._runs[run], row - self._firsts[run]
@@ -33,4 +36,9 @@ class Places:
         return f"{path!r}, {noun} {line + row - first}"
 
     def error(self, row: int, problem: str) -> DatasetError:
-        return DatasetError(f"{self.name(int(row))}: {problem}")
+        return DatasetError(f"{self.name(row)}: {problem}")
+
+    def refuse(self, bad: Array, problem: str) -> None:
+        """Raise for the first row that the mask `bad` marks, if there is one."""
+        if bad.any():
+            raise self.error(int(bad.argmax()), problem)

@@ -8,13 +8,14 @@ from typing import Any
 from graphfeed._util.arguments import name_list, one_of, whole_number
 from graphfeed._util.messages import listing
 
+COMMENT_MARKS = "#%"
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _LISTS = ("names", "columns", "text_columns", "drop_columns")
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """None leaves the choice to the file. docs/datasets.md says what each means."""
+    """None leaves the choice to the file. `import_dataset` says what each means."""
 
     separator: str | None = None
     header: bool | None = None
@@ -42,16 +43,16 @@ class Options:
         values = {name: value for name, value in given.items() if value is not None}
         for name in values.keys() & _LISTS:
             texts = name_list(values[name], name)
-            values[name] = tuple(
-                each.strip() for each in (texts[0].split(",") if len(texts) == 1 else texts)
-            )
+            values[name] = tuple(map(str.strip, texts[0].split(",") if len(texts) == 1 else texts))
         if "separator" in values:
             values["separator"] = _SEPARATORS.get(values["separator"], values["separator"])
-        options = dataclasses.replace(self, **values)
-        options._check()
-        return options
+        return dataclasses.replace(self, **values)
 
-    def _check(self) -> None:
+    @property
+    def comment_marks(self) -> str:
+        return COMMENT_MARKS if self.comments is None else self.comments
+
+    def __post_init__(self) -> None:
         one_of(self.header, "header", (None, True, False))
         one_of(self.decimal, "decimal", (None, ".", ","))
         one_of(self.quote, "quote", ('"', "'", ""))
@@ -59,9 +60,7 @@ class Options:
         one_of(self.json_lists, "json_lists", (None, "ids", "values"))
         if self.skip_lines is not None:
             whole_number(self.skip_lines, "skip_lines")
-        if self.separator is not None and (
-            not self.separator or set(self.separator) & set('\r\n"')
-        ):
+        if self.separator == "" or set(self.separator or "") & set('\r\n"'):
             raise ValueError(f"separator cannot be {self.separator!r}")
         if not (self.comments or "").isascii():
             raise ValueError(f"comments must be ASCII characters, but is {self.comments!r}")

@@ -1,7 +1,7 @@
 """A feature on its way into a dataset. Its rows are made as they are written."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,18 @@ NO_CLASS = -1
 
 class Rows(NamedTuple):
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     take: Callable[[Array], Array]
     #: What the numbers stand for, if they are classes.
-    classes: list[Any] | None = None
+    classes: list[str] | list[int] | None = None
     #: The type that rows are fetched as, where they are stored in a smaller one.
     cast: str | None = None
 
+    def whole(self) -> Array:
+        return self.take(np.arange(self.shape[0]))
 
-def held(array: Array, classes: list[Any] | None = None) -> Rows:
+
+def held(array: Array, classes: list[str] | list[int] | None = None) -> Rows:
     return Rows(array.shape, array.dtype, array.__getitem__, classes)
 
 
@@ -29,7 +32,7 @@ def as_classes(values: Array) -> Rows:
     return held(numbers.reshape(values.shape).astype(np.int64), classes.tolist())
 
 
-def side_by_side(columns: list[Rows], dtype: Any) -> Rows:
+def side_by_side(columns: list[Rows], dtype: np.dtype | type) -> Rows:
     def take(ids: Array) -> Array:
         pieces = [each.take(ids).reshape(len(ids), -1) for each in columns]
         return np.concatenate(pieces, axis=1, dtype=dtype, casting="unsafe")
@@ -53,18 +56,20 @@ def sparse(starts: Array, places: Array, values: Array | None, width: int) -> Ro
     return Rows((len(starts) - 1, width), dtype, take, cast="float32" if values is None else None)
 
 
-def holding(dtype: np.dtype[Any], fill: float) -> np.dtype[Any]:
+def holding(dtype: np.dtype, fill: float | None) -> np.dtype:
     """`dtype`, or a wider one if it takes that to hold `fill`."""
     with np.errstate(all="ignore"):
-        if dtype.kind in "fc" or np.array(float(fill)).astype(dtype) == fill:
+        if fill is None or dtype.kind in "fc" or np.array(float(fill)).astype(dtype) == fill:
             return dtype
     return np.dtype(np.int64 if float(fill).is_integer() and abs(fill) < 2**63 else np.float64)
 
 
-def rearranged(rows: Rows, count: int, places: Callable[[Array], Array], fill: Any) -> Rows:
+def rearranged(
+    rows: Rows, count: int, places: Callable[[Array], Array], fill: float | None
+) -> Rows:
     """Row `i` is the old row `places(i)`. Where that is -1 it is `fill`, or of no class."""
     fill = fill if rows.classes is None else NO_CLASS
-    dtype = rows.dtype if fill is None else holding(rows.dtype, fill)
+    dtype = holding(rows.dtype, fill)
 
     def take(ids: Array) -> Array:
         old = places(ids)

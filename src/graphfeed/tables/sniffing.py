@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from graphfeed.errors import DatasetError
 from graphfeed.tables.headings import find_ends, find_id, is_like_id
-from graphfeed.tables.read_options import Options
+from graphfeed.tables.read_options import COMMENT_MARKS, Options
 from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.spelling import MISSING
 
@@ -20,11 +20,11 @@ from graphfeed.tables.spelling import MISSING
 #: In a "dense" table, a row of empty fields is a row.
 Role = Literal["edges", "nodes", "features", "list", "dense"]
 
-MARKS = "#%"
 LINES = 300
 _TITLES = 30
 _CANDIDATES = ("\t", ";", "|", "::", ",", " ")
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|inf|nan)", re.I)
+_NO_SPACE_AFTER_MARK = re.compile(rf".[{COMMENT_MARKS}]*[^\s{COMMENT_MARKS}]")
 _WHOLE = re.compile(r"-?\d+")
 _NUMBERS = re.compile(r"[-+.,\de]+(\s+[-+.,\de]+)+", re.I)
 
@@ -172,17 +172,13 @@ class _Sniffer:
         firsts = [row.cells[0] for row in below]
         return self.role != "edges" and all(map(_WHOLE.fullmatch, firsts)) and "0" not in firsts
 
-    def lacks_row_names(self, at: int) -> bool:
+    @property
+    def lacks_row_names(self) -> bool:
         """R writes row numbers, and a header that is one name short."""
-        firsts = [row.cells[0] for row in self.rows[at + 1 :]]
-        short = len(self.rows[at].cells) == self.width - 1 > 1 and self.separator in " \t"
-        words = not any(map(_is_number, self.rows[at].cells))
-        return (
-            short
-            and words
-            and len(firsts) > 1
-            and firsts == [str(n + 1) for n in range(len(firsts))]
-        )
+        header, firsts = self.rows[0].cells, [row.cells[0] for row in self.rows[1:]]
+        short = len(header) == self.width - 1 > 1 and self.separator in " \t"
+        counts = len(firsts) > 1 and firsts == [str(n + 1) for n in range(len(firsts))]
+        return short and counts and not any(map(_is_number, header))
 
     def is_header(self, at: int) -> bool:
         row, below = self.rows[at], self.rows[at + 1 :]
@@ -220,7 +216,6 @@ def _shape(cell: str) -> str:
 
 def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect | None:
     """None if the `lines`, which are the file's first, hold no row."""
-    marks = tuple(MARKS if options.comments is None else options.comments)
     separator, skip = options.separator, options.skip_lines or 0
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[0] if lines else "", re.I):
         separator, skip = separator or declared[1], max(skip, 1)
@@ -231,22 +226,16 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
     comments = {
         number: line.strip()
         for number, line in enumerate(lines, 1)
-        if number > skip and line.lstrip().startswith(marks)
+        if number > skip and line.lstrip().startswith(tuple(options.comment_marks))
     }
     lines = ["" if n <= skip or n in comments else line for n, line in enumerate(lines, 1)]
-    splits = {each: _split(lines, each, options.quote) for each in [separator or ","]}
-    if separator is None:
-        splits = {each: _split(lines, each, options.quote) for each in _CANDIDATES}
-        scores = {each: _score(rows, each, role) for each, rows in splits.items()}
-        separator = max(scores, key=scores.__getitem__)
+    candidates = [separator] if separator else _CANDIDATES
+    splits = {each: _split(lines, each, options.quote) for each in candidates}
+    separator = max(candidates, key=lambda each: _score(splits[each], each, role))
     if not (rows := splits[separator]):
         return None
     sniffer = _Sniffer(rows, separator, role, path)
-    if (
-        options.header is not False
-        and '"' in lines[rows[0].first - 1]
-        and sniffer.lacks_row_names(0)
-    ):
+    if options.header is not False and '"' in lines[rows[0].first - 1] and sniffer.lacks_row_names:
         rows[0].cells.insert(0, "")
     at = sniffer.titles() if options.skip_lines is None and options.header is not False else 0
     for row in rows[:at]:
@@ -260,7 +249,7 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
     if not header and options.header is None and alike and alike[-1] == max(above):
         named = cells[alike[-1]][0].cells
         headings = named if sniffer.is_named(named) else []
-    close = [n for n in alike if re.match(rf".[{MARKS}]*[^\s{MARKS}]", above[n]) and not headings]
+    close = [n for n in alike if _NO_SPACE_AFTER_MARK.match(above[n]) and not headings]
     width = len(headings) or sniffer.width
     while width > 1 and not any(any(row.cells[width - 1 : width]) for row in rows[at:]):
         width -= 1  # a separator at the end of each line

@@ -1,7 +1,5 @@
 """What a column of texts holds: numbers, truth values, times, or the names of classes."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +31,7 @@ def _number(decimal: str) -> str:
 class Texts:
     """It judges each distinct text once."""
 
-    def __init__(self, texts: Any, name: str, places: Places) -> None:
+    def __init__(self, texts: pa.Array, name: str, places: Places) -> None:
         self._name, self._places = name, places
         texts = texts.fill_null("")
         self._distinct = pc.unique(texts)
@@ -46,8 +44,7 @@ class Texts:
 
     @property
     def missing(self) -> Array:
-        found: Array = self._missing[self._codes]
-        return found
+        return self._missing[self._codes]
 
     def classes(self) -> Rows:
         """In sorted order. An empty cell is of no class."""
@@ -64,16 +61,15 @@ class Texts:
         if self._missing.all():
             return None
         if self._all(_TRUTH):
-            return self._spread(matches(self._bare, "(?i)^true$"))
+            return matches(self._bare, "(?i)^true$")[self._codes]
         if self._all(_TIME):
-            return self._spread(self._times())
+            return self._times()[self._codes]
         fits = {mark: matches(self._bare, _number(mark)) for mark in decimal or ".,"}
         marks = [mark for mark, fit in fits.items() if (fit | self._missing).all()]
         unclear = matches(self._bare, "[.,]" if european else ",")
         if len(marks) > 1 and unclear.any():
-            raise self._error(
-                unclear, "could hold a decimal mark or thousands. Pass decimal=',' or decimal='.'"
-            )
+            advice = "Pass decimal=',' or decimal='.'"
+            raise self._error(unclear, f"could hold a decimal mark or thousands. {advice}")
         if marks:
             return self._converted(marks[0])
         best = max(fits.values(), key=self._share)
@@ -94,10 +90,6 @@ class Texts:
     def _share(self, mask: Array) -> float:
         return float(self._counts[mask & ~self._missing].sum() / self._counts[~self._missing].sum())
 
-    def _spread(self, values: Array) -> Array:
-        spread: Array = values[self._codes]
-        return spread
-
     def _converted(self, decimal: str) -> Array | None:
         plain = pc.if_else(self._missing, pa.scalar("0", self._bare.type), self._bare)
         groups = "," if decimal == "." else "."
@@ -105,7 +97,7 @@ class Texts:
         plain = pc.replace_substring(plain, ",", ".")
         whole = matches(plain, r"^-?\d+$").all()
         try:
-            return self._spread(plain.cast(pa.int64() if whole else pa.float64()).to_numpy())
+            return np.asarray(plain.cast(pa.int64() if whole else pa.float64()))[self._codes]
         except pa.ArrowInvalid:  # past 64 bits they are names, which a float would round
             return None
 

@@ -2,10 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import csv
@@ -15,10 +13,11 @@ from graphfeed.io.input_file import InputFile
 from graphfeed.tables import decoding, tidy
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reporting import excerpt
-from graphfeed.tables.sniffing import LINES, MARKS, Dialect, Role, sniff
+from graphfeed.tables.sniffing import LINES, Dialect, Role, sniff
 from graphfeed.tables.table import Batch, Table
 
 _STAND_IN = "\x1f"  # for a separator of several bytes
+_LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n)")
 _FAILED_CELL = re.compile(rb"(?m)^#(N/A|[A-Z/0]{3,5}[!?])")
 _LITERALS = re.compile(r"[\[({].*[,:].*[\])}],?|\S+ \S+ \{'.*\}")
 
@@ -26,20 +25,20 @@ _LITERALS = re.compile(r"[\[({].*[,:].*[\])}],?|\S+ \S+ \{'.*\}")
 class TextTable(Table):
     """With `keep_empty`, a row of empty fields is a row, as it is where a program wrote them."""
 
-    noun = "line"
+    noun, sample_rows = "line", 10_000
 
     def __init__(
-        self, source: InputFile, dialect: Dialect, options: Options, keep_empty: bool = False
+        self, file: InputFile, dialect: Dialect, options: Options, keep_empty: bool = False
     ) -> None:
-        super().__init__(source.path, dialect.headings, dialect.width)
-        self._source, self._dialect, self._options = source, dialect, options
+        super().__init__(file.path, dialect.headings, dialect.width)
+        self._file, self._dialect, self._options = file, dialect, options
         self.separator, self.doubt, self._keep_empty = dialect.separator, dialect.doubt, keep_empty
         self._byte = self.separator if len(self.separator.encode()) == 1 else _STAND_IN
+        self._rules = self._byte, options.quote, options.comment_marks, self.width
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         options, line, rest = self._options, 1, b""
-        marks = MARKS if options.comments is None else options.comments
-        for data, size in decoding.blocks(self._source, options.encoding):
+        for data, size in decoding.blocks(self._file, options.encoding):
             data = rest + data
             decoding.check_text(data, line, self.path, options.encoding)
             if self._byte != self.separator:
@@ -49,9 +48,8 @@ class TextTable(Table):
                 data, line = data[skipped[-1].end() :], line + len(skipped)
             if not data:
                 continue
-            first, rules = line, (data, self._byte, options.quote, marks, self.width)
-            thorough = partial(tidy.tidy, *rules, self._keep_empty, line)
-            done = tidy.as_it_is(*rules, line) or thorough()
+            first, rules = line, (data, *self._rules)
+            done = tidy.as_it_is(*rules, line) or tidy.tidy(*rules, self._keep_empty, line)
             rest, line, self.doubt = data[done.used :], done.line, self.doubt or done.doubt
             if done.doubt and options.comments is None and (cell := _FAILED_CELL.search(data)):
                 at = first + len(decoding.LINE_END.findall(data, 0, cell.start()))
@@ -60,52 +58,38 @@ class TextTable(Table):
                     "Mend the row, or pass comments='#' to skip it."
                 )
             if done.rows:
-                cells = partial(self._cells, done, columns, thorough, data)
+                cells = partial(self._cells, data, first, done, columns)
                 yield Batch(done.rows, done.breaks, cells, size)
             if done.status != tidy.OPEN_QUOTE or len(rest) > decoding.ROW_BYTES:
                 self._check(done, rest)
         if rest:
             self._check(done, rest)
 
-    def sample(self) -> list[list[Any]]:
-        with closing(self.batches(list(range(self.width)))) as batches:  # type: ignore[type-var]
-            for batch in batches:
-                return [cells[:10_000].to_pylist() for cells in batch.cells()]
-        return [[] for _ in range(self.width)]
-
-    def _cells(
-        self,
-        done: tidy.Tidied,
-        columns: list[int],
-        thorough: Callable[[], tidy.Tidied],
-        data: bytes,
-    ) -> list[Any]:
+    def _cells(self, data: bytes, line: int, done: tidy.Tidied, at: list[int]) -> list[pa.Array]:
+        """The columns `at`. `done` is what became of the `data`, which starts at `line`."""
+        names, size = [str(column) for column in range(self.width)], len(done.text) + 1
         try:
-            return self._parse(done, columns)
+            table = csv.read_csv(
+                pa.BufferReader(pa.py_buffer(done.text)),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=size),
+                csv.ParseOptions(
+                    delimiter=self._byte,
+                    quote_char=self._options.quote or False,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                ),
+                csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    include_columns=[names[column] for column in at],
+                ),
+            )
+            if len(table) != done.rows:
+                raise pa.ArrowInvalid(f"{done.rows} were expected, and {len(table)} found")
         except pa.ArrowInvalid as error:
-            again = thorough()  # it knows the line
+            again = tidy.tidy(data, *self._rules, self._keep_empty, line)  # it knows the line
             self._check(again, data[again.used :])
-            raise DatasetError(f"{self.path!r} cannot be split into rows: {error}") from None
-
-    def _parse(self, done: tidy.Tidied, columns: list[int]) -> list[Any]:
-        names = [str(column) for column in range(self.width)]
-        table = csv.read_csv(
-            pa.BufferReader(pa.py_buffer(done.text)),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(done.text) + 1),
-            csv.ParseOptions(
-                delimiter=self._byte,
-                quote_char=self._options.quote or False,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-            ),
-            csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                include_columns=[names[column] for column in columns],
-            ),
-        )
-        if len(table) != done.rows:
-            raise pa.ArrowInvalid(f"{done.rows} were expected, and {len(table)} found")
+            raise DatasetError(f"{self.path!r} cannot be split into rows: {str(error)!r}") from None
         return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
 
     def _check(self, done: tidy.Tidied, rest: bytes) -> None:
@@ -115,9 +99,8 @@ class TextTable(Table):
         text = text.replace(self._byte, self._dialect.separator)
         if done.status == tidy.WRONG_WIDTH:
             model = "the header has" if self.headings else "the other rows have"
-            problem = (
-                f"has {done.fields} field{'s' * (done.fields != 1)}, but {model} {self.width}."
-            )
+            fields = "1 field" if done.fields == 1 else f"{done.fields} fields"
+            problem = f"has {fields}, but {model} {self.width}."
             if done.line == self._dialect.skip + 1 and not self.headings:
                 problem += f" If it is no row, pass skip_lines={done.line}."
             elif done.fields > self.width:
@@ -128,27 +111,29 @@ class TextTable(Table):
         raise DatasetError(f"{self.path!r}, line {done.line}: {excerpt(text)} {problem}")
 
 
-def open_text(source: InputFile, role: Role, options: Options) -> TextTable | None:
-    """None for a file with neither rows nor a header."""
-    lines, count = list[str](), 0
-    marks = tuple(MARKS if options.comments is None else options.comments)
-    for data, _ in decoding.blocks(source, options.encoding):
-        decoding.check_text(data, len(lines) + 1, source.path, options.encoding)
-        start = 0
-        for end in decoding.LINE_END.finditer(data):
-            lines.append(data[start : end.start()].decode())
-            start, text = end.end(), lines[-1].strip()
-            count += len(lines) > (options.skip_lines or 0) and not (text + "#").startswith(marks)
+def _first_lines(file: InputFile, options: Options) -> list[str]:
+    """Enough to hold `LINES` that are neither skipped, blank nor comments."""
+    lines, count, marks = list[str](), 0, tuple(options.comment_marks)
+    for data, _ in decoding.blocks(file, options.encoding):
+        decoding.check_text(data, len(lines) + 1, file.path, options.encoding)
+        for found in _LINE.finditer(data):
+            lines.append(text := found[1].decode())
+            skipped = len(lines) <= (options.skip_lines or 0)
+            count += not skipped and not f"{text.strip()}#".startswith(marks)
             if count >= LINES:
-                break
-        if count >= LINES:
-            break
+                return lines
+    return lines
+
+
+def open_text(file: InputFile, role: Role, options: Options) -> TextTable | None:
+    """None for a file with neither rows nor a header."""
+    lines = _first_lines(file, options)
     if role == "dense" and lines:
-        return TextTable(source, Dialect(",", [], lines[0].count(",") + 1, 0, 0), options, True)
+        return TextTable(file, Dialect(",", [], lines[0].count(",") + 1, 0, 0), options, True)
     if lines and options.separator is None and _LITERALS.fullmatch(lines[0].strip()):
         raise DatasetError(
-            f"{source.path!r}, line 1: {excerpt(lines[0])} is Python or JSON, and no table. Save "
+            f"{file.path!r}, line 1: {excerpt(lines[0])} is Python or JSON, and no table. Save "
             "plain columns, as with networkx's data=['weight']; or if it is one, pass separator=."
         )
-    dialect = sniff(lines, role, options, source.path)
-    return dialect and TextTable(source, dialect, options)
+    dialect = sniff(lines, role, options, file.path)
+    return dialect and TextTable(file, dialect, options)

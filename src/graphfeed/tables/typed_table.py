@@ -3,7 +3,6 @@
 import zipfile
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,37 +11,32 @@ from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError
 from graphfeed.graph.ids import first_outside
 from graphfeed.io.input_file import InputFile
-from graphfeed.tables.arrow_files import pandas_index, read_batches, read_schema
+from graphfeed.tables.array_layouts import is_sparse
+from graphfeed.tables.arrow_files import NAMELESS_INDEX, pandas_index, read_batches, read_schema
 from graphfeed.tables.table import Batch, Table
 
 _BATCH_ROWS = 1 << 20
-_NAMELESS = "__index_level_0__"
 
 
 class ArrowTable(Table):
-    def __init__(self, source: InputFile) -> None:
-        schema = read_schema(source)
+    def __init__(self, file: InputFile) -> None:
+        schema = read_schema(file)
         stored, ranged = pandas_index(schema)
-        if ranged and (ranged["name"], ranged["start"], ranged["step"]) != (_NAMELESS, 0, 1):
-            stored = [ranged["name"]]
+        if ranged and (ranged[0], ranged[1].start, ranged[1].step) != (NAMELESS_INDEX, 0, 1):
+            stored = [ranged[0]]
         # An index comes first, as it does when pandas writes text.
         self._names = stored + [name for name in schema.names if name not in stored]
-        headings = ["" if name in (_NAMELESS, "Unnamed: 0") else str(name) for name in self._names]
-        super().__init__(source.path, headings, len(headings))
-        self._source = source
+        headings = ["" if n in (NAMELESS_INDEX, "Unnamed: 0") else str(n) for n in self._names]
+        super().__init__(file.path, headings, len(headings))
+        self._file = file
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
-        names, first, size = [self._names[column] for column in columns], 1, self._source.size
-        for batch in read_batches(self._source, names, False):
+        names, first, size = [self._names[column] for column in columns], 1, self._file.size
+        for batch in read_batches(self._file, names, False):
             cells = [batch[name] for name in names]
             share = min(size, sum(each.nbytes for each in cells))
             yield Batch(len(cells[0]), np.array([[0, first]]), cells.copy, share)
             first, size = first + len(cells[0]), size - share
-
-    def sample(self) -> list[list[Any]]:
-        for batch in read_batches(self._source, self._names, False):
-            return [batch[name][:1000].to_pylist() for name in self._names]
-        return [[] for _ in self._names]
 
 
 class ArrayTable(Table):
@@ -56,30 +50,30 @@ class ArrayTable(Table):
             size = sum(each.nbytes for each in some)
             yield Batch(len(some[0]), np.array([[0, start + 1]]), partial(map, _arrow, some), size)
 
-    def sample(self) -> list[list[Any]]:
-        return [column[:1000].tolist() for column in self._columns]
+    def sample(self) -> list[list[object]]:
+        return [column[: self.sample_rows].tolist() for column in self._columns]
 
 
-def _arrow(column: Array) -> Any:
+def _arrow(column: Array) -> pa.Array:
     column = column.astype(column.dtype.newbyteorder("="), copy=False)
     if column.ndim == 1:
         return pa.array(column.astype(str) if column.dtype.kind == "S" else column)
     return pa.FixedSizeListArray.from_arrays(_arrow(column.reshape(-1)), column[0].size)
 
 
-def load_arrays(source: InputFile) -> dict[str, Array]:
+def load_arrays(file: InputFile) -> dict[str, Array]:
     """Those of a .npz by key, or a .npy's under the empty one. Pickles are never loaded."""
     try:
-        with source.open(False) as file:
-            if not source.head.startswith(b"PK"):
-                return {"": np.load(file) if source.remote else np.load(source.path, "r")}
-            with np.load(file) as archive:
+        with file.open(False) as stream:
+            if not file.head.startswith(b"PK"):
+                return {"": np.load(stream) if file.remote else np.load(file.path, "r")}
+            with np.load(stream) as archive:
                 arrays = dict(archive)
     except (EOFError, ValueError, zipfile.BadZipFile) as error:
-        raise DatasetError(f"{source.path!r} cannot be read as NumPy arrays: {error}") from None
+        raise DatasetError(f"{file.path!r} cannot be read as NumPy arrays: {error}") from None
     if not arrays or not all(isinstance(each, np.ndarray) for each in arrays.values()):
         raise DatasetError(
-            f"{source.path!r} is a zip archive, but not of NumPy arrays. Unpack it; or if it is a "
+            f"{file.path!r} is a zip archive, but not of NumPy arrays. Extract it; or if it is a "
             "spreadsheet or a PyTorch file, save it as CSV or .npy."
         )
     return arrays
@@ -90,9 +84,7 @@ def sparse_entries(arrays: dict[str, Array], path: str) -> tuple[Array, Array, A
     try:
         form, values = str(arrays["format"].astype(str)), arrays["data"]
         if form == "coo":
-            rows, columns = (
-                arrays["coords"] if "coords" in arrays else (arrays["row"], arrays["col"])
-            )
+            rows, columns = (arrays["row"], arrays["col"]) if "row" in arrays else arrays["coords"]
         else:
             counts = np.diff(arrays["indptr"])
             if counts.sum() != len(values) or form not in ("csr", "csc"):
@@ -107,11 +99,11 @@ def sparse_entries(arrays: dict[str, Array], path: str) -> tuple[Array, Array, A
     return rows, columns, values
 
 
-def open_arrays(source: InputFile, edges: bool, by_rows: bool | None) -> ArrayTable:
+def open_arrays(file: InputFile, edges: bool, by_rows: bool | None) -> ArrayTable:
     """`by_rows` says that each row of a matrix is one end of all the edges, as in PyG."""
-    arrays, path = load_arrays(source), source.path
+    arrays, path = load_arrays(file), file.path
     shapes = [each.shape for each in arrays.values()]
-    if edges and {"format", "shape", "data"} <= arrays.keys():
+    if edges and is_sparse(arrays):
         return ArrayTable(path, ["src", "dst", "weight"], list(sparse_entries(arrays, path)))
     if len(arrays) > 1:
         if len({shape[:1] for shape in shapes}) > 1 or () in shapes:

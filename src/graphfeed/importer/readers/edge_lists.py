@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 
 from graphfeed.errors import DatasetError
 from graphfeed.graph.names import EdgeType
-from graphfeed.importer.inputs import Column, Inputs
-from graphfeed.importer.readers.splits import splits_from_column
+from graphfeed.importer.inputs import Inputs
+from graphfeed.importer.readers.splits import add_columns
 from graphfeed.tables.headings import find_ends, required
-from graphfeed.tables.id_column import Ids
+from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reading import Columns, File, Picks, read_columns
+from graphfeed.tables.reading import Picks, TableFile, read_columns
 from graphfeed.tables.reporting import first_few, note
 from graphfeed.tables.table import Table
 
@@ -38,9 +38,8 @@ def _pick(table: Table, names: list[str], options: Options) -> Picks:
         plain = set(ends) == set(free[:2])
     else:
         ends = free[0], free[1]
-        if len(free) > 2 and (
-            any(_NO_END.fullmatch(names[at]) for at in ends) or _is_no_list(table)
-        ):
+        unlikely = any(_NO_END.fullmatch(names[at]) for at in ends)
+        if len(free) > 2 and (unlikely or _is_no_list(table)):
             raise DatasetError(
                 f"it is unclear which of {first_few(names)} in {table.path!r} are an edge's "
                 "ends. If each row is an edge, name them with src= and dst=, as in src='col1' "
@@ -49,7 +48,7 @@ def _pick(table: Table, names: list[str], options: Options) -> Picks:
         plain = not table.headings or len(free) == 2
     if not plain:
         note(f"{table.path!r}: edges run from {names[ends[0]]!r} to {names[ends[1]]!r}")
-    return Picks(ends, [at for at in free if at not in ends])
+    return ends, [at for at in free if at not in ends]
 
 
 def _is_no_list(table: Table) -> bool:
@@ -62,40 +61,26 @@ def _is_no_list(table: Table) -> bool:
     return words and not first & second and bool(first & third)
 
 
-def _check_one_header(read: Columns) -> None:
-    """Files that were strung together repeat their header, which would pass for text ids."""
-    if read.table.headings and not any(isinstance(ids.values, np.ndarray) for ids in read.ids):
-        headings = {heading.lower(): heading for heading in read.table.headings}
-        src, dst = (
-            np.asarray(pc.equal(ids.values, headings.get(name, "")))
-            for ids, name in zip(read.ids, read.id_names, strict=True)
-        )
-        if (src & dst).any():
-            raise read.places.error(int((src & dst).argmax()), "this repeats the header")
-
-
-def _starts_apart(src: Ids, dst: Ids) -> bool:
+def _starts_apart(src: OriginalIds, dst: OriginalIds) -> bool:
     """Whether the first edge is from 0 to 1, which no other of many edges touches."""
     if len(src) < 20 or (src.item(0), dst.item(0)) != (0, 1) or src.huge or dst.huge:
         return False
     return bool(min(src.values[1:].min(), dst.values[1:].min()) > 1)
 
 
-def read_edges(
-    inputs: Inputs,
-    etype: EdgeType,
-    files: list[File],
-    split_column: str | None,
-    progress: bool | None,
-) -> None:
-    read = read_columns(files, "edges", _pick, progress, [split_column] if split_column else [])
-    _check_one_header(read)
+def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str | None) -> None:
+    """`by` names the column, if there is one, that says which split each edge is in."""
+    read = read_columns(files, "edges", _pick, inputs.progress, by or "")
+    # Files that were strung together repeat their header, which would pass for text ids.
+    if read.table.headings and not any(ids.numeric for ids in read.ids):
+        headings = {heading.lower(): heading for heading in read.table.headings}
+        ends = zip(read.ids, read.id_names, strict=True)
+        src, dst = (np.asarray(pc.equal(ids.values, headings.get(name, ""))) for ids, name in ends)
+        read.places.refuse(src & dst, "this repeats the header")
     inputs.add_edges(etype, *read.ids)
     if read.table.headings:
         for ntype, name in zip(etype[::2], read.id_names, strict=True):
-            inputs.names_for(ntype).append(name)
-    elif files[0].options.header is None and read.table.separator and _starts_apart(*read.ids):
+            inputs.id_names(ntype).append(name)
+    elif read.header_unsure and _starts_apart(*read.ids):
         note(f"{read.places.name(0)}: if 0 and 1 are pandas' column names, pass header=True")
-    inputs.splits += splits_from_column(read, split_column, "edge", etype)
-    for name, rows in read.values.items():
-        inputs.add(("edge", etype, name), Column(rows, read.table.path, files[0].options))
+    add_columns(inputs, read, "edge", etype, by)

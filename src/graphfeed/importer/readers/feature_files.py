@@ -1,8 +1,8 @@
 """Feature files: arrays, tables and JSON."""
 
+import os
 import re
-import zipfile
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,18 +11,21 @@ import torch
 from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError, FeatureError
 from graphfeed.features.opening import as_storage, open_features
-from graphfeed.importer.inputs import Column, Files
+from graphfeed.graph.names import AnyType
+from graphfeed.importer.file_roles import named, one_of_types
+from graphfeed.importer.inputs import Column, Inputs
 from graphfeed.importer.readers.json_features import is_json, read_json
 from graphfeed.importer.readers.node_tables import beside, id_position
+from graphfeed.io.file_series import check_series
 from graphfeed.io.input_file import InputFile
 from graphfeed.io.urls import Url
-from graphfeed.tables.array_layouts import kind_of
+from graphfeed.tables.array_layouts import is_sparse, kind_of, npz_names
 from graphfeed.tables.headings import find_ends, is_like_id, required
-from graphfeed.tables.id_column import Ids, as_texts
+from graphfeed.tables.id_column import as_texts
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reading import Columns, File, Picks, read_columns
+from graphfeed.tables.reading import Columns, Picks, read_columns
 from graphfeed.tables.reporting import note
-from graphfeed.tables.rows import Rows, as_classes, held, side_by_side, sparse
+from graphfeed.tables.rows import Rows, as_classes, side_by_side, sparse
 from graphfeed.tables.table import Table
 from graphfeed.tables.typed_table import load_arrays, sparse_entries
 
@@ -30,59 +33,65 @@ _EXACT_IN_FLOAT32 = 1 << 24
 _FEW_ROWS = 10  # in fewer, decimals may well be whole and distinct by chance
 
 
-def read_feature(url: Url, name: str, owners: list[str] | tuple[Ids, Ids], finder: Files) -> Column:
-    """`owners` is what a column of the nodes' ids may be called, or the ends of the edges."""
-    files = finder.find(url)
-    source, options, _ = files[0]
-    kind = kind_of(source, raw=False)
+def read_features(inputs: Inputs, of_nodes: object, of_edges: object) -> None:
+    for label, name, value in named(of_nodes, "features="):
+        ntype = one_of_types(label, inputs.ntypes, "node", f"the feature {name!r}")
+        inputs.add(("node", ntype, name), _feature(inputs, name, value, ntype))
+    for label, name, value in named(of_edges, "edge_features="):
+        etype = one_of_types(label, inputs.edges, "edge", f"the feature {name!r}")
+        inputs.add(("edge", etype, name), _feature(inputs, name, value, etype))
+
+
+def _feature(inputs: Inputs, name: str, given: object, type_: AnyType) -> Column:
+    if not isinstance(given, str | os.PathLike):
+        return Column(from_storage(given), f"the array {name}", inputs.options)
+    files = inputs.find(given)
+    file, options, _ = files[0]
+    kind = kind_of(file, raw=False)
     if kind in (".npy", ".npz", "safetensors"):
-        return Column(_array(url, source, name, options, finder), source.path, options)
-    if kind == "raw" and len(files) == 1 and is_json(source, options):
-        return read_json(source, options)
-    read = _table(files, owners if isinstance(owners, list) else None, finder.progress)
+        return Column(_array(given, file, name, options, inputs), file.path, options)
+    if kind == "raw" and len(files) == 1 and is_json(file, options):
+        return read_json(file, options)
+    pick = partial(_pick_by_id, inputs.id_names(type_)) if isinstance(type_, str) else _pick_ends
+    read = read_columns(files, "features", pick, inputs.progress)
     if len(read.ids) == 1:
-        return Column(_matrix(read), source.path, options, read.ids[0])
-    finder.check_order(files)
-    for own, end in zip(read.ids, owners, strict=False):
-        if isinstance(end, Ids) and len(own) == len(end):
-            differs = np.asarray(pc.not_equal(as_texts(own.values), as_texts(end.values)))
-            if differs.any():
-                row = int(differs.argmax())
+        return Column(_matrix(read), file.path, options, read.ids[0])
+    check_series([each.file for each in files], "Give them a column of ids.")
+    ends = () if isinstance(type_, str) else inputs.edges[type_]
+    for own, end in zip(read.ids, ends, strict=False):
+        if len(own) == len(end):
+            differs = pc.not_equal(as_texts(own.values), as_texts(end.values))
+            if (row := pc.index(differs, True).as_py()) >= 0:
                 raise own.places.error(row, f"this is not the edge in {end.places.name(row)}")
-    rows, table = _matrix(read), read.table
-    unsure = rows.shape[0] and table.separator and not table.headings and options.header is None
+    rows = _matrix(read)
+    unsure = rows.shape[0] and read.header_unsure
     first = rows.take(np.zeros(1, np.int64)).reshape(-1).tolist() if unsure else []
-    return Column(
-        rows, source.path, options, counts_up=bool(first) and first == [*range(len(first))]
-    )
+    counts_up = bool(first) and first == [*range(len(first))]
+    return Column(rows, file.path, options, counts_up=counts_up)
 
 
-def from_storage(features: Any) -> Rows:
+def from_storage(features: object) -> Rows:
     storage = as_storage(features)
 
     def take(ids: Array) -> Array:
         rows = storage.fetch(torch.from_numpy(ids), "cpu")
         in_numpy = rows.dtype != torch.bfloat16 and "float8" not in str(rows.dtype)
-        found: Array = (rows if in_numpy else rows.float()).numpy()
-        return found
+        return np.asarray((rows if in_numpy else rows.float()).numpy())
 
     return Rows(tuple(storage.shape), take(np.empty(0, np.int64)).dtype, take)
 
 
-def _array(url: Url, source: InputFile, name: str, options: Options, finder: Files) -> Rows:
-    keys = []
-    if source.head.startswith(b"PK"):
-        with source.open(False) as file:
-            keys = zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
-        if {"format.npy", "data.npy", "shape.npy"} <= set(keys):
-            return _sparse_matrix(load_arrays(source), source.path)
-    elif source.head.startswith(b"\x93NUMPY") and b"U" in source.head[21:23]:
-        return as_classes(load_arrays(source)[""])
-    named = options.columns[0] if options.columns and (keys or source.head[8:9] == b"{") else None
-    key = name if f"{name}.npy" in keys else named
+def _array(url: Url, file: InputFile, name: str, options: Options, inputs: Inputs) -> Rows:
+    keys = (npz_names(file) or []) if file.head.startswith(b"PK") else []
+    if is_sparse(keys):
+        return _sparse_matrix(load_arrays(file), file.path)
+    if file.head.startswith(b"\x93NUMPY") and b"U" in file.head[21:23]:
+        return as_classes(load_arrays(file)[""])
+    chosen = options.columns[0] if options.columns and (keys or file.head[8:9] == b"{") else None
+    key = name if name in keys else chosen
     try:
-        return from_storage(open_features(url, key=key, storage_options=finder.storage_options))
-    except FeatureError as error:
+        return from_storage(open_features(url, key=key, storage_options=inputs.storage_options))
+    except FeatureError as error:  # an import calls that argument otherwise
         raise DatasetError(re.sub("^key=|key=$", "columns=", str(error))) from None
 
 
@@ -95,19 +104,21 @@ def _sparse_matrix(arrays: dict[str, Array], path: str) -> Rows:
     return sparse(np.searchsorted(rows, np.arange(count + 1)), columns, values, width)
 
 
-def _table(files: list[File], id_names: list[str] | None, progress: bool | None) -> Columns:
-    def pick(table: Table, names: list[str], options: Options) -> Picks:
-        at, chosen = None, [required(names, name, table.path) for name in options.columns]
-        if id_names is None and (ends := find_ends(names)):
-            return Picks(ends, chosen or [each for each in beside(table, None) if each not in ends])
-        if id_names is not None and options.id_column != "" and table.width > 1:
-            at = id_position(table, names, options, id_names)
-            if at is None and 0 not in chosen and _starts_with_ids(table):
-                at = 0
-                note(f"{table.path!r}: joined by its first column; id_column='' joins by order")
-        return Picks([] if at is None else [at], chosen or beside(table, at))
+def _pick_ends(table: Table, names: list[str], options: Options) -> Picks:
+    """A table of edge features may repeat the edges, which are then checked."""
+    chosen = [required(names, name, table.path) for name in options.columns]
+    ends = find_ends(names) or ()
+    return ends, chosen or [at for at in beside(table, None) if at not in ends]
 
-    return read_columns(files, "features", pick, progress)
+
+def _pick_by_id(id_names: list[str], table: Table, names: list[str], options: Options) -> Picks:
+    at, chosen = None, [required(names, name, table.path) for name in options.columns]
+    if options.id_column != "" and table.width > 1:
+        at = id_position(table, names, options, id_names)
+        if at is None and 0 not in chosen and _starts_with_ids(table):
+            at = 0
+            note(f"{table.path!r}: joined by its first column; id_column='' joins by order")
+    return [] if at is None else [at], chosen or beside(table, at)
 
 
 def _starts_with_ids(table: Table) -> bool:
@@ -152,11 +163,7 @@ def _matrix(read: Columns) -> Rows:
             )
     dtype = np.result_type(*(rows.dtype for rows in columns))
     if read.table.separator is not None:
-        wholes = [rows.take(np.arange(rows.shape[0])) for rows in columns if rows.dtype.kind == "i"]
+        wholes = [rows.whole() for rows in columns if rows.dtype.kind == "i"]
         exact = all(np.abs(each).max(initial=0) <= _EXACT_IN_FLOAT32 for each in wholes)
         dtype = np.dtype(np.float32) if exact else dtype
     return side_by_side(columns, dtype)
-
-
-def squeezed(array: Array) -> Rows:
-    return held(array[:, 0] if array.shape[1:] == (1,) else array)

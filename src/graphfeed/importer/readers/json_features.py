@@ -12,7 +12,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.importer.inputs import Column
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables import decoding
-from graphfeed.tables.id_column import IdColumn
+from graphfeed.tables.id_column import ids_from
 from graphfeed.tables.places import Places
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reporting import excerpt, note
@@ -21,20 +21,17 @@ from graphfeed.tables.rows import Rows, as_classes, held, sparse
 WIDEST = 1 << 20
 
 
-class _Object(list[tuple[str, Any]]):
+class _Object(list[tuple[str, object]]):
     """As its pairs, since a dict would hide a key that comes twice."""
 
 
-def is_json(source: InputFile, options: Options) -> bool:
-    with closing(decoding.pieces(source, options.encoding)) as pieces:
+def is_json(file: InputFile, options: Options) -> bool:
+    with closing(decoding.pieces(file, options.encoding)) as pieces:
         return next(pieces)[0].lstrip()[:1] in (b"{", b"[")
 
 
-def read_json(source: InputFile, options: Options) -> Column:
-    data, path = (
-        b"".join(data for data, _ in decoding.pieces(source, options.encoding)),
-        source.path,
-    )
+def read_json(file: InputFile, options: Options) -> Column:
+    data, path = decoding.whole_text(file, options.encoding), file.path
     decoding.check_text(data, 1, path, options.encoding)
     try:
         document = json.loads(data, object_pairs_hook=_Object)
@@ -43,9 +40,8 @@ def read_json(source: InputFile, options: Options) -> Column:
         raise DatasetError(f"{path!r}{line}: this is not JSON ({error})") from None
     places, ids = Places.counted(len(document), path, "entry"), None
     if isinstance(document, _Object):
-        column = IdColumn(places, options.text_ids)
-        column.add(column.prepare(pa.array([key.strip() for key, _ in document], pa.string())))
-        ids, document = column.finish(), [value for _, value in document]
+        keys = pa.array([key.strip() for key, _ in document], pa.string())
+        ids, document = ids_from(keys, places, options.text_ids), [value for _, value in document]
     return Column(_rows(document, places, options), path, options, ids)
 
 
@@ -57,11 +53,8 @@ def _rows(values: list[Any], places: Places, options: Options) -> Rows:
     for row, value in enumerate(values):
         items = value if type(value) is list else [value]
         if (type(value) is list) != lists or not all(type(item) in kinds for item in items):
-            raise places.error(
-                row,
-                f"{excerpt(value)} does not fit: each node needs a list of numbers, or each one "
-                "number, or each one text",
-            )
+            needed = "each node needs a list of numbers, or each one number, or each one text"
+            raise places.error(row, f"{excerpt(value)} does not fit: {needed}")
     flat = np.array(list(itertools.chain.from_iterable(values)) if lists else values)
     if flat.dtype == object:
         raise DatasetError(f"{places.name(0)} or a later one has a number of more than 64 bits")
@@ -87,8 +80,7 @@ def _rows(values: list[Any], places: Places, options: Options) -> Rows:
         return held(flat.astype(np.float32).reshape(len(values), lengths[0]))
     starts = np.concatenate([[0], np.cumsum(lengths)])
     if (bad := (flat < 0) | (flat >= WIDEST) | (flat != np.floor(flat))).any():
-        raise places.error(
-            int(np.searchsorted(starts, bad.argmax(), "right")) - 1,
-            f"{flat[bad][0]} is no feature id; those are whole numbers from 0 to {WIDEST - 1:,}",
-        )
+        row = int(np.searchsorted(starts, bad.argmax(), "right")) - 1
+        rule = f"those are whole numbers from 0 to {WIDEST - 1:,}"
+        raise places.error(row, f"{flat[bad][0]} is no feature id; {rule}")
     return sparse(starts, flat.astype(np.int64), None, int(flat.max(initial=-1)) + 1)

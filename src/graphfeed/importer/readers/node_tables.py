@@ -1,16 +1,15 @@
 """Node tables."""
 
 import re
-import warnings
 
 from graphfeed._util.messages import listing
-from graphfeed.errors import DatasetError, GraphfeedWarning
-from graphfeed.importer.inputs import Column, Inputs, NodeTable
-from graphfeed.importer.readers.splits import splits_from_column
+from graphfeed.errors import DatasetError
+from graphfeed.importer.inputs import Inputs
+from graphfeed.importer.readers.splits import add_columns
 from graphfeed.tables.headings import find_id, is_like_id, required
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reading import File, Picks, read_columns
-from graphfeed.tables.reporting import note
+from graphfeed.tables.reading import Picks, TableFile, read_columns
+from graphfeed.tables.reporting import note, warn
 from graphfeed.tables.table import Table
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.I)
@@ -32,10 +31,8 @@ def _guess(table: Table, names: list[str]) -> int:
     """The first column, unless another could as well hold the ids."""
     if not table.headings or not table.headings[0] or table.width == 1:
         return 0
-    unique = [
-        at for at, cells in enumerate(table.sample()) if len(set(map(str, cells))) == len(cells)
-    ]
-    found = [at for at in unique if not at or names[at].endswith("id")]
+    unique = [len(set(map(str, cells))) == len(cells) for cells in table.sample()]
+    found = [at for at, name in enumerate(names) if unique[at] and (not at or name.endswith("id"))]
     if len(found) > 1 and not is_like_id(table.headings[0]):
         raise DatasetError(
             f"the ids in {table.path!r} could be in any of {listing(names[at] for at in found)}. "
@@ -45,22 +42,19 @@ def _guess(table: Table, names: list[str]) -> int:
     return at
 
 
-def read_nodes(
-    inputs: Inputs, ntype: str, files: list[File], split_column: str | None, progress: bool | None
-) -> None:
-    def pick(table: Table, names: list[str], options: Options) -> Picks:
-        at = id_position(table, names, options, inputs.names_for(ntype))
-        at = _guess(table, names) if at is None else at
-        return Picks([at], beside(table, at))
+def read_nodes(inputs: Inputs, ntype: str, files: list[TableFile], by: str | None) -> None:
+    """`by` names the column, if there is one, that says which split each node is in."""
 
-    read = read_columns(files, "nodes", pick, progress, [split_column] if split_column else [])
-    if (last := len(read.ids[0]) - 1) >= 0 and _TOTAL.fullmatch(str(read.ids[0].item(last))):
-        message = f"{read.places.name(last)} looks like a row of totals, but is taken for a node"
-        warnings.warn(message, GraphfeedWarning, stacklevel=1)
-    inputs.tables[ntype] = NodeTable(read.ids[0], files[0].options.fill is not None)
+    def pick(table: Table, names: list[str], options: Options) -> Picks:
+        at = id_position(table, names, options, inputs.id_names(ntype))
+        at = _guess(table, names) if at is None else at
+        return [at], beside(table, at)
+
+    read = read_columns(files, "nodes", pick, inputs.progress, by or "")
+    (ids,) = read.ids
+    if (last := len(ids) - 1) >= 0 and _TOTAL.fullmatch(str(ids.item(last))):
+        warn(f"{read.places.name(last)} looks like a row of totals, but is taken for a node")
+    inputs.tables[ntype] = ids, read.options.fill is not None
     if read.table.headings:
-        inputs.names_for(ntype).insert(0, read.id_names[0])
-    inputs.splits += splits_from_column(read, split_column, "node", ntype)
-    for name, rows in read.values.items():
-        column = Column(rows, read.table.path, files[0].options, read.ids[0])
-        inputs.add(("node", ntype, name), column)
+        inputs.id_names(ntype).insert(0, read.id_names[0])
+    add_columns(inputs, read, "node", ntype, by)
