@@ -18,7 +18,10 @@ _ATTACHED_ON = {"features": "inputs", "labels": "outputs", "edge_features": "blo
 _FEATURE = "[TYPE:]NAME[=FILE]"
 Store = Annotated[str, typer.Argument(metavar="STORE", help="What `graphfeed sample` wrote.")]
 Data = Annotated[
-    Text, typer.Argument(metavar="[DIR]", help="A dataset, by default with all its node features.")
+    Text,
+    typer.Argument(
+        metavar="[DIR]", help="A dataset. Unless some are named, all its node features."
+    ),
 ]
 Features = Annotated[Texts, text("For the input nodes.", _FEATURE)]
 Labels = Annotated[Texts, text("For the seeds.", _FEATURE)]

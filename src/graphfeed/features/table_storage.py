@@ -46,7 +46,7 @@ def open_table(
     keys = _read_into(matrix := Matrix(parsers, element, fill), files, id_column, verify)
     rows = matrix.finish()
     if rows.ndim == 1 and not isinstance(columns, str | None):
-        rows = rows[:, None]
+        rows = rows.reshape(-1, 1)
     if id_column is None:
         _warn_of_other_order(files[0], schema, names, shown)
         return ArrayStorage(rows, dtype)
