@@ -101,4 +101,7 @@ def distinct_numbers(index: IdIndex, ids: OriginalIds, noun: str, advice: str = 
 
 def place_rows(index: IdIndex, ids: OriginalIds, noun: str) -> Array:
     """For each number of the `index`, the row of `ids` that has it, or -1."""
-    return first_places(distinct_numbers(index, ids, noun), len(index))
+    places = first_places(numbers_in(index, ids, noun), len(index))
+    if np.count_nonzero(places >= 0) < len(ids):  # only then is it worth seeking the repeat
+        distinct_numbers(index, ids, noun)
+    return places
