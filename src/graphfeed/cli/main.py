@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -15,18 +16,10 @@ app = typer.Typer(
 )
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"graphfeed {__version__}")
-        raise typer.Exit
-
-
 @app.callback(invoke_without_command=True)
 def _common(
     context: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
 ) -> None:
     """Sample a graph once, store the structure, and replay it with prefetched features.
 
@@ -36,6 +29,9 @@ def _common(
       graphfeed sample data --split train --fanouts 10,10 --out samples
       graphfeed info samples
     """
+    if version:
+        typer.echo(f"graphfeed {__version__}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
         raise typer.Exit(2)
@@ -64,4 +60,8 @@ def demo(
 
 
 def main() -> None:
-    raise SystemExit(terminal.run(lambda: app(prog_name="graphfeed", standalone_mode=False)))
+    root = typer.main.get_group(app)
+    chosen = next((root.commands[word] for word in sys.argv[1:] if word in root.commands), root)
+    flags = {flag for each in chosen.params for flag in (*each.opts, *each.secondary_opts)}
+    flags.add("--no-edge-ids")  # the commands that read a store tell how `sample` wrote it
+    raise SystemExit(terminal.run(lambda: app(prog_name="graphfeed", standalone_mode=False), flags))
