@@ -48,7 +48,7 @@ MODULES = {
     "datasets.joining": "importer.assembly",
     "datasets.lookup": "tables.lookup",
     "datasets.manifest": "dataset.dataset_manifest",
-    "datasets.numbering": "importer.node_numbers",
+    "datasets.numbering": "importer.numbering",
     "datasets.options": "tables.read_options",
     "datasets.rows": "tables.rows",
     "datasets.seeds": "importer.seed_files",

@@ -71,7 +71,7 @@ def run(nodes: int, epochs: int, seed: int) -> None:
                     writer.write(batch)
                 writer.next_epoch()
 
-        def loader_of(dataset: Any) -> gf.GraphDataLoader:
+        def loader_of(dataset: gf.SampleSource) -> gf.GraphDataLoader:
             loader = gf.GraphDataLoader(dataset, shuffle=True, seed=seed)
             loader.attach_ndata("feat", gf.open_features(feature_file), on="inputs")
             loader.attach_ndata("label", labels, on="outputs")

@@ -1,7 +1,7 @@
 """From the flags of `graphfeed sample` to a sampler and its seeds."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from graphfeed._util.messages import listing
 from graphfeed.cli.common_flags import parse_storage
 from graphfeed.cli.terminal import type_name
 from graphfeed.dataset.timed_seeds import held_out_seeds, node_seeds
-from graphfeed.graph.names import AnyType
+from graphfeed.graph.names import AnyType, ByType
 from graphfeed.importer.file_roles import labelled, one_of_types
 from graphfeed.importer.seed_files import read_seeds
+from graphfeed.sampling.builtin import LayeredSampler
 from graphfeed.tables.reporting import note
 
 #: The values of a command's parameters by name, as typer gives them.
@@ -36,7 +37,7 @@ _TAKES = {
 }
 
 
-def make_sampler(kind: str, data: gf.Dataset, flags: _Flags) -> Any:
+def make_sampler(kind: str, data: gf.Dataset, flags: _Flags) -> gf.Sampler:
     names = sorted(set[str]().union(*_TAKES.values()))
     given = {n: flags[n] for n in names if flags[n] is not None and flags[n] is not False}
     if unused := [name for name in given if name not in _TAKES[kind]]:
@@ -55,7 +56,9 @@ def make_sampler(kind: str, data: gf.Dataset, flags: _Flags) -> Any:
         given[name] = data.edata.entries(given[name])[0]["name"]
     classes: dict[str, type] = {"hop": gf.HopSampler, "shadow": gf.ShaDowKHopSampler}
     layers = classes.get(kind.removeprefix("link-"), gf.NeighborSampler)
-    sampler = layers(fanouts, **{name: given[name] for name in given.keys() & _LAYERS})
+    sampler: LayeredSampler = layers(
+        fanouts, **{name: given[name] for name in given.keys() & _LAYERS}
+    )
     if not kind.startswith("link"):
         return sampler
     style = {name: given[name] for name in given.keys() & {"corrupt", "layout"}}
@@ -72,7 +75,9 @@ def graph_and_seeds(
     if ways > 1:
         raise ValueError("give only one of --split, --seeds and --type")
     if flags["over"] is not None:
-        graph = graph.edge_subset(_split(data, flags["over"], ("edge",), "--over"))
+        graph = graph.edge_subset(
+            cast(ByType[Ids], _split(data, flags["over"], ("edge",), "--over"))
+        )
     if kind == "cluster":
         if ways:
             raise ValueError("--sampler cluster takes all the parts, and no other seeds")

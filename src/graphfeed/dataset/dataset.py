@@ -7,7 +7,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ from graphfeed.errors import CorruptStoreError, DatasetError, StoreNotFoundError
 from graphfeed.features.opening import KEEP_BYTES, open_features
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
-from graphfeed.graph.names import AnyType, resolve_type
+from graphfeed.graph.names import ByType, resolve_type
 from graphfeed.io.artifact import DATASET
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url, local_path
@@ -30,7 +30,6 @@ from graphfeed.sampling.seeds import Seeds
 from graphfeed.topology.topology import Topology, open_topology
 
 _T = TypeVar("_T")
-_ByType: TypeAlias = _T | Mapping[AnyType, _T]
 _Make = Callable[[list[Fields]], object]
 
 
@@ -233,7 +232,7 @@ class Dataset:
             else:
                 yield None
 
-    def _by_type(self, make: Callable[[Fields], _T], entries: list[Fields]) -> _ByType[_T]:
+    def _by_type(self, make: Callable[[Fields], _T], entries: list[Fields]) -> ByType[_T]:
         part = entries[0]["part"]
         types = self._fields["ids"] if part == "node" else self._fields["made"]["edge_types"]
         if part != "graph" and len(types) > 1:
@@ -252,7 +251,7 @@ class Dataset:
         return list(json.loads(self._read(entry["classes"])))
 
     def _split(self, entries: list[Fields]) -> object:
-        def tensors(key: str) -> _ByType[torch.Tensor]:
+        def tensors(key: str) -> ByType[torch.Tensor]:
             return self._by_type(lambda entry: torch.from_numpy(self._array(entry[key])), entries)
 
         if entries[0]["part"] != "pair":

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from graphfeed._util.messages import listing
 from graphfeed.errors import DatasetError
@@ -57,4 +57,4 @@ def one_of_types(type_: AnyType | None, types: Collection[_Type], kind: str, wha
         raise DatasetError(f"put a type before {what}, one of {listing(shown)}")
     if kind == "edge" and isinstance(type_, str) and ":" in type_:
         type_ = edge_type(type_)
-    return cast(_Type, resolve_type(type_, types, kind))
+    return resolve_type(type_, types, kind)
