@@ -12,7 +12,6 @@ from support import assert_same
 
 import graphfeed as gf
 from graphfeed.features import gather
-from graphfeed.features.race import Race
 
 DTYPES = [
     *(torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64),
@@ -59,44 +58,22 @@ def test_rows_equal_plain_indexing(rows, row_shape, dtype, layout, as_array, dat
     assert (storage.shape, storage.dtype) == (table.shape, dtype)
 
 
-@pytest.fixture(params=[*gather.WAYS, gather.PIECES])
-def one_way(request, monkeypatch):
-    """That way alone, for the widths that it serves."""
-
-    def race(width):
-        ways = gather._ways(width)
-        return Race([request.param] if request.param in ways else ways)
-
-    monkeypatch.setattr(gather, "_race", race)
-
-
 @pytest.mark.parametrize(
     "width", [1, 4, 8, 63, 64, 65, 80, 96, 112, 127, 128, 400, 1433, 1456, 70_001]
 )
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_large_gathers_are_exact_on_any_number_of_threads(width, threads, monkeypatch):
     monkeypatch.setenv("GRAPHFEED_THREADS", threads)
-    monkeypatch.setattr(gather, "_race", lambda width: Race(gather._ways(width)))  # each has a turn
     table = random_bits((211, width), torch.uint8).numpy()
     count = 3 * gather.THREAD_BYTES // max(width, 64) + 37
     ids = np.random.default_rng(0).integers(len(table), size=count)
     assert np.array_equal(gf.as_storage(table).fetch(ids).numpy(), table[ids])
 
 
-def test_gathers_are_exact_before_during_and_after_a_race():
-    gather._race.cache_clear()
-    table = random_bits((211, 400), torch.uint8).numpy()
-    ids = np.random.default_rng(0).integers(len(table), size=100_000)
-    storage, expected = gf.as_storage(table), table[ids]
-    for _ in range(8):
-        assert np.array_equal(storage.fetch(ids).numpy(), expected)
-    assert len(set(gather._race(400).deal(10).tolist())) == 1
-
-
 @pytest.mark.parametrize("offset", [0, 8])
 @pytest.mark.parametrize("extra", [None, 0, 1, 3, 64])
 @pytest.mark.parametrize("width", [77, 80])
-def test_a_gather_fills_its_output_and_writes_nothing_outside(one_way, width, extra, offset):
+def test_a_gather_fills_its_output_and_writes_nothing_outside(width, extra, offset):
     table = random_bits((50, width), torch.uint8).numpy()
     ids = np.arange(101 if extra is None else 64 * (gather.STREAM_BYTES // 4096) + extra) % 50
     space = np.full(len(ids) * width + 256, 0xAB, np.uint8)
@@ -108,7 +85,7 @@ def test_a_gather_fills_its_output_and_writes_nothing_outside(one_way, width, ex
 
 
 @pytest.mark.parametrize("width", [64, 65, 400])
-def test_a_gather_reads_nothing_outside_its_table(one_way, width):
+def test_a_gather_reads_nothing_outside_its_table(width):
     """The table fills the pages between two that may not be touched."""
     page = mmap.PAGESIZE
     space = np.frombuffer(mmap.mmap(-1, (width + 2) * page), np.uint8)
@@ -121,7 +98,7 @@ def test_a_gather_reads_nothing_outside_its_table(one_way, width):
 
 
 @pytest.mark.parametrize("bad", [-1, 10, 2**62])
-def test_every_way_checks_its_ids(one_way, bad):
+def test_a_streamed_gather_checks_its_ids(bad):
     ids = np.zeros(gather.STREAM_BYTES // 80 + 1, np.int64)
     ids[1000] = bad
     with pytest.raises(gf.IdError, match=f"10 rows, and no row {bad}"):
