@@ -1,13 +1,17 @@
 import concurrent.futures
+import pickle
 import threading
 import time
 import traceback
 
+import fsspec
+import numpy as np
 import pytest
 import torch
 from support import NODES, Rows, assert_same, need, ring, sampled
 
 import graphfeed as gf
+from graphfeed.features.foreign import ForeignStorage
 
 X = torch.randn(NODES, 3)
 
@@ -165,3 +169,22 @@ def test_a_slow_storage_is_waited_for_unless_the_user_sets_a_timeout():
     patient = joined(storage)
     assert patient.timeout == 0
     assert len(list(patient)) == 1
+
+
+def test_a_storages_own_id_error_is_not_blamed_on_the_batch():
+    def fail(indices):
+        raise gf.IdError("no such shard")
+
+    with pytest.raises(gf.IdError, match="no such shard"):
+        list(joined(Rows(X, fail)))
+
+
+def test_a_storage_of_ours_that_a_released_pickle_wraps_comes_back_bare():
+    class AsReleased:
+        def __reduce__(self):
+            return ForeignStorage, (ranged,)
+
+    with fsspec.open("memory://foreign/x.npy", "wb") as file:
+        np.save(file, X.numpy())
+    ranged = gf.open_features("memory://foreign/x.npy", keep_bytes=0)
+    assert type(pickle.loads(pickle.dumps(AsReleased()))) is type(ranged)

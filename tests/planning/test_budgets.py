@@ -106,8 +106,15 @@ def test_kept_packs_serve_other_orders_and_processes(folder, tmp_path):
 
 
 def test_packing_takes_several_scans_where_the_ids_outgrow_memory(folder):
+    def scans(memory):
+        before = kernel_reads()
+        planned(loader, "kept", memory=memory)
+        return (kernel_reads() - before) / table().nbytes
+
     loader = loader_in(folder)
-    planned(loader, "kept", memory=60_000)
+    planned(loader, "kept")  # loading the kernels reads files too
+    assert scans("2MB") < 2
+    assert scans(60_000) > 3
     check_rows(loader, table())
 
 

@@ -4,6 +4,7 @@ import itertools
 import pickle
 import shutil
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -131,7 +132,7 @@ class Scannable:
         return ((first, self.rows[first : first + 777]) for first in range(0, ROWS, 777))
 
 
-SOURCES = {
+STORAGES = {
     "parts": _parts,
     "cast": _saved(dtype=torch.float16),
     "odd rows": _saved(lambda rows: rows[:, :61].copy()),
@@ -149,10 +150,10 @@ SOURCES = {
 
 
 @METHODS
-@pytest.mark.parametrize("source", SOURCES)
-def test_every_source_that_can_be_scanned(folder, tmp_path, monkeypatch, source, method):
+@pytest.mark.parametrize("kind", STORAGES)
+def test_every_storage_that_can_be_scanned(folder, tmp_path, monkeypatch, kind, method):
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
-    feat = SOURCES[source](tmp_path, table())
+    feat = STORAGES[kind](tmp_path, table())
     loader = loader_in(folder, feat, shuffle=True)
     planned(loader, method, tmp_path, **{"disk": "3MB"} if method == "windows" else {})
     assert passes(loader) == passes(loader_in(folder, feat, shuffle=True))
@@ -176,15 +177,22 @@ def test_with_workers_and_in_dgl_format(folder, method):
     check_rows(loader, table())
 
 
+def opened(path, rows, remote):
+    """Windows pay for rows of many kilobytes only where each direct read is a server's request."""
+    url = f"{'memory' if remote else 'file'}://{path}"
+    with fsspec.open(url, "wb") as file:
+        np.save(file, rows)
+    return gf.open_features(url, keep_bytes=0)
+
+
 @METHODS
 def test_rows_wider_than_a_block_and_repeated_ids(tmp_path, method):
     rows = table(300, (5000,))
-    np.save(tmp_path / "x.npy", rows)
     picks = np.random.default_rng(0).integers(300, size=(40, 9, 7))
     samples = [{"x": gf.LazyFeature("x", torch.from_numpy(ids))} for ids in picks]
     loader = gf.GraphDataLoader([*samples, {}, samples[0]], batch_size=None)
-    loader.attach_data("x", gf.open_features(tmp_path / "x.npy"))
-    loader.plan("1MB", {"direct": 0, "kept": "100MB", "windows": "20MB"}[method])
+    loader.attach_data("x", opened(tmp_path / "x.npy", rows, method == "windows"))
+    planned(loader, method, disk={"direct": 0, "kept": "100MB", "windows": "20MB"}[method])
     found = [batch["x"] for batch in loader if batch]
     assert np.array_equal(torch.stack(found), rows[[*picks, picks[0]]])
 
@@ -196,15 +204,15 @@ def test_heterogeneous_graphs(tmp_path, disk):
     gf.write_samples(tmp_path / "store", data)
     storages = {}
     for seed, (name, count) in enumerate({**COUNTS, LIKES_POST: 120}.items()):
-        np.save(tmp_path / f"{seed}.npy", table(count, (3000,), seed))
-        storages[name] = gf.open_features(tmp_path / f"{seed}.npy")
+        rows = table(count, (3000,), seed)
+        storages[name] = opened(tmp_path / f"{seed}.npy", rows, remote=disk == "3MB")
     loaders = [gf.GraphDataLoader(gf.SampleStore(tmp_path / "store")) for _ in range(2)]
     for loader in loaders:
         loader.attach_ndata("x", {name: storages[name] for name in COUNTS})
         loader.attach_edata("w", storages[LIKES_POST], LIKES_POST)
     report = loaders[0].plan("500kB", disk, tmp_path)
     assert len(report.features) == 4
-    assert (report.method == "kept") == (disk == "100MB")
+    assert report.method == {0: "direct", "3MB": "windows", "100MB": "kept"}[disk]
     assert passes(loaders[0]) == passes(loaders[1])
 
 

@@ -29,16 +29,14 @@ PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by its
 #: That takes a fifth off the time.
 Lines = tuple[int, ...]
 
-_I64 = ir.IntType(64)
-
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _claim(context: Any, address: Any) -> Any:
     """Add one to a shared counter and return its old value."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        counter = builder.inttoptr(args[0], _I64.as_pointer())
-        return builder.atomic_rmw("add", counter, _I64(1), "seq_cst")
+        counter = builder.inttoptr(args[0], ir.IntType(64).as_pointer())
+        return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "seq_cst")
 
     return types.int64(types.int64), build
 
@@ -147,8 +145,8 @@ def gather_rows(table: int, rows: int, stride: int, width: int, ids: Array, out:
         return _copy_rows(table, rows, stride, width, ids, out)
     state = np.zeros(2, np.int64)
     lines = (0,) * -(-min(max(width, 1), PREFETCHED_BYTES) // LINE)
+    threads = min(thread_count(), traffic // THREAD_BYTES)
     run_together(
-        lambda: _gather_chunks(table, rows, stride, width, lines, ids, out, state),
-        min(thread_count(), traffic // THREAD_BYTES),
+        lambda: _gather_chunks(table, rows, stride, width, lines, ids, out, state), threads
     )
     return not state[1]

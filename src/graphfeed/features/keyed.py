@@ -1,6 +1,6 @@
 """A storage whose rows come with their ids, in any order and perhaps with gaps."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import tensor_bytes
 from graphfeed.errors import MissingRowError
 from graphfeed.features.memory import ArrayStorage
-from graphfeed.features.storage import LocalStorage
+from graphfeed.features.storage import Extent, Gather, LocalStorage
 from graphfeed.graph.ids import first_outside
 
 
@@ -18,11 +18,10 @@ class KeyedStorage(LocalStorage):
     """`numbers` is each row's id, or -1 for none. `originals` is what the table calls each id."""
 
     def __init__(
-        self, rows: Array, dtype: Any, numbers: Array, originals: Any, fill: Any, shown: str
+        self, rows: Array, dtype: object, numbers: Array, originals: Any, fill: object, shown: str
     ) -> None:
         self._rows = ArrayStorage(rows)
-        self.array = self._rows.array
-        super().__init__(self._rows.source_dtype, dtype)
+        super().__init__(self._rows.stored_dtype, dtype)
         count = int(numbers.max(initial=-1)) + 1 if originals is None else len(originals)
         self.shape = (count, *rows.shape[1:])
         self._originals, self._fill, self._shown = originals, fill, shown
@@ -36,24 +35,27 @@ class KeyedStorage(LocalStorage):
             self._places[numbers] = np.arange(len(numbers))
             self._places[-1] = -1
 
-    def gather(
-        self, ids: Array, out: torch.Tensor, read: Callable[[Array, Any], bool] | None = None
-    ) -> bool:
-        """`read` takes the place of the gather from `array`."""
+    def gather(self, ids: Array, out: torch.Tensor, read: Gather | None = None) -> bool:
+        """`read` takes the place of the gather from the table's rows."""
         if (places := self._places_of(ids)) is None:
             return False
         missing = np.flatnonzero(places < 0)
-        if len(missing) < len(ids):
-            (read or self._rows.gather)(_any_for_missing(places), out)
+        if len(missing) < len(ids):  # an id without a row gets the first, until it is filled
+            (read or self._rows.gather)(places.clip(0), out)
         if len(missing):
-            tensor_bytes(out).view(self.array.dtype).reshape(out.shape)[missing] = self._fill
+            tensor_bytes(out).view(self._rows.array.dtype).reshape(out.shape)[missing] = self._fill
         return True
 
+    def extents(self) -> list[Extent]:
+        return self._rows.extents()
+
+    def by_id(self, gather: Gather) -> Gather:
+        return partial(self.gather, read=gather)
+
     def rows_of(self, ids: Array) -> Array | None:
-        """The rows of `array` that `gather` reads. None if an id is out of range."""
         if (places := self._places_of(ids)) is None:
             return None
-        return _any_for_missing(places) if (places >= 0).any() else places[:0]
+        return places.clip(0) if (places >= 0).any() else places[:0]
 
     def _places_of(self, ids: Array) -> Array | None:
         if first_outside(ids, None if self._originals is None else len(self)) is not None:
@@ -71,8 +73,3 @@ class KeyedStorage(LocalStorage):
                 f"{self._shown!r} has no row for id {called}{id_}. Pass fill= to allow that."
             )
         return places
-
-
-def _any_for_missing(places: Array) -> Array:
-    rows: Array = np.maximum(places, 0)
-    return rows

@@ -1,17 +1,21 @@
 """Storages over tensors and arrays. Neither is copied, so later changes to it are seen."""
 
+import mmap
+import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Device, DType, Ids
 from graphfeed._util.dtypes import tensor_bytes, torch_dtype
 from graphfeed.errors import FeatureError
 from graphfeed.features.gather import gather_rows
-from graphfeed.features.storage import SCAN_BYTES, LocalStorage
+from graphfeed.features.storage import SCAN_BYTES, Extent, LocalStorage
 from graphfeed.graph.ids import as_ids, first_outside
+from graphfeed.io.direct import DirectFile
+from graphfeed.io.input_file import stamp_of
+from graphfeed.io.spool import SpoolMap
 
 LEARNABLE = (
     "features that require gradients cannot be attached: rows are read ahead of use, so they would "
@@ -31,15 +35,15 @@ def _rows_are_dense(shape: Sequence[int], strides: Sequence[int], unit: int) -> 
 class ArrayStorage(LocalStorage):
     """A NumPy array, memory-mapped or not, in any order and of either endianness."""
 
-    def __init__(self, array: Array, dtype: Any = None) -> None:
+    def __init__(self, array: Array, dtype: DType | None = None) -> None:
         if isinstance(array, np.ma.MaskedArray):
             raise FeatureError("a masked array cannot be attached; choose a value with filled()")
-        source_dtype = torch_dtype(array.dtype)
-        if source_dtype is None:
+        stored_dtype = torch_dtype(array.dtype)
+        if stored_dtype is None:
             raise FeatureError(f"features must be numbers or booleans, not of dtype {array.dtype}")
         if array.ndim == 0:
             raise FeatureError("features need one row per id, but the array has no dimensions")
-        super().__init__(source_dtype, dtype)
+        super().__init__(stored_dtype, dtype)
         self.array = np.asarray(array).view()  # our own header: its shape cannot change under us
         self.shape = array.shape
 
@@ -56,11 +60,23 @@ class ArrayStorage(LocalStorage):
             rows[start : start + step] = array[ids[start : start + step]]
         return True
 
+    def scannable(self) -> bool:
+        return bool(self.extents() or _mapped_path(self.array))
+
+    def extents(self) -> list[Extent]:
+        if not isinstance(mapping := mapping_of(self.array), SpoolMap):
+            return []
+        file = DirectFile(open(os.dup(mapping.file.fileno()), "rb", buffering=0))  # noqa: SIM115
+        return [Extent(file, 0, len(self), "the temporary copy of a table")]
+
+    def current_version(self, ask_servers: bool) -> str | None:
+        return (path := _mapped_path(self.array)) and f"{path} {stamp_of(path)}"
+
 
 class TensorStorage(LocalStorage):
     """A dense tensor on any device."""
 
-    def __init__(self, tensor: torch.Tensor, dtype: Any = None) -> None:
+    def __init__(self, tensor: torch.Tensor, dtype: DType | None = None) -> None:
         if tensor.requires_grad:
             raise FeatureError(LEARNABLE)
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
@@ -72,7 +88,7 @@ class TensorStorage(LocalStorage):
         self.shape = tuple(tensor.shape)
 
     def fetch(
-        self, indices: Any, device: Any = "cpu", pin_memory: bool = False, **kwargs: Any
+        self, indices: Ids, device: Device = "cpu", pin_memory: bool = False, **kwargs: object
     ) -> torch.Tensor:
         if self.tensor.is_cpu:
             return super().fetch(indices, device, pin_memory)
@@ -93,3 +109,19 @@ class TensorStorage(LocalStorage):
             return False
         out.copy_(tensor[torch.tensor(ids)])
         return True
+
+
+def mapping_of(array: object) -> mmap.mmap | None:
+    """The mapped file that an array lies in, if any."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.obj if isinstance(array, memoryview) else array.base
+    return array if isinstance(array, mmap.mmap) else None
+
+
+def _mapped_path(array: object) -> str | None:
+    """The file of a user's read-only map. Writes through any other could not be noticed."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and array.mode == "r" and array.filename:
+            return os.fspath(array.filename) if os.path.exists(array.filename) else None
+        array = array.base
+    return None

@@ -1,14 +1,15 @@
 """From whatever the user has to a feature storage."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
 
 from graphfeed._runtime.parallel import on_threads
+from graphfeed._util.aliases import DType, Fields, StorageOptions
 from graphfeed._util.arguments import byte_count
 from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError
@@ -35,37 +36,63 @@ _OPTIONS = {
 def open_features(
     url: Url | Sequence[Url],
     *,
-    dtype: Any = None,
-    storage_options: Mapping[str, Any] | None = None,
-    **options: Any,
+    dtype: DType | None = None,
+    storage_options: StorageOptions | None = None,
+    **options: object,
 ) -> FeatureStorage:
     """Open features, one row per id: a file, a folder or a list of parts, or a Redis server.
 
-    Files may be local or remote, and their content tells what they are. `dtype` casts the rows as
-    they are fetched. docs/features.md has each kind's options.
+    Files may be local or remote, and their first bytes tell what they are: a `.npy`, `.npz` or
+    safetensors file, a raw array, or a Parquet or Arrow table. A local array is mapped into
+    memory, and a table is read whole. The storage can be pickled, and its copy opens the URL again.
 
-        gf.open_features("feat.npy", dtype=torch.float32)
-        gf.open_features("feat.bin", source_dtype="float16", shape=(-1, 128))
-        gf.open_features("s3://bucket/users", columns="embedding", id_column="user")
-        gf.open_features("redis://localhost:6379/0", prefix="weight")
+    Args:
+        url: A path or a URL, which names a file, a folder of parts, parts by a `*` in its last
+            name, or a Redis server. A list names the parts in order.
+        dtype: The type to which rows are cast as they are fetched. By default they are not cast.
+        storage_options: Arguments for the client of the file system or the server.
+        **options: Those that the kind of data takes; the page on feature storages explains each.
+            An array takes `key`, `source_dtype`, `shape`, `keep_bytes` and `verify`. A table takes
+            `columns`, `id_column`, `ids`, `fill` and `verify`. Redis takes `prefix`,
+            `source_dtype`, `shape`, `fill` and `verify`.
+
+    Returns:
+        A storage to attach to a loader. It has `shape`, `dtype`, `fetch` and `scan()`, which yields
+            `(first id, rows)` for consecutive pieces.
+
+    Raises:
+        FileNotFoundError: There is no file at `url`.
+        FeatureError: The data is damaged, is not numbers, or contradicts the options.
+        TypeError: An option is not one that this kind of data takes.
+
+    Example:
+        ```python
+        np.save("feat.npy", features)
+        half = gf.open_features("feat.npy", dtype=torch.float16)
+        assert half.fetch([3, 5], "cpu").shape == (2, 64)
+
+        features.tofile("feat.bin")
+        raw = gf.open_features("feat.bin", source_dtype="float32", shape=(-1, 64))
+        assert raw.shape == (10_000, 64)
+        ```
     """
     _check_options(options, set().union(*_OPTIONS.values()), "open_features")
     listed = isinstance(url, list | tuple)
-    urls: list[Any] = list(url) if isinstance(url, list | tuple) else [url]
-    if not urls or not all(isinstance(each, str | os.PathLike) for each in urls):
+    given = list(url) if isinstance(url, list | tuple) else [cast(Url, url)]
+    if not given or not all(isinstance(each, str | os.PathLike) for each in given):
         raise TypeError(
             f"open_features needs a path, a URL or a list, but got {type(url).__name__}"
         )
-    urls = [local_path(each) or os.fspath(each) for each in urls]
+    urls = [local_path(each) or os.fspath(each) for each in given]
     shown = (local_path(urls[0]) or redact(urls[0])) + ", ..." * (len(urls) > 1)
     storage: RowStorage
     if not listed and scheme_of(urls[0]) in redis.SCHEMES:
         _check_options(options, _OPTIONS["Redis"], "Redis")
-        storage = redis.RedisStorage(urls[0], dtype, storage_options, **options)
+        storage = redis.RedisStorage(urls[0], dtype, storage_options, **cast(Fields, options))
     else:
-        sources = [source for each in urls for source in find_files(each, storage_options)]
-        storage = _open_files(sources, listed, shown, dtype, dict(options))
-        storage.files = sources
+        files = [file for each in urls for file in find_files(each, storage_options)]
+        storage = _open_files(files, listed, shown, dtype, dict(options))
+        storage.files = files
         storage.id_fingerprint = getattr(options.get("ids"), "fingerprint", None)
         storage.recipe = repr([options.get(name) for name in _RECIPE])
     again = urls if listed else urls[0]
@@ -74,76 +101,94 @@ def open_features(
     return storage
 
 
-def _check_options(options: Mapping[str, Any], known: set[str], what: str) -> None:
-    if unknown := sorted(name for name in options.keys() - known):
+def _check_options(options: Fields, known: set[str], what: str) -> None:
+    if unknown := sorted(options.keys() - known):
         raise TypeError(
             f"{what} has no option {listing(unknown)}; it takes {listing(sorted(known))}"
         )
 
 
 def _open_files(
-    sources: list[InputFile], listed: bool, shown: str, dtype: Any, options: dict[str, Any]
+    files: list[InputFile], listed: bool, shown: str, dtype: DType | None, options: Fields
 ) -> RowStorage:
-    kind = kind_of(sources[0], raw="source_dtype" in options)
+    kind = kind_of(files[0], raw="source_dtype" in options)
     what = "a table" if kind in ("Parquet", "Arrow") else "an array"
     if what == "a table" and options.keys() & {"source_dtype", "shape"}:
         raise FeatureError(
             f"{shown!r} is a {kind} file, not a raw array: leave out source_dtype, shape"
         )
     _check_options(options, _OPTIONS[what], f"{shown!r}, which is {what},")
-    verify = options.pop("verify", None)
-    small = sum(source.size for source in sources) <= KEEP_BYTES
     if what == "an array":
-        return _open_arrays(sources, listed, shown, dtype, verify, small, **options)
+        return _open_arrays(files, listed, shown, dtype, options)
     from graphfeed.features.table_storage import open_table  # pyarrow is slow to import
 
     if not listed and options.get("id_column") is None:
-        check_series(sources, "Pass id_column=, or a list of the files.")
-    return open_table(sources, shown, dtype, small if verify is None else verify, **options)
+        check_series(files, "Pass id_column=, or a list of the files.")
+    careful = _careful(files, options.pop("verify", None))
+    return open_table(files, shown, dtype, careful, **options)
+
+
+def _careful(files: list[InputFile], verify: object) -> bool:
+    """Whether to read until two reads agree. By default, that is done where it costs little."""
+    return sum(file.size for file in files) <= KEEP_BYTES if verify is None else bool(verify)
 
 
 def _open_arrays(
-    sources: list[InputFile],
-    listed: bool,
-    shown: str,
-    dtype: Any,
-    verify: bool | None,
-    small: bool,
-    key: str | None = None,
-    source_dtype: Any = None,
-    shape: Any = None,
-    keep_bytes: int | str = KEEP_BYTES,
+    files: list[InputFile], listed: bool, shown: str, dtype: DType | None, options: Fields
 ) -> RowStorage:
     if not listed:
-        check_series(sources, "Name one file, a pattern with *, or a list of files.")
-    keep_bytes, careful = byte_count(keep_bytes, "keep_bytes"), small if verify is None else verify
+        check_series(files, "Name one file, a pattern with *, or a list of files.")
+    keep_bytes = byte_count(options.get("keep_bytes", KEEP_BYTES), "keep_bytes")
+    key, source_dtype, shape, verify = map(options.get, ("key", "source_dtype", "shape", "verify"))
+    careful = _careful(files, verify)
     find = partial(find_layout, key=key, source_dtype=source_dtype, shape=shape, verify=careful)
-    layouts = on_threads(find, sources, min(len(sources), AT_ONCE if sources[0].remote else 1))
-    parts = list(zip(sources, layouts, strict=True))
+    layouts = on_threads(find, files, min(len(files), AT_ONCE if files[0].remote else 1))
+    parts = list(zip(files, layouts, strict=True))
     if not listed:
-        check_complete(sources, [layout.shape[0] for _, layout in parts])
+        check_complete(files, [layout.shape[0] for _, layout in parts])
     found = whole_shape(parts)
     if shape is not None and given_shape(shape, found[0]) != found:
-        size = sum(source.size for source in sources)
+        size = sum(file.size for file in files)
         raise FeatureError(
             f"{shown!r} has {size:,} bytes, which hold an array of shape {found}. "
             f"That contradicts shape={shape!r}."
         )
-    unpacked = any(layout.unpacked is not None for _, layout in parts)
-    if unpacked or sum(layout.size for source, layout in parts if source.remote) <= keep_bytes:
+    decompressed = any(layout.unpacked is not None for _, layout in parts)
+    if decompressed or sum(layout.size for file, layout in parts if file.remote) <= keep_bytes:
         return FileStorage(parts, dtype, careful)
     return RangedStorage(parts, dtype, bool(verify))
 
 
 def write_redis(
     url: str,
-    features: Any,
+    features: object,
     *,
     prefix: str = "feat",
     overwrite: bool = False,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> None:
-    """Load a tensor, an array or what `open_features` gives into Redis, for `open_features`."""
+    """Load features into Redis, from where `open_features` reads them. It needs the `redis` extra.
+
+    A row's bytes go under the key `PREFIX:ID`, and the shape and type under `PREFIX:meta`. A load
+    that fails leaves the prefix unreadable until another succeeds.
+
+    Args:
+        url: The server, as a `redis://`, `rediss://` or `unix://` URL.
+        features: A tensor, a NumPy array, or a storage from `open_features`.
+        prefix: The start of the keys.
+        overwrite: Whether to replace features that are already under `prefix`.
+        storage_options: Arguments for the Redis client, such as `password`.
+
+    Raises:
+        StoreExistsError: The prefix holds features, and `overwrite` was not given.
+        RemoteError: The server cannot be reached, or refuses the request.
+
+    Example:
+        ```py
+        gf.write_redis("redis://localhost:6379/0", features, prefix="feat")
+        storage = gf.open_features("redis://localhost:6379/0", prefix="feat")
+        ```
+    """
     storage = as_storage(features)
     if not isinstance(storage, RowStorage):
         raise TypeError("write_redis needs a tensor, an array, or a storage from open_features")
@@ -152,15 +197,30 @@ def write_redis(
     redis.write_rows(url, storage, prefix, overwrite, storage_options)
 
 
-def as_storage(features: Any) -> Any:
-    """A storage for a tensor, an array, a GraphBolt `Feature` or a view of a PyG `FeatureStore`.
+def as_storage(features: object) -> FeatureStorage:
+    """The storage that the loader would use for `features`, which are not copied.
 
-    Anything that has a `fetch` method is one already.
+    Args:
+        features: A tensor, a NumPy array, a GraphBolt `Feature`, or a view of one attribute of a
+            PyG `FeatureStore`. Anything else that has a `fetch` method is returned as it is.
+
+    Returns:
+        A storage. That of a tensor or an array has `shape`, `dtype` and `scan()` too.
+
+    Raises:
+        FeatureError: The features require gradients, are not dense, or are not numbers.
+        TypeError: `features` is none of the above.
+
+    Example:
+        ```python
+        rows = gf.as_storage(features).fetch([7, 0, 7], "cpu")
+        assert np.array_equal(rows, features[[7, 0, 7]])
+        ```
     """
     if peer := peer_storage(features):  # first: PyG's view answers to any attribute, `fetch` too
         return peer
     if callable(getattr(features, "fetch", None)):
-        return features
+        return cast(FeatureStorage, features)
     if isinstance(features, torch.Tensor):
         return TensorStorage(features)
     if isinstance(features, np.ndarray):

@@ -56,7 +56,7 @@ class PygStorage(FeatureStorage):
         return self.store.get_tensor(attribute)
 
 
-def peer_storage(features: Any) -> FeatureStorage | None:
+def peer_storage(features: object) -> FeatureStorage | None:
     bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(features).__mro__}
     if ("dgl", "Feature") in bases:
         return GraphBoltStorage(features)

@@ -3,14 +3,14 @@
 import itertools
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import numpy as np
 import torch
 
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, DType, Fields, StorageOptions
 from graphfeed._util.dtypes import DTYPE_NAMES, tensor_bytes
 from graphfeed._util.extras import import_extra
 from graphfeed.errors import FeatureError, MissingRowError, RemoteError, StoreExistsError
@@ -48,7 +48,7 @@ def _check_url(url: str) -> None:
 
 
 class _Server:
-    def __init__(self, url: str, prefix: str, options: Mapping[str, Any] | None) -> None:
+    def __init__(self, url: str, prefix: str, options: StorageOptions | None) -> None:
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be a string, but is {prefix!r}")
         _check_url(url)
@@ -71,7 +71,7 @@ class _Server:
             self._clients[os.getpid()] = redis.Redis.from_url(self._url, **options)
         return self._clients[os.getpid()]
 
-    def pipeline(self, command: str, items: list[Any], each: int = 1) -> list[Any]:
+    def pipeline(self, command: str, items: list[bytes], each: int = 1) -> list[Any]:
         """One round trip for all of `items`, of which a key takes `each`."""
 
         def run(client: Any) -> list[Any]:
@@ -91,7 +91,7 @@ class _Server:
             earlier.append(values)
         raise RemoteError(f"{ATTEMPTS} reads of {self.shown!r} all came back different")
 
-    def meta(self) -> dict[str, Any] | None:
+    def meta(self) -> Fields | None:
         [text] = self.get([self.key("meta")], verify=True)
         try:
             meta = None if text is None else json.loads(text)
@@ -110,12 +110,12 @@ class RedisStorage(RowStorage):
     def __init__(
         self,
         url: str,
-        dtype: Any,
-        options: Mapping[str, Any] | None,
+        dtype: DType | None,
+        options: StorageOptions | None,
         prefix: str = "feat",
-        source_dtype: Any = None,
-        shape: Any = None,
-        fill: Any = None,
+        source_dtype: DType | None = None,
+        shape: Sequence[int] | None = None,
+        fill: object = None,
         verify: bool | None = None,
     ) -> None:
         self._server = server = _Server(url, prefix, options)
@@ -159,7 +159,8 @@ class RedisStorage(RowStorage):
         server = self._server
         keys = [*map(server.key, ids.tolist()), server.key("meta")]
         *values, meta = server.get(keys, self._verify)
-        if self._meta and _differs(meta, self._meta) and server.meta() != self._meta:
+        # A reply can be garbled, so a difference counts only once a verified read confirms it.
+        if self._meta and meta != json.dumps(self._meta).encode() and server.meta() != self._meta:
             raise FeatureError(f"{server.shown!r} has been replaced or removed since it was opened")
         if None in values or set(map(len, values)) != {self.row_bytes}:
             for at, value in enumerate(values):
@@ -177,12 +178,8 @@ class RedisStorage(RowStorage):
         return b"".join(values)
 
 
-def _differs(text: bytes | None, meta: dict[str, Any]) -> bool:
-    return text != json.dumps(meta).encode()
-
-
 def write_rows(
-    url: str, storage: RowStorage, prefix: str, overwrite: bool, options: Mapping[str, Any] | None
+    url: str, storage: RowStorage, prefix: str, overwrite: bool, options: StorageOptions | None
 ) -> None:
     server = _Server(url, prefix, options)
     old = server.meta()
@@ -193,8 +190,9 @@ def write_rows(
         )
     if isinstance(storage, RedisStorage) and storage._server.shown == server.shown:
         raise FeatureError(f"{server.shown!r} cannot be loaded from itself; choose another prefix")
-    runs = storage.scan(_rows_a_trip(storage.row_bytes))
-    runs = itertools.chain(list(itertools.islice(runs, 1)), runs)  # a bad source fails here
+    pieces = storage.scan(_rows_a_trip(storage.row_bytes))
+    # A storage that cannot be read fails here, before the server has been changed.
+    pieces = itertools.chain(list(itertools.islice(pieces, 1)), pieces)
     reach = max(len(storage), old["rows_used"] if old else 0)
     meta = {
         "version": VERSION,
@@ -205,7 +203,7 @@ def write_rows(
         "complete": False,
     }
     server.call(lambda client: client.set(server.key("meta"), json.dumps(meta)))
-    for first, rows in runs:
+    for first, rows in pieces:
         data = tensor_bytes(rows).reshape(len(rows), -1 if rows.numel() else 0)
         pairs = ((server.key(id_), row.tobytes()) for id_, row in enumerate(data, first))
         server.pipeline("MSET", [item for pair in pairs for item in pair], each=2)

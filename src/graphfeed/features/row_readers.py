@@ -1,11 +1,9 @@
-"""Where a planned feature's rows come from. A source gives them all in order, or chosen ones."""
+"""How a plan reads a storage's rows, as bytes: all of them in order, or chosen ones."""
 
-import contextlib
 import itertools
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,17 +12,14 @@ from graphfeed._runtime.parallel import on_threads
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import tensor_bytes
 from graphfeed.errors import FeatureError
-from graphfeed.features.foreign import ForeignStorage
-from graphfeed.features.memory import ArrayStorage
 from graphfeed.features.ranged import GAP_BYTES, READS_AT_ONCE
-from graphfeed.features.storage import RowStorage
-from graphfeed.io.direct import PAGE, DirectFile, padded, page_buffers
+from graphfeed.features.storage import Backend, Extent
+from graphfeed.features.work import Sink, Work, least_buffer
+from graphfeed.io.direct import PAGE, padded, page_buffers
 from graphfeed.io.input_file import PIECE_BYTES, InputFile
-from graphfeed.planning.work import Sink, Work, least_buffer
 
 #: What a request costs, in bytes that could have been read in sequence meanwhile.
 DISK_REQUEST = 16 << 10
-SERVER_REQUEST = GAP_BYTES
 #: A byte from a server costs about as much as this many from a local disk.
 SERVER_BYTE = 4
 _DISK_READS, _DISK_GROUP = 32, 512 << 10
@@ -41,25 +36,35 @@ class Reads(NamedTuple):
     cost: float
 
 
-class RowSource(ABC):
-    """`rows` rows of `width` bytes."""
+class RowReader:
+    """It reads `rows` rows of `width` bytes and of `dtype`, with the storage's own methods."""
 
     remote = False
 
-    def __init__(self, rows: int, width: int) -> None:
-        self.rows, self.width = rows, width
+    def __init__(self, storage: Backend, name: str) -> None:
+        self._storage, self._name, self._row_shape = storage, name, storage.shape[1:]
+        self.rows, self.dtype = storage.shape[0], storage.dtype
+        self.width = math.prod(self._row_shape) * self.dtype.itemsize
 
-    @abstractmethod
     def scan(self, work: Work) -> Pieces:
         """Each piece's first row and its bytes, which last until the next piece is asked for."""
+        for first, rows in self._storage.scan(self._step(work)):
+            work.check()
+            yield first, self._bytes(rows, work)
 
-    @abstractmethod
     def read(self, rows: Array, sink: Sink, work: Work) -> None:
         """Hand `sink` the `rows`, which are sorted and distinct."""
+        step = self._step(work)
+        for low in range(0, len(rows), step):
+            work.check()
+            data = self._bytes(
+                self._storage.fetch(rows[low : low + step], torch.device("cpu")), work
+            )
+            sink(low, min(low + step, len(rows)), data, np.arange(0, len(data), self.width))
 
-    @abstractmethod
     def estimate(self, rows: Array, memory: int) -> Reads:
         """What `read` would take."""
+        return Reads(len(rows) * self.width, len(rows) * (self.width + DISK_REQUEST))
 
     @property
     def whole(self) -> Reads:
@@ -67,14 +72,17 @@ class RowSource(ABC):
         size = self.rows * self.width
         return Reads(size, size * (SERVER_BYTE if self.remote else 1))
 
+    def _step(self, work: Work) -> int:
+        return max(1, min(PIECE_BYTES, work.memory // 2) // self.width)
 
-class Extent(NamedTuple):
-    """Rows that lie one after another in a file."""
-
-    file: DirectFile | InputFile
-    offset: int
-    rows: int
-    shown: str
+    def _bytes(self, rows: torch.Tensor, work: Work) -> Array:
+        if (rows.dtype, rows.shape[1:]) != (self.dtype, self._row_shape):
+            raise FeatureError(
+                f"the storage of {self._name} has rows of {self.dtype} and shape "
+                f"{self._row_shape}, but gave {rows.dtype} and {tuple(rows.shape[1:])}"
+            )
+        work.tally.add(storage=len(rows) * self.width)
+        return tensor_bytes(rows)
 
 
 class _Spans(NamedTuple):
@@ -87,18 +95,19 @@ class _Spans(NamedTuple):
     sizes: Array
 
 
-class FileRows(RowSource):
-    def __init__(self, extents: list[Extent], width: int, verify: bool = False) -> None:
+class ExtentReader(RowReader):
+    """It reads the stored rows straight from their files: in long pieces, or merged requests."""
+
+    def __init__(self, storage: Backend, extents: list[Extent]) -> None:
         self._firsts = [0, *itertools.accumulate(extent.rows for extent in extents)]
-        super().__init__(self._firsts[-1], width)
-        self._extents, self._verify = extents, verify
-        self.remote = any(isinstance(extent.file, InputFile) for extent in extents)
+        self._extents = extents
+        self.rows, self.dtype = self._firsts[-1], storage.stored_dtype
+        self.width, self.remote = storage.row_bytes, any(extent.remote for extent in extents)
 
     def scan(self, work: Work) -> Pieces:
-        most = max(2, min(_SERVER_PIECES, work.memory // _CLIENT_COPIES // _SERVER_PIECE))
-        threads, size = self._buffers(
-            work.memory, most if self.remote else _DISK_PIECES, PIECE_BYTES
-        )
+        requests = max(2, min(_SERVER_PIECES, work.memory // _CLIENT_COPIES // _SERVER_PIECE))
+        most = requests if self.remote else _DISK_PIECES
+        threads, size = self._buffers(work.memory, most, PIECE_BYTES)
         step = (size - 2 * PAGE) // self.width
         buffers = itertools.cycle(page_buffers(threads, size))
         tasks = (
@@ -110,8 +119,8 @@ class FileRows(RowSource):
         def read(task: tuple[Extent, int, int, int, Array]) -> tuple[int, Array]:
             extent, first, at, count, buffer = task
             start, size = extent.offset + at * self.width, count * self.width
-            skip = start % PAGE if isinstance(extent.file, DirectFile) else 0
-            spans = np.array([[start - skip], [padded(skip + size, _unit(extent))]])
+            skip = 0 if extent.remote else start % PAGE
+            spans = np.array([[start - skip], [padded(skip + size, extent.unit)]])
             data = self._fetch(extent, spans[0], spans[1], skip + size, buffer, work)
             return first + at, data[skip : skip + size]
 
@@ -130,18 +139,14 @@ class FileRows(RowSource):
 
         rows = rows.astype(np.int64, copy=False)
         groups = [each for spans in self._spans(rows, size) for each in _groups(spans, size)]
-        work.share(read, groups, threads, 0 if self.remote and not self._mixed else size)
+        local = not all(extent.remote for extent in self._extents)  # a reply brings its own memory
+        work.share(read, groups, threads, size if local else 0)
 
     def estimate(self, rows: Array, memory: int) -> Reads:
         spans = list(self._spans(rows.astype(np.int64), self._group_buffers(memory)[1]))
         size, count = sum(int(s.sizes.sum()) for s in spans), sum(len(s.sizes) for s in spans)
-        if self.remote:
-            return Reads(size, (size + count * SERVER_REQUEST) * SERVER_BYTE)
-        return Reads(size, size + count * DISK_REQUEST)
-
-    @property
-    def _mixed(self) -> bool:
-        return any(isinstance(extent.file, DirectFile) for extent in self._extents)
+        request, byte = (GAP_BYTES, SERVER_BYTE) if self.remote else (DISK_REQUEST, 1)
+        return Reads(size, (size + count * request) * byte)
 
     def _buffers(self, memory: int, most: int, largest: int) -> tuple[int, int]:
         """How many reads can be under way in `memory`, and the size of each."""
@@ -159,13 +164,12 @@ class FileRows(RowSource):
         """Merge rows that are closer than a request is worth, into spans that fit `size`."""
         edges = np.searchsorted(rows, self._firsts).tolist()
         longest = max(1, size - self.width - 2 * PAGE)
-        for extent, first, low, high in zip(
-            self._extents, self._firsts, edges, edges[1:], strict=False
-        ):
+        for number, (low, high) in enumerate(itertools.pairwise(edges)):
+            extent, first = self._extents[number], self._firsts[number]
             if low == high:
                 continue
-            unit, at = _unit(extent), (rows[low:high] - first) * self.width + extent.offset
-            gap = SERVER_REQUEST if isinstance(extent.file, InputFile) else DISK_REQUEST
+            unit, at = extent.unit, (rows[low:high] - first) * self.width + extent.offset
+            gap = GAP_BYTES if extent.remote else DISK_REQUEST
             cuts = (np.diff(at) - self.width > gap) | (np.diff(at // longest) > 0)
             bounds = np.concatenate([[0], 1 + np.flatnonzero(cuts), [high - low]])
             starts, ends = at[bounds[:-1]] // unit * unit, at[bounds[1:] - 1] + self.width
@@ -176,17 +180,13 @@ class FileRows(RowSource):
     ) -> Array:
         work.check()
         if isinstance(extent.file, InputFile):
-            data = extent.file.read(int(starts[0]), int(starts[0] + sizes[0]), self._verify)
+            data = extent.file.read(int(starts[0]), int(starts[0] + sizes[0]), extent.verify)
         else:
             data = buffer[: extent.file.read_spans(starts, sizes, buffer)]
         if len(data) < need:
             raise FeatureError(f"{extent.shown!r} has been cut short since it was opened")
-        work.tally.add(source=len(data))
+        work.tally.add(storage=len(data))
         return data
-
-
-def _unit(extent: Extent) -> int:
-    return extent.file.unit if isinstance(extent.file, DirectFile) else 1
 
 
 def _groups(spans: _Spans, size: int) -> Iterator[_Spans]:
@@ -194,65 +194,10 @@ def _groups(spans: _Spans, size: int) -> Iterator[_Spans]:
     ends, low = np.cumsum(spans.sizes), 0
     while low < len(ends):
         high = int(np.searchsorted(ends, ends[low] - spans.sizes[low] + size, "right"))
-        high = low + 1 if isinstance(spans.extent.file, InputFile) else high
+        high = low + 1 if spans.extent.remote else high
         yield spans._replace(
             bounds=spans.bounds[low : high + 1],
             starts=spans.starts[low:high],
             sizes=spans.sizes[low:high],
         )
         low = high
-
-
-class ScannedRows(RowSource):
-    """Any storage that has `shape`, `dtype` and `scan()`. What it returns is checked."""
-
-    def __init__(self, storage: Any, dtype: torch.dtype, what: str) -> None:
-        self._row_shape, self._dtype = tuple(map(int, storage.shape[1:])), dtype
-        super().__init__(int(storage.shape[0]), math.prod(self._row_shape) * dtype.itemsize)
-        self._storage, self._foreign, self._what = storage, ForeignStorage(storage), what
-
-    def scan(self, work: Work) -> Pieces:
-        step = [self._step(work.memory)] if isinstance(self._storage, RowStorage) else []
-        turn: Callable[[], Any] = contextlib.nullcontext
-        if not self._foreign.thread_safe:
-            turn = lambda: self._foreign.turn.lock  # noqa: E731
-        with turn():
-            pieces, done = iter(self._storage.scan(*step)), 0
-        while True:
-            work.check()
-            with turn():
-                first, rows = next(pieces, (self.rows, None))
-            if first != done or (rows is not None and done + len(rows) > self.rows):
-                raise FeatureError(
-                    f"scan() of {self._what} must give its {self.rows:,} rows in order, but "
-                    f"{'ended' if rows is None else f'gave row {first:,}'} after {done:,}"
-                )
-            if rows is None:
-                return
-            yield done, self._bytes(rows, work)
-            done += len(rows)
-
-    def read(self, rows: Array, sink: Sink, work: Work) -> None:
-        step = self._step(work.memory)
-        for low in range(0, len(rows), step):
-            work.check()
-            some = rows[low : low + step]
-            found = self._foreign.fetch(some, torch.device("cpu"), False, self._what)
-            sink(low, low + len(some), self._bytes(found, work), None)
-
-    def estimate(self, rows: Array, memory: int) -> Reads:
-        return Reads(len(rows) * self.width, len(rows) * (self.width + DISK_REQUEST))
-
-    def _step(self, memory: int) -> int:
-        return max(1, min(PIECE_BYTES, memory // 2) // self.width)
-
-    def _bytes(self, rows: Any, work: Work) -> Array:
-        if isinstance(rows, np.ndarray):
-            rows = ArrayStorage(rows).fetch(np.arange(len(rows)))
-        if (rows.dtype, rows.shape[1:]) != (self._dtype, self._row_shape):
-            raise FeatureError(
-                f"the storage of {self._what} has rows of {self._dtype} and shape "
-                f"{self._row_shape}, but gave {rows.dtype} and {tuple(rows.shape[1:])}"
-            )
-        work.tally.add(source=len(rows) * self.width)
-        return tensor_bytes(rows)

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from graphfeed._util.arguments import one_of
 from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError, MissingStorageError
 from graphfeed.features.foreign import ForeignStorage
 from graphfeed.features.opening import as_storage
-from graphfeed.features.storage import LocalStorage, RowStorage
+from graphfeed.features.storage import Backend
 from graphfeed.graph import fingerprints
-from graphfeed.graph.names import NID, AnyType, is_etype, match_type, of_type
+from graphfeed.graph.names import NID, AnyType, EdgeType, is_etype, match_type, of_type
 from graphfeed.samples.provenance import numberings_of
 
 _PLACES = {"node": (None, "inputs", "outputs"), "edge": (None, "blocks", "pairs"), "data": (None,)}
@@ -24,16 +23,14 @@ class Attachment:
     name: str
     type: AnyType | None
     on: str | None
-    storage: LocalStorage | ForeignStorage
-
-    @property
-    def given(self) -> Any:
-        """The storage, without the loader's wrapper."""
-        return self.storage.storage if isinstance(self.storage, ForeignStorage) else self.storage
+    storage: Backend
 
     def __str__(self) -> str:
-        kind = "data" if self.kind == "data" else f"{self.kind} feature"
-        return f"{kind} {self.name!r}{of_type(self.type)}"
+        return _shown(self.kind, self.name, self.type)
+
+
+def _shown(kind: str, name: str, type_: AnyType | None) -> str:
+    return f"{kind}{'' if kind == 'data' else ' feature'} {name!r}{of_type(type_)}"
 
 
 class Attachments:
@@ -41,25 +38,27 @@ class Attachments:
 
     def __init__(self, items: tuple[Attachment, ...] = ()) -> None:
         self.items = items
-        self._matches: dict[Any, dict[Any, Attachment]] = {}
+        self._matches: dict[object, dict[AnyType, Attachment]] = {}
 
-    def attach(self, kind: str, name: str, storage: Any, type_: Any, on: Any) -> "Attachments":
+    def attach(
+        self, kind: str, name: str, storage: object, type_: AnyType | None, on: str | None
+    ) -> "Attachments":
         if not isinstance(name, str):
             raise TypeError(f"a feature's name must be a string, but got {type(name).__name__}")
         if name == NID:
             raise FeatureError(f"{NID!r} is where graphs keep their ids; choose another name")
         one_of(on, "on", _PLACES[kind])
-        is_dict = isinstance(storage, Mapping) and not hasattr(storage, "fetch")
+        by_type = storage if isinstance(storage, Mapping) else {}
+        is_dict = storage is by_type and not hasattr(storage, "fetch")
         if is_dict and (type_ is not None or kind == "data"):
             raise TypeError(f"{ATTACH[kind]} takes one storage here, not a dict of them by type")
         new = []
-        for each, features in (storage if is_dict else {type_: storage}).items():
+        for each, features in (by_type if is_dict else {type_: storage}).items():
             named = isinstance(each, str) or (kind == "edge" and is_etype(each))
             if not named and (is_dict or each is not None):
                 raise TypeError(f"{each!r} is not the name of a type of {kind}")
-            found = as_storage(features)
-            wrapped = found if isinstance(found, LocalStorage) else ForeignStorage(found)
-            new.append(Attachment(kind, name, each, on, wrapped))
+            backend = ForeignStorage(as_storage(features), _shown(kind, name, each))
+            new.append(Attachment(kind, name, each, on, backend))
 
         def replaced(old: Attachment) -> bool:
             same_type = type_ is None or old.type in (None, type_)
@@ -67,10 +66,10 @@ class Attachments:
 
         return Attachments((*(old for old in self.items if not replaced(old)), *new))
 
-    def check_numbering(self, dataset: Any) -> None:
+    def check_numbering(self, dataset: object) -> None:
         """Refuse features from an import that numbers them otherwise than the samples' does."""
         for item in self.items:
-            own = item.given.id_fingerprint if isinstance(item.given, RowStorage) else None
+            own = item.storage.id_fingerprint
             for prints in numberings_of(dataset) if own and item.kind != "data" else ():
                 types = [each for each in prints if is_etype(each) == (item.kind == "edge")]
                 meant = types if item.type is None else [match_type(item.type, types)]
@@ -91,8 +90,8 @@ class Attachments:
         return any((item.kind, item.name) == (kind, name) for item in self.items)
 
     def by_type(
-        self, kind: str, name: str, types: tuple[Any, ...], reverses: tuple[Any, ...] = ()
-    ) -> dict[Any, Attachment]:
+        self, kind: str, name: str, types: tuple[AnyType, ...], reverses: tuple[EdgeType, ...] = ()
+    ) -> dict[AnyType, Attachment]:
         """Who serves the feature `name` for each of a graph's `types`. Some may have no one."""
         key = (kind, name, types, reverses)
         if key not in self._matches:

@@ -3,9 +3,8 @@
 import copy
 import itertools
 import math
-from collections.abc import Generator, Iterator
-from contextlib import closing
-from typing import Any
+from collections.abc import Generator, Iterator, Sized
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -31,15 +30,18 @@ def accesses(
 ) -> Generator[dict[Feature, Array], None, None]:
     with closing(samples):
         for number, (sample, _) in enumerate(samples, first):
-            asked: dict[Feature, list[Array]] = {}
+            asked = {item: [np.empty(0, np.int64)] for item in features}
             for request in Join(sample, number, attachments, False).requests:
                 if request.attachment in features:
-                    asked.setdefault(features[request.attachment], []).append(request.ids.ravel())
-            yield {feature: np.concatenate(ids) for feature, ids in asked.items()}
+                    asked[request.attachment].append(request.ids.ravel())
+            yield {features[item]: np.concatenate(ids) for item, ids in asked.items()}
 
 
 class Foresight:
     """A plan's `Batches`. It never draws from the user's sampler, whose order would change."""
+
+    steps: int | None = None
+    surveyed: int | None = None
 
     def __init__(
         self,
@@ -60,17 +62,15 @@ class Foresight:
         self.complete = options.map_style and epochs is not None and not regrouped
         if own_order:
             if options.batch_sampler is not None:
-                batches = _length(options.batch_sampler) or len(options.dataset)
+                told = len(options.batch_sampler) if isinstance(options.batch_sampler, Sized) else 0
+                batches = told or len(options.dataset)
                 whole.batch_size = max(1, math.ceil(len(options.dataset) / max(1, batches)))
             whole.sampler, whole.batch_sampler, whole.shuffle = None, None, not self.complete
         if self.complete:
             whole.shuffle = False
         self._epochs = range(epochs) if self.complete else range(epoch, epoch + 1)
-        try:
-            self.steps: int | None = order.num_steps(options, epoch)
-        except TypeError:
-            self.steps = None
-        self.surveyed = None
+        with suppress(TypeError):  # a dataset need not have a length
+            self.steps = order.num_steps(options, epoch)
         if options.map_style:
             self.surveyed = sum(len(self._picks(each, SURVEYED)) for each in self._epochs)
 
@@ -95,17 +95,7 @@ class Foresight:
             numbers, samples = range(most), open_samples(options, None, epoch, 0)
         with closing(accesses(samples, self._attachments, self._features)) as batches:
             for number, batch in zip(numbers, batches, strict=False):
-                yield {
-                    feature: _checked(attachment, feature, batch[feature], number)
-                    for attachment, feature in self._features.items()
-                    if feature in batch
-                }
-
-
-def _checked(attachment: Attachment, feature: Feature, ids: Array, number: int) -> Array:
-    with naming(attachment, ids, feature.storage.shape[0], number):
-        return feature.rows_of(ids)
-
-
-def _length(sized: Any) -> int | None:
-    return len(sized) if hasattr(sized, "__len__") else None
+                for attachment, feature in self._features.items():
+                    with naming(attachment, batch[feature], number):
+                        batch[feature] = feature.rows_of(batch[feature])
+                yield batch

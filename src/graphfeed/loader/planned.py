@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from graphfeed.errors import GraphfeedWarning
 from graphfeed.loader import order
@@ -20,9 +20,9 @@ from graphfeed.loader.pass_samples import open_samples, read_here
 from graphfeed.loader.prefetch import Samples
 from graphfeed.loader.ranks import rank_and_world
 from graphfeed.loader.workers import Workers
-from graphfeed.planning.choice import Budgets
+from graphfeed.planning.choice import Budgets, buffer_bytes
 from graphfeed.planning.plan import Plan
-from graphfeed.planning.planned_feature import Feature, as_feature
+from graphfeed.planning.planned_feature import Feature
 from graphfeed.planning.report import FeatureReport, PlanReport
 from graphfeed.planning.serving import Serving
 
@@ -44,7 +44,7 @@ class Planned:
         self._plan: Plan | None = None
         self._features: dict[Attachment, Feature] | None = None
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._request,)
 
     def release(self) -> None:
@@ -58,19 +58,20 @@ class Planned:
         self, options: Options, attachments: Attachments, epoch: int, depth: int, rebuild: bool
     ) -> PlanReport:
         memory, disk, directory, progress = self._request
-        found = {item: as_feature(item.given, str(item)) for item in attachments.items}
-        features = {item: feature for item, feature in found.items() if feature is not None}
+        items = [i for i in attachments.items if i.storage.scannable() and all(i.storage.shape)]
+        features = {item: Feature(str(item), item.storage) for item in items}
         report = PlanReport(())
         if features:
             rank, world = rank_and_world()
             ranks = _local_ranks(world) if world > 1 else 1
-            budgets = Budgets(memory, disk, ranks, directory is not None, max(1, depth))
             batches = Foresight(options, attachments, features, epoch)
+            buffers = buffer_bytes(list(features.values()), memory, max(1, depth))
+            budgets = Budgets(memory, disk, ranks, directory is not None, *buffers)
             show = False if rank and progress is None else progress
             self._plan = Plan(list(features.values()), batches, budgets, directory, rebuild, show)
             report = self._plan.report
         self._features = features
-        rest = [FeatureReport(str(item), "unplanned") for item in found if item not in features]
+        rest = [FeatureReport(str(i), "unplanned") for i in attachments.items if i not in features]
         return dataclasses.replace(report, features=(*report.features, *rest))
 
     def start(
@@ -80,7 +81,7 @@ class Planned:
         attachments: Attachments,
         at: tuple[int, int],
         depth: int,
-    ) -> tuple[Samples, Serving | None]:
+    ) -> tuple[Samples, Serving[Attachment] | None]:
         """A pass from `at`, which is an epoch and a position."""
         epoch, start = at
         if self._features is None:

@@ -1,13 +1,14 @@
 """Splitting the budgets, and choosing how each feature is read. Only arithmetic happens here."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
 
 from graphfeed._util.aliases import Array
 from graphfeed.errors import PlanError
 from graphfeed.features.row_readers import DISK_REQUEST, Reads
+from graphfeed.features.work import least_buffer
 from graphfeed.io.direct import PAGE, padded
 from graphfeed.planning import kept
 from graphfeed.planning.packs import blocks_for
@@ -15,7 +16,6 @@ from graphfeed.planning.planned_feature import Feature
 from graphfeed.planning.row_cache import RowCache
 from graphfeed.planning.survey import Usage, distinct_rows, share_memory
 from graphfeed.planning.windows import Shape
-from graphfeed.planning.work import least_buffer
 
 BLOCK_BYTES = 2 << 20
 DISK_BUFFERS, SERVER_BUFFERS = 64 << 20, 256 << 20
@@ -35,22 +35,26 @@ class Budgets(NamedTuple):
     #: How many processes draw on `disk`, and whether they can share kept packs.
     ranks: int
     shared: bool
-    #: How many batches' rows may be read at once.
-    lanes: int
+    #: The part of `memory` that is for buffers, and of that, one batch's for one feature.
+    buffers: int
+    lane_memory: int
 
 
-class Outlook(NamedTuple):
-    """What is known of the batches."""
+class Batches(Protocol):
+    """The loader's batches, each as the rows that it asks of each feature's reader."""
 
-    usages: dict[Feature, Usage]
-    #: The survey saw every batch that will ever come.
+    #: Whether the survey sees every batch that will ever come.
     complete: bool
-    #: Batches can be read ahead of a pass.
+    #: Whether batches can be read ahead of a pass.
     foreseeable: bool
-    #: This process's batches in a pass.
-    steps: int
-    #: Reads some batches' rows. Unless `complete`, they are ones that the survey did not see.
-    probe: Callable[[], Iterable[dict[Feature, Array]]]
+    #: How many `survey` gives, and how many this process gets in a pass; None if unknown.
+    surveyed: int | None
+    steps: int | None
+
+    def survey(self) -> Iterable[dict[Feature, Array]]: ...
+
+    def probe(self) -> Iterable[dict[Feature, Array]]:
+        """A few batches. Unless `complete`, they are ones that the survey did not see."""
 
 
 class Demand(NamedTuple):
@@ -63,9 +67,8 @@ class Demand(NamedTuple):
 
 @dataclass
 class Choice:
-    method: str
-    buffers: int
-    lane_memory: int
+    """The `packed` features have windows if there is a `shape`, and otherwise kept packs."""
+
     demands: dict[Feature, Demand]
     packed: list[Feature] = field(default_factory=list)
     block: int = 0
@@ -77,35 +80,38 @@ class Choice:
     keeping_bytes: int = 0
 
 
-def buffer_bytes(features: list[Feature], budgets: Budgets) -> int:
-    """Half of it serves the scan and its writes, and half the batches' own reads."""
-    widest = max(feature.width for feature in features)
-    least = 2 * least_buffer(widest) * max(2, budgets.lanes * len(features))
-    if budgets.memory < least:
+def buffer_bytes(features: list[Feature], memory: int, lanes: int) -> tuple[int, int]:
+    """Half serves the scan and its writes, and half the reads of `lanes` batches at once.
+
+    It returns the whole, and the share of one batch's reads of one feature.
+    """
+    widest, readers = max(feature.width for feature in features), lanes * len(features)
+    least = 2 * least_buffer(widest) * max(2, readers)
+    if memory < least:
         raise PlanError(
-            f"memory={budgets.memory:,} is too small for the read buffers. "
+            f"memory={memory:,} is too small for the read buffers. "
             f"The smallest that works is memory={least}."
         )
     # From a server, long requests save more time than the rows that their memory could cache.
-    if any(feature.source.remote for feature in features):
-        return max(least, min(budgets.memory // 2, SERVER_BUFFERS))
-    return max(least, min(budgets.memory // 8, DISK_BUFFERS))
+    remote = any(feature.reader.remote for feature in features)
+    wanted = min(memory // 2, SERVER_BUFFERS) if remote else min(memory // 8, DISK_BUFFERS)
+    return max(least, wanted), max(least, wanted) // 2 // readers
 
 
 class Chooser:
     """`choose` leaves each feature with its cache, still empty."""
 
-    def __init__(self, outlook: Outlook, budgets: Budgets) -> None:
-        self._outlook, self._budgets, self._usages = outlook, budgets, outlook.usages
-        self._buffers = buffer_bytes(list(self._usages), budgets)
-        self._lane = self._buffers // 2 // (budgets.lanes * len(self._usages))
-        self._spare = budgets.memory - self._buffers
+    def __init__(
+        self, usages: dict[Feature, Usage], batches: Batches, steps: int, budgets: Budgets
+    ) -> None:
+        self._usages, self._batches, self._budgets = usages, batches, budgets
+        self._steps, self._spare = max(1, steps), budgets.memory - budgets.buffers
 
     def choose(self) -> Choice:
         demands = self._set_caches(self._spare)
-        direct = Choice("direct", self._buffers, self._lane, demands)
+        direct = Choice(demands)
         needy = [feature for feature, demand in demands.items() if demand.missing]
-        if not needy or not self._outlook.foreseeable:
+        if not needy or not self._batches.foreseeable:
             return direct
         block = self._block(needy, demands)
         keeping = self._kept(demands, needy, block)
@@ -124,12 +130,11 @@ class Chooser:
                 f"that works is disk={least}; disk=0 does without packs."
             )
         choice = self._windows(demands, needy, block) or direct
-        choice.keeping_bytes = direct.keeping_bytes
-        return choice
+        return replace(choice, keeping_bytes=direct.keeping_bytes)
 
     def _sizes(self, memory: int) -> dict[Feature, int]:
         usages, widths = list(self._usages.values()), [f.width for f in self._usages]
-        sizes = share_memory(usages, widths, memory, self._outlook.complete)
+        sizes = share_memory(usages, widths, memory, self._batches.complete)
         return dict(zip(self._usages, sizes, strict=True))
 
     def _set_caches(self, memory: int) -> dict[Feature, Demand]:
@@ -137,18 +142,22 @@ class Chooser:
             usage = self._usages[feature]
             feature.cache = RowCache(usage.counts, usage.histogram, size, feature.width)
         totals = {feature: [0.0] * 4 for feature in self._usages}
-        for batch in self._outlook.probe():
+        for batch in self._batches.probe():
             for feature, rows in batch.items():
                 missing = feature.cache.split(rows).missing
-                found = (len(distinct_rows(rows, feature.source.rows)), len(missing))
-                found += feature.source.estimate(missing, self._lane)  # type: ignore[assignment]
+                used = len(distinct_rows(rows, feature.reader.rows))
+                found = (
+                    used,
+                    len(missing),
+                    *feature.reader.estimate(missing, self._budgets.lane_memory),
+                )
                 totals[feature] = [a + b for a, b in zip(totals[feature], found, strict=True)]
         return {feature: self._demand(feature, *totals[feature]) for feature in totals}
 
     def _demand(self, feature: Feature, uses: float, misses: float, *direct: float) -> Demand:
         usage = self._usages[feature]
         used, missing = usage.uses / usage.batches, self._missing(feature, feature.cache.size)
-        if not self._outlook.complete and uses:
+        if not self._batches.complete and uses:
             missing = used * misses / uses  # the survey's own batches would flatter the cache
         if not misses:  # the probes tell nothing, so each row is taken for a request
             direct, misses = (feature.width, feature.width + DISK_REQUEST), 1
@@ -163,7 +172,7 @@ class Chooser:
         run = max(demands[feature].missing * feature.width for feature in needy)
         widest = max(feature.width for feature in needy)
         wanted = min(BLOCK_BYTES, run // 16, self._spare // 256)
-        size = min(max(wanted, 8 * widest), self._lane, self._buffers // 4)
+        size = min(max(wanted, 8 * widest), self._budgets.lane_memory, self._budgets.buffers // 4)
         return max(padded(widest), int(size) // PAGE * PAGE)
 
     def _largest_blocks(self, features: list[Feature], block: int) -> int:
@@ -172,13 +181,13 @@ class Chooser:
     def _packed_cost(self, feature: Feature, missing: float, batches: float, reads: int) -> float:
         """A batch's, if a scan serves `batches` of them, and each run is read `reads` times."""
         run = missing * feature.width + DISK_REQUEST
-        return run + (run + feature.source.whole.cost / batches) / reads
+        return run + (run + feature.reader.whole.cost / batches) / reads
 
     def _kept(
         self, demands: dict[Feature, Demand], needy: list[Feature], block: int
     ) -> Choice | None:
         sizes = {}
-        for feature in needy if self._outlook.complete else ():
+        for feature in needy if self._batches.complete else ():
             usage, cached = self._usages[feature], feature.cache.size
             cost = self._packed_cost(feature, demands[feature].missing, usage.batches, PASSES)
             if cost < demands[feature].direct.cost:
@@ -186,7 +195,7 @@ class Chooser:
                 sizes[feature] = kept.most_bytes(rows, usage.batches + 1, feature.width, block)
         if not sizes:
             return None
-        return Choice("kept", self._buffers, self._lane, demands, list(sizes), block, sizes)
+        return Choice(demands, list(sizes), block, sizes)
 
     def _windows(
         self, demands: dict[Feature, Demand], needy: list[Feature], block: int
@@ -205,9 +214,7 @@ class Chooser:
             packed = [feature for feature in demands if missing[feature]]
             while packed:
                 shape = self._shape({f: missing[f] for f in packed}, direct, memory, block)
-                batches = max(1, self._outlook.steps) / math.ceil(
-                    max(1, self._outlook.steps) / max(1, shape.batches)
-                )
+                batches = self._evened(max(1, shape.batches))
                 costs = {f: self._packed_cost(f, missing[f], batches, 1) for f in packed}
                 worst = min(packed, key=lambda f: direct[f] - costs[f])
                 if not shape.batches or costs[worst] >= direct[worst]:
@@ -219,35 +226,32 @@ class Chooser:
         if best is None:
             return None
         shape, memory = best
-        choice = Choice(
-            "windows", self._buffers, self._lane, self._set_caches(self._spare - memory)
-        )
-        choice.packed, choice.block = list(shape.least_batches), block
-        choice.shape, choice.window_memory = shape, memory
-        return choice
+        demands, packed = self._set_caches(self._spare - memory), list(shape.least_batches)
+        return Choice(demands, packed, block, shape=shape, window_memory=memory)
 
     def _shape(
         self, missing: dict[Feature, float], direct: dict[Feature, float], memory: int, block: int
     ) -> Shape:
-        blocks, steps = self._budgets.disk // self._budgets.ranks // block, self._outlook.steps
+        blocks = self._budgets.disk // self._budgets.ranks // block
         id_bytes = max(feature.cache.id_type.itemsize for feature in missing)
         runs = {feature: rows * feature.width + DISK_REQUEST for feature, rows in missing.items()}
         each_blocks = sum(blocks_for(math.ceil(n), f.width, block) for f, n in missing.items())
         overhead = block + 2 * RUN_BYTES * len(missing)
+        scans = sum(feature.reader.whole.cost for feature in missing)
         most = min(
             int(blocks * WINDOW_SHARE // each_blocks) or blocks // each_blocks,
             int(memory // (1.05 * id_bytes * sum(missing.values()) + overhead)),
-            max(LEAST_WINDOW, int(WINDOW_SCANS * _scan_cost(missing) / sum(runs.values()))),
+            max(LEAST_WINDOW, int(WINDOW_SCANS * scans / sum(runs.values()))),
         )
         # Equal windows take no more scans than full ones, and leave more room to work ahead.
-        batches = most and math.ceil(max(1, steps) / math.ceil(max(1, steps) / most))
-        least = {f: f.source.whole.cost / max(1, direct[f] - 2 * run) for f, run in runs.items()}
+        batches = most and math.ceil(self._evened(most))
+        least = {f: f.reader.whole.cost / max(1, direct[f] - 2 * run) for f, run in runs.items()}
         blocks = min(blocks, max(2 * batches * each_blocks, self._largest_blocks([*runs], block)))
         return Shape(block, blocks, batches, (memory - batches * overhead) // id_bytes, least)
 
-
-def _scan_cost(features: Iterable[Feature]) -> float:
-    return sum(feature.source.whole.cost for feature in features)
+    def _evened(self, most: int) -> float:
+        """The mean length of a pass's windows, if none may have over `most` batches."""
+        return self._steps / math.ceil(self._steps / most)
 
 
 def _scaled(demand: Demand, missing: float) -> float:

@@ -6,13 +6,15 @@ words, and at the very end the index's length and checksum.
 """
 
 import contextlib
+import fcntl
 import logging
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import IO, Any
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 import xxhash
@@ -35,14 +37,9 @@ _WORD = (1 << 64) - 1
 def most_bytes(rows: int, runs: int, width: int, block: int) -> int:
     """A bound on the file that holds `runs` runs of `rows` rows in all."""
     per_block = block // width
-    stride = padded(per_block * width)
-    return (
-        -(-rows * stride // per_block) + runs * PAGE + _index_bytes(runs, rows // per_block + runs)
-    )
-
-
-def _index_bytes(runs: int, blocks: int) -> int:
-    return padded(8 * (1 + 3 * runs + 2 * blocks + 2))
+    blocks = rows // per_block + runs
+    index = padded(8 * (1 + 3 * runs + 2 * blocks + 2))
+    return -(-rows * padded(per_block * width) // per_block) + runs * PAGE + index
 
 
 def name_of(feature: Feature, digest: int, block: int) -> str:
@@ -55,13 +52,10 @@ class Volume:
 
     def __init__(self, directory: str, name: str | None, block: int) -> None:
         self.directory, self.name, self.block = directory, name, block
+        self.path = os.path.join(directory, name or "")
         self.runs: dict[int, Run] = {}
         self.size = 0
         self.packs: PackFile
-
-    @property
-    def path(self) -> str:
-        return os.path.join(self.directory, self.name or "")
 
     def open(self) -> bool:
         """Whether the file is there with a sound index. Blocks are checked as they are read."""
@@ -104,12 +98,10 @@ class Volume:
 
     def reserve(self) -> None:
         """Writes into room that is already allotted are faster, and leave the file in one piece."""
-        with writing(self.directory):
-            if self.size and hasattr(os, "posix_fallocate") and self.packs.file.unit > 1:
-                try:
-                    os.posix_fallocate(self.packs.file.descriptor, 0, self.size)
-                except OSError:  # where it matters, as on a full disk, the writes will say so
-                    return
+        if self.size and self.packs.file.unit > 1:
+            # Some systems lack the call. Where a failure matters, the writes will report it.
+            with contextlib.suppress(AttributeError, OSError):
+                os.posix_fallocate(self.packs.file.descriptor, 0, self.size)
 
     def publish(self) -> None:
         runs = list(self.runs.values())
@@ -129,19 +121,14 @@ class Volume:
 
     def release(self) -> None:
         """Let other plans delete it. A forked worker would else hold the lock until it ends."""
-        import fcntl
-
         fcntl.flock(self.packs.file.descriptor, fcntl.LOCK_UN)
 
     def discard(self) -> None:
-        if hasattr(self, "packs"):
-            os.ftruncate(self.packs.file.descriptor, 0)  # a traceback may hold the file open
+        os.ftruncate(self.packs.file.descriptor, 0)  # a traceback may hold the file open
         if self.name is not None:
-            _remove(f"{self.path}.part")
+            Path(f"{self.path}.part").unlink(missing_ok=True)
 
     def _hold(self, file: IO[bytes]) -> None:
-        import fcntl
-
         self.packs = PackFile(DirectFile(file), self.block, self.directory)
         # It tells `make_room` that the file is in use.
         fcntl.flock(self.packs.file.descriptor, fcntl.LOCK_SH)
@@ -175,9 +162,7 @@ def sole_use(directory: str) -> Iterator[None]:
         try:
             lock.acquire(timeout=_PATIENCE)
         except Timeout:
-            logging.getLogger("graphfeed").warning(
-                f"waiting for a plan that packs in {directory!r}"
-            )
+            logging.getLogger("graphfeed").warning("waiting for a plan that packs in %r", directory)
             lock.acquire()
     try:
         yield
@@ -185,7 +170,7 @@ def sole_use(directory: str) -> Iterator[None]:
         lock.release()
 
 
-def make_room(directory: str, size: int, budget: int, replaced: list[str], own: list[Any]) -> int:
+def make_room(directory: str, size: int, budget: int, replaced: list[str], own: set[object]) -> int:
     """Delete what a dead writer left, the `replaced` files, and the longest unused of the rest,
     until those that remain leave `size` of the `budget`. Returns the bytes that other plans use.
     """
@@ -194,7 +179,7 @@ def make_room(directory: str, size: int, budget: int, replaced: list[str], own: 
         if not _OURS.fullmatch(entry.name) or not entry.is_file(follow_symlinks=False):
             continue
         if entry.name.endswith(".part") or entry.name in replaced:
-            _remove(entry.path)
+            Path(entry.path).unlink(missing_ok=True)
             continue
         if not in_use(entry.path):
             unused.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
@@ -203,14 +188,12 @@ def make_room(directory: str, size: int, budget: int, replaced: list[str], own: 
     excess = sum(each for _, each, _ in unused) + size - budget
     for _, each, path in sorted(unused):
         if excess > 0:
-            _remove(path)
+            Path(path).unlink(missing_ok=True)
             excess -= each
     return others
 
 
 def in_use(path: str) -> bool:
-    import fcntl
-
     try:
         with open(path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -225,8 +208,3 @@ def check_free(directory: str, size: int) -> None:
             f"the packs need {size:,} bytes in {directory!r}, but its disk has {free:,} free. "
             "Free some space, lower disk=, or choose another directory=."
         )
-
-
-def _remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(path)

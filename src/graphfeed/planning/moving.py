@@ -1,8 +1,11 @@
 """Copies rows from any places in one buffer to any rows of another."""
 
+import numpy as np
+
 from graphfeed._runtime.kernel import LINE, copy_bytes, drain, kernel, prefetch, stream_line
 from graphfeed._util.aliases import Array
 from graphfeed.features.gather import PREFETCHED_BYTES, STREAM_BYTES
+from graphfeed.features.work import Sink
 
 
 @kernel
@@ -17,12 +20,12 @@ def _move_rows(
                     prefetch(out + to[i + 8] * width + line)
         if at[i] < 0 or at[i] > size - width or to[i] < 0 or to[i] >= rows:
             return False
-        source, target = data + at[i], out + to[i] * width
+        origin, target = data + at[i], out + to[i] * width
         if stream:
             for line in range(0, width, LINE):
-                stream_line(target + line, source + line)
+                stream_line(target + line, origin + line)
         else:
-            copy_bytes(target, source, width)
+            copy_bytes(target, origin, width)
     drain()
     return True
 
@@ -35,3 +38,8 @@ def move_rows(data: Array, at: Array, out: Array, to: Array) -> None:
         data.ctypes.data, data.size, at, address, rows, width, to, stream
     ):
         raise IndexError("a row lies outside its buffer")
+
+
+def in_order(out: Array) -> Sink:
+    """Puts each wanted row in the row of `out` that has its number."""
+    return lambda low, high, data, at: move_rows(data, at, out, np.arange(low, high))

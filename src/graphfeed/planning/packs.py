@@ -18,9 +18,10 @@ from graphfeed._runtime.kernel import copy_bytes, kernel, prefetch
 from graphfeed._runtime.parallel import on_threads
 from graphfeed._util.aliases import Array
 from graphfeed.errors import FeatureError, GraphfeedWarning, PlanError
+from graphfeed.features.work import Sink, Work
 from graphfeed.io.direct import DirectFile, padded, page_buffers
+from graphfeed.planning.moving import in_order
 from graphfeed.planning.planned_feature import Feature
-from graphfeed.planning.work import Sink, Work, in_order
 
 READERS, WRITERS = 6, 4
 SPARE_BLOCKS = 16  # runs fill their blocks at about the same time, so writes come in bursts
@@ -72,6 +73,8 @@ def _deal(
 class PackFile:
     def __init__(self, file: DirectFile, block: int, shown: str) -> None:
         self.file, self.block, self.shown = file, block, shown
+        #: Once its owner gives up the space, a block that fails its check is not damage to mend.
+        self.in_use = True
 
     def write(
         self,
@@ -82,7 +85,7 @@ class PackFile:
         work: Work,
         advance: Callable[[int], None] = lambda rows: None,
     ) -> None:
-        """Scan the feature's source once, and deal out each run's stretch of `rows`.
+        """Scan the feature's storage once, and deal out each run's stretch of `rows`.
 
         `place(run, number)` says where a block goes, and may wait for room. This takes a block of
         memory for each run, beyond `work`'s.
@@ -94,7 +97,7 @@ class PackFile:
         state = np.array(
             [(low, high, b.ctypes.data, 0) for (_, low, high), b in zip(runs, filling, strict=True)]
         )
-        pieces = feature.source.scan(dataclasses.replace(work, memory=work.memory // 2))
+        pieces = feature.reader.scan(dataclasses.replace(work, memory=work.memory // 2))
 
         def ready() -> Iterator[tuple[Run, int, Array, int]]:
             for first, piece in pieces:
@@ -120,16 +123,8 @@ class PackFile:
                 free.append(buffer)
         feature.check()  # afterwards: a file that is still the same was the same throughout
 
-    def read(
-        self,
-        feature: Feature,
-        run: Run,
-        rows: Array,
-        sink: Sink,
-        work: Work,
-        intact: Callable[[], bool] = lambda: True,
-    ) -> None:
-        """Hand `sink` the run of `rows`. Damage is mended, as long as the file is `intact`."""
+    def read(self, feature: Feature, run: Run, rows: Array, sink: Sink, work: Work) -> None:
+        """Hand `sink` the run of `rows`. A block that fails its check is read from the storage."""
         per_block, damaged = self.block // feature.width, []
 
         def read(number: int, buffer: Array) -> None:
@@ -141,7 +136,7 @@ class PackFile:
                 count = 0
             work.tally.add(packs=count)
             if count >= size and _checksum(buffer[:size]) == run.sums[number]:
-                sink(low, high, buffer[:size], None)
+                sink(low, high, buffer[:size], np.arange(0, size, feature.width))
             else:
                 damaged.append((number, low, high))
 
@@ -149,14 +144,14 @@ class PackFile:
         work.share(read, range(len(run.offsets)), threads, self.block)
         for number, low, high in damaged:
             buffer = self._remake(feature, rows[low:high], run.sums[number], work)
-            sink(low, high, buffer, None)
-            if intact():
+            sink(low, high, buffer, np.arange(high - low) * feature.width)
+            if self.in_use:
                 with contextlib.suppress(OSError):
                     self.file.write(int(run.offsets[number]), buffer)
-        if damaged and intact():
+        if damaged and self.in_use:
             warnings.warn(
                 f"a pack of {feature.name} in {self.shown!r} was damaged, and has been rebuilt "
-                "from its source",
+                "from its storage",
                 GraphfeedWarning,
                 stacklevel=1,
             )
@@ -164,7 +159,7 @@ class PackFile:
     def _remake(self, feature: Feature, rows: Array, checksum: int, work: Work) -> Array:
         size = len(rows) * feature.width
         buffer: Array = page_buffers(1, size)[0]
-        feature.source.read(rows, in_order(buffer[:size].reshape(len(rows), -1)), work)
+        feature.reader.read(rows, in_order(buffer[:size].reshape(len(rows), -1)), work)
         feature.check()
         if _checksum(buffer[:size]) != checksum:
             raise FeatureError(f"the rows of {feature.name} have changed since they were packed")

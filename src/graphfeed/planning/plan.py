@@ -3,43 +3,28 @@
 import contextlib
 import math
 import os
-import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from tempfile import gettempdir
 
 import numpy as np
 
 from graphfeed._runtime.progress_bar import progress_bar
 from graphfeed._util.aliases import Array
 from graphfeed.errors import GraphfeedWarning, PlanError
+from graphfeed.features.work import Work
 from graphfeed.planning import kept
-from graphfeed.planning.choice import RUN_BYTES, Budgets, Choice, Chooser, Outlook, buffer_bytes
+from graphfeed.planning.choice import RUN_BYTES, Batches, Budgets, Choice, Chooser
+from graphfeed.planning.moving import in_order
 from graphfeed.planning.packs import Run, writing
 from graphfeed.planning.planned_feature import Feature
 from graphfeed.planning.report import FeatureReport, PlanReport
 from graphfeed.planning.row_cache import key_of
 from graphfeed.planning.survey import Usage, distinct_rows
 from graphfeed.planning.windows import Windows
-from graphfeed.planning.work import Work, in_order
 
-_NO_ROWS = np.empty(0, np.int64)
 _ROWS_AT_ONCE = 1 << 17
-
-
-class Batches(Protocol):
-    """The loader's batches, each as the source rows that it asks of each feature."""
-
-    complete: bool
-    foreseeable: bool
-    #: How many `survey` gives, and how many this process gets in a pass; None if unknown.
-    surveyed: int | None
-    steps: int | None
-
-    def survey(self) -> Iterable[dict[Feature, Array]]: ...
-
-    def probe(self) -> Iterable[dict[Feature, Array]]: ...
 
 
 class Plan:
@@ -55,22 +40,20 @@ class Plan:
         progress: bool | None,
     ) -> None:
         began = time.perf_counter()
-        self.features, self._progress = features, progress
-        self.directory = (
-            os.path.join(directory, kept.FOLDER) if directory else tempfile.gettempdir()
-        )
+        self.features, self._batches, self.budgets = features, batches, budgets
+        self._progress = progress
+        self.directory = os.path.join(directory, kept.FOLDER) if directory else gettempdir()
         self.volumes: dict[Feature, kept.Volume] = {}
         #: The latest pass's, whose space the next one takes over.
         self.windows: Windows | None = None
         self._reused = False
-        buffer_bytes(features, budgets)  # refuses too little memory before any work is done
         if directory and budgets.disk:
             with writing(directory):
                 os.makedirs(self.directory, exist_ok=True)
-        self.choice, steps, digests = self._choose(batches, budgets)
+        self.choice, steps = self._choose()
         if self.choice.packed:
             with kept.sole_use(self.directory) if directory else contextlib.nullcontext():
-                self._prepare_disk(batches, budgets, digests, rebuild)
+                self._prepare_disk(rebuild)
         for feature in features:
             self._load_cache(feature)
         self.report = self._report(steps, time.perf_counter() - began)
@@ -79,29 +62,25 @@ class Plan:
         for volume in self.volumes.values():
             volume.release()
 
-    def _choose(self, batches: Batches, budgets: Budgets) -> tuple[Choice, int, dict[Feature, int]]:
-        usages, seen = {feature: Usage(feature.source.rows) for feature in self.features}, 0
+    def _choose(self) -> tuple[Choice, int]:
+        batches, usages = self._batches, {f: Usage(f.reader.rows) for f in self.features}
         with progress_bar("Reading ids", batches.surveyed, self._progress) as advance:
             for batch in batches.survey():
                 for feature, usage in usages.items():
-                    usage.add(batch.get(feature, _NO_ROWS))
-                seen += 1
+                    usage.add(batch[feature])
                 advance(1)
-        if not seen:
+        if not (seen := usages[self.features[0]].batches):
             raise PlanError("there is nothing to plan for: the loader has no batches")
         steps = seen if batches.steps is None else batches.steps
-        outlook = Outlook(usages, batches.complete, batches.foreseeable, steps, batches.probe)
-        digests = {feature: usage.digest for feature, usage in usages.items()}
-        return Chooser(outlook, budgets).choose(), steps, digests
+        self._digests = {feature: usage.digest for feature, usage in usages.items()}
+        return Chooser(usages, batches, steps, self.budgets).choose(), steps
 
-    def _prepare_disk(
-        self, batches: Batches, budgets: Budgets, digests: dict[Feature, int], rebuild: bool
-    ) -> None:
-        choice, new = self.choice, {}
+    def _prepare_disk(self, rebuild: bool) -> None:
+        choice, budgets, new = self.choice, self.budgets, {}
         named = budgets.shared and all(feature.identity for feature in choice.packed)
         by_name: dict[object, kept.Volume] = {}  # one storage may be attached twice
         for feature in choice.sizes:
-            name = kept.name_of(feature, digests[feature], choice.block) if named else None
+            name = kept.name_of(feature, self._digests[feature], choice.block) if named else None
             if (volume := by_name.get(name or feature)) is None:
                 volume = by_name[name or feature] = kept.Volume(self.directory, name, choice.block)
                 # Of several ranks, only the first rebuilds; the others find its file in use.
@@ -116,7 +95,7 @@ class Plan:
             replaced = [volume.name for volume in new.values() if volume.name]
             total = held + size * (1 if named and not choice.shape else budgets.ranks)
             with writing(self.directory):
-                others = kept.make_room(self.directory, total, budgets.disk, replaced, [*by_name])
+                others = kept.make_room(self.directory, total, budgets.disk, replaced, {*by_name})
             if others and total + others > budgets.disk:
                 warnings.warn(
                     f"with the packs that other plans are using, {self.directory!r} will hold more "
@@ -128,18 +107,17 @@ class Plan:
         kept.check_free(self.directory, size)
         self._reused = bool(self.volumes) and not new
         for feature, volume in new.items():
+            volume.create()
             try:
-                self._pack(feature, volume, batches, budgets, digests[feature])
+                self._pack(feature, volume)
             except BaseException:
                 volume.discard()
                 raise
 
-    def _pack(
-        self, feature: Feature, volume: kept.Volume, batches: Batches, budgets: Budgets, digest: int
-    ) -> None:
+    def _pack(self, feature: Feature, volume: kept.Volume) -> None:
         """The caches are still empty, so their memory holds ids, which saves scans."""
-        work = Work(self.choice.buffers)
-        memory, id_type = budgets.memory - work.memory, feature.cache.id_type
+        work, batches, digest = Work(self.budgets.buffers), self._batches, self._digests[feature]
+        memory, id_type = self.budgets.memory - work.memory, feature.cache.id_type
         runs: list[tuple[Run, int, int]] = []
         rows, used = np.empty(memory // id_type.itemsize, id_type), 0
 
@@ -148,7 +126,7 @@ class Plan:
                 raise ids_change(feature, "the batches ask")
             volume.reserve()
             label = f"Packing {feature.name}"
-            with progress_bar(label, feature.source.rows, self._progress) as advance:
+            with progress_bar(label, feature.reader.rows, self._progress) as advance:
                 volume.packs.write(feature, rows, runs, lambda r, n: r.offsets[n], work, advance)
             runs.clear()
 
@@ -156,12 +134,10 @@ class Plan:
             nonlocal digest
             yield feature.cache.rows()
             for batch in batches.survey():
-                ids = batch.get(feature, _NO_ROWS)
-                digest -= key_of(distinct_rows(ids, feature.source.rows))
-                yield feature.cache.split(ids).missing
+                digest -= key_of(distinct_rows(batch[feature], feature.reader.rows))
+                yield feature.cache.split(batch[feature]).missing
                 advance(1)
 
-        volume.create()
         with progress_bar("Reading ids again", batches.surveyed, self._progress) as advance:
             for missing in wanted(advance):
                 need = (used + len(missing)) * id_type.itemsize
@@ -183,25 +159,23 @@ class Plan:
         volume.publish()
 
     def _load_cache(self, feature: Feature) -> None:
-        rows, data, work = feature.cache.rows(), feature.cache.data, Work(self.choice.buffers)
+        rows, data, work = feature.cache.rows(), feature.cache.data, Work(self.budgets.buffers)
         if not len(rows):
             return
-        source, volume = feature.source, self.volumes.get(feature)
-        starts = range(0, len(rows), _ROWS_AT_ONCE)
-        chunks = [slice(start, start + _ROWS_AT_ONCE) for start in starts]
+        reader, volume = feature.reader, self.volumes.get(feature)
+        chunks = [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(rows), _ROWS_AT_ONCE)]
+        costs = (reader.estimate(rows[chunk], work.memory).cost for chunk in chunks)
         with progress_bar(f"Loading {feature.name}", len(rows), self._progress) as advance:
             if volume is not None:
                 volume.packs.read(feature, volume.runs[key_of(rows)], rows, in_order(data), work)
                 advance(len(rows))
-            elif (
-                sum(source.estimate(rows[c], work.memory).cost for c in chunks) < source.whole.cost
-            ):
+            elif sum(costs) < reader.whole.cost:
                 for chunk in chunks:
-                    source.read(rows[chunk], in_order(data[chunk]), work)
+                    reader.read(rows[chunk], in_order(data[chunk]), work)
                     advance(len(data[chunk]))
             else:
                 low = 0
-                for first, piece in source.scan(work):
+                for first, piece in reader.scan(work):
                     last = rows.dtype.type(first + len(piece) // feature.width - 1)
                     high = int(np.searchsorted(rows, last, "right"))
                     at = (rows[low:high].astype(np.int64) - first) * feature.width
@@ -213,22 +187,20 @@ class Plan:
     def _report(self, steps: int, seconds: float) -> PlanReport:
         choice, shape, reports = self.choice, self.choice.shape, []
         for feature, (used, missing, direct) in choice.demands.items():
-            method, source, packs = "direct" if missing else "memory", steps * direct.size, 0.0
+            method, read, packs = "direct" if missing else "memory", steps * direct.size, 0.0
             if feature in choice.packed:
                 scans = math.ceil(steps / shape.batches) if shape else 0
-                method, source = choice.method, scans * feature.source.whole.size
-                packs = steps * missing * feature.width
+                method = "windows" if shape else "kept"
+                read, packs = scans * feature.reader.whole.size, steps * missing * feature.width
             rate = 1 - missing / used if used else 1.0
             reports.append(
-                FeatureReport(
-                    feature.name, method, feature.cache.size, rate, int(source), int(packs)
-                )
+                FeatureReport(feature.name, method, feature.cache.size, rate, int(read), int(packs))
             )
         cached = sum(feature.cache.data.nbytes for feature in self.features)
         kept_bytes = sum(volume.size for volume in set(self.volumes.values()))
         return PlanReport(
             tuple(reports),
-            memory_bytes=cached + choice.buffers + choice.window_memory,
+            memory_bytes=cached + self.budgets.buffers + choice.window_memory,
             disk_bytes=shape.blocks * shape.block if shape else kept_bytes,
             batches=steps,
             window=shape.batches if shape else 0,

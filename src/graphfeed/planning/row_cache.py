@@ -14,8 +14,8 @@ from numba.extending import intrinsic
 from graphfeed._runtime.kernel import kernel, prefetch
 from graphfeed._runtime.pool import empty_array
 from graphfeed._util.aliases import Array
+from graphfeed.features.work import Sink
 from graphfeed.planning.moving import move_rows
-from graphfeed.planning.work import Sink
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -73,11 +73,6 @@ def _group(ordered: Array, values: Array, starts: Array) -> int:
     return count
 
 
-def distinct(ordered: Array) -> Array:
-    """A mask of the first of each value."""
-    return np.concatenate([np.ones(min(1, len(ordered)), np.bool_), ordered[1:] != ordered[:-1]])
-
-
 def key_of(rows: Array) -> int:
     return xxhash.xxh3_128_intdigest(np.ascontiguousarray(rows).data)
 
@@ -96,8 +91,7 @@ class Split(NamedTuple):
     def sink(self, out: Array) -> Sink:
         """Puts missing rows where they belong in `out`, which has a row of bytes for each id."""
 
-        def place(low: int, high: int, data: Array, at: Array | None) -> None:
-            at = np.arange(high - low) * out.shape[1] if at is None else at
+        def place(low: int, high: int, data: Array, at: Array) -> None:
             starts = self.starts[low : high + 1]
             if starts[-1] - starts[0] > high - low:
                 at = np.repeat(at, np.diff(starts))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from graphfeed._util.aliases import Array
-from graphfeed.planning.row_cache import distinct, key_of
+from graphfeed.planning.row_cache import key_of
 
 _CHUNK = 1 << 20
 
@@ -23,9 +23,7 @@ class Usage:
     def grow(self, rows: int) -> None:
         """For a table whose size is learnt from its ids."""
         if rows > len(self.counts):
-            self.counts = np.concatenate(
-                [self.counts, np.zeros(rows - len(self.counts), np.uint32)]
-            )
+            self.counts = np.pad(self.counts, (0, rows - len(self.counts)))
 
     def add(self, ids: Array) -> None:
         """The caller has checked the ids' range."""
@@ -54,8 +52,7 @@ class Usage:
 def distinct_rows(ids: Array, rows: int) -> Array:
     ordered = ids.astype(np.uint32 if rows <= 1 << 32 else np.int64)
     ordered.sort()
-    found: Array = ordered[distinct(ordered)]
-    return found
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def share_memory(

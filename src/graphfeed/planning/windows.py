@@ -19,15 +19,14 @@ import numpy as np
 from graphfeed._runtime.executor import CancelledError, Executor, shut_down
 from graphfeed._util.aliases import Array
 from graphfeed.errors import IdError, MissingRowError
+from graphfeed.features.work import Work
 from graphfeed.io.direct import DirectFile
 from graphfeed.planning.packs import PackFile, Run, blocks_for, empty_run, writing
 from graphfeed.planning.planned_feature import Feature
 from graphfeed.planning.row_cache import key_of
-from graphfeed.planning.work import Work
 
 #: For each coming batch, the ids that it asks of each feature.
 Accesses = Generator[dict[Feature, Array], None, None]
-_NO_ROWS = np.empty(0, np.int64)
 
 
 class Shape(NamedTuple):
@@ -81,9 +80,9 @@ class Windows:
             os.makedirs(directory, exist_ok=True)
             file = tempfile.TemporaryFile(buffering=0, dir=directory)  # noqa: SIM115
         self.packs, self._file = PackFile(DirectFile(file), shape.block, directory), file
-        self.open = True
+        self._open = True
         self._shape, self._accesses, self._after = shape, accesses, after
-        self._work = Work(work.memory, work.tally, lambda: not self.open)
+        self._work = Work(work.memory, work.tally, lambda: not self._open)
         self._changed = threading.Condition()
         self._free, self._fresh = list[int](), 0
         self._runs: dict[int, dict[Feature, Run]] = {}
@@ -96,12 +95,12 @@ class Windows:
         self.executor.submit(self._run)
 
     def run_of(self, number: int, feature: Feature) -> Run | None:
-        """It waits for the batch's window. None if the rows are to be read from the source."""
+        """It waits for the batch's window. None if the rows are to be read from the storage."""
         with self._changed:
-            self._changed.wait_for(lambda: number < self._made or self._ended or not self.open)
+            self._changed.wait_for(lambda: number < self._made or self._ended or not self._open)
             if number >= self._made and self._failure is not None:
                 raise self._failure
-            return self._runs.get(number, {}).get(feature) if self.open else None
+            return self._runs.get(number, {}).get(feature) if self._open else None
 
     def release(self, number: int) -> None:
         with self._changed:
@@ -110,7 +109,7 @@ class Windows:
 
     def close(self) -> None:
         """It never waits. The packing thread gives the space back as it ends."""
-        self.open = False
+        self._open = self.packs.in_use = False
         self.executor.cancel()
         with self._changed:
             self._changed.notify_all()
@@ -124,7 +123,7 @@ class Windows:
     def _place(self, run: Run, number: int) -> int:
         with self._changed:
             self._changed.wait_for(
-                lambda: self._free or self._fresh < self._shape.blocks or not self.open
+                lambda: self._free or self._fresh < self._shape.blocks or not self._open
             )
             self._work.check()
             if self._free:
@@ -146,22 +145,20 @@ class Windows:
         with self._changed:
             self._ended = True
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self.open)
+            self._changed.wait_for(lambda: not self._open)
         self._file.truncate(0)  # a forked worker may hold it open for long
 
     def _pack_all(self) -> None:
         window = _Window(self._shape)
         while True:
+            self._work.check()
             try:
-                self._work.check()
                 if (asked := next(self._accesses, None)) is None:
                     break
-            except CancelledError:
-                raise
             except Exception:  # it belongs to this batch, and must not overtake the earlier ones
                 self._pack(window)
                 raise
-            missing = {f: _missing(f, asked.get(f, _NO_ROWS)) for f in self._shape.least_batches}
+            missing = {f: _missing(f, asked[f]) for f in self._shape.least_batches}
             if not window.add(missing):
                 window = self._pack(window)
                 window.add(missing)
@@ -193,4 +190,4 @@ def _missing(feature: Feature, ids: Array) -> Array:
     try:
         return feature.cache.split(feature.rows_of(ids)).missing
     except (IdError, MissingRowError):  # the batch itself will raise it, in its turn
-        return _NO_ROWS
+        return ids[:0]

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from graphfeed._runtime.parallel import run_together
 from graphfeed._runtime.pool import empty_array
 from graphfeed._util.aliases import Array
 from graphfeed.io.direct import PAGE, on_a_page, padded
-from graphfeed.planning.moving import move_rows
+
+_Task = TypeVar("_Task")
 
 #: Takes the wanted rows numbered `low` to `high`: some bytes, and where each row starts in them.
-#: None means that they lie one after another.
-Sink = Callable[[int, int, Array, Array | None], None]
+Sink = Callable[[int, int, Array, Array], None]
 
 
 def least_buffer(width: int) -> int:
@@ -24,32 +24,22 @@ def least_buffer(width: int) -> int:
     return padded(width) + 2 * PAGE
 
 
-def in_order(out: Array) -> Sink:
-    """Puts each wanted row in the row of `out` that has its number."""
-
-    def place(low: int, high: int, data: Array, at: Array | None) -> None:
-        at = np.arange(high - low) * out.shape[1] if at is None else at
-        move_rows(data, at, out, np.arange(low, high))
-
-    return place
-
-
 class Tally:
-    """Bytes read from sources and from packs, by any thread."""
+    """Bytes read from storages and from packs, by any thread."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._source = self._packs = 0
+        self._storage = self._packs = 0
 
-    def add(self, source: int = 0, packs: int = 0) -> None:
+    def add(self, storage: int = 0, packs: int = 0) -> None:
         with self._lock:
-            self._source += source
+            self._storage += storage
             self._packs += packs
 
     def take(self) -> tuple[int, int]:
         """Both counts since the last call."""
         with self._lock:
-            counts, self._source, self._packs = (self._source, self._packs), 0, 0
+            counts, self._storage, self._packs = (self._storage, self._packs), 0, 0
         return counts
 
 
@@ -64,7 +54,7 @@ class Work:
             raise CancelledError("the pass was cancelled")
 
     def share(
-        self, call: Callable[[Any, Array], None], tasks: Sequence[Any], threads: int, size: int
+        self, call: Callable[[_Task, Array], None], tasks: Sequence[_Task], threads: int, size: int
     ) -> None:
         """`call(task, buffer)` for every task, on `threads` that each have a buffer of `size`."""
         threads, size = min(threads, len(tasks)), padded(size)
