@@ -48,7 +48,7 @@ class FeatureStorage:
             them if the class, the feature's name, `shape`, `dtype` and `version` are all the same.
             So it must also tell apart two tables that one class serves, as a path with a
             modification time does. It is read for each batch, and a change under a plan raises
-            `FeatureError`. Without it, packs end with the process.
+            `FeatureError`. Without it, all of the plan's packs end with the process.
 
     Example:
         ```python
