@@ -1,5 +1,6 @@
 """What release 04ea458 stored still opens, and the programs written against it still run."""
 
+import importlib
 import json
 import pickle
 import shutil
@@ -12,6 +13,7 @@ from released.recipes import digest
 from support import ROOT, need
 
 import graphfeed as gf
+from graphfeed import _released
 
 FIXTURES = ROOT / "tests/fixtures/04ea458"
 EXPECTED, SIGNATURES, FLAGS = (
@@ -79,6 +81,13 @@ def test_a_pickle_loads_and_can_be_pickled_again(name):
     value = pickle.loads((FIXTURES / f"pickles/{name}.pkl").read_bytes())
     again = pickle.loads(pickle.dumps(value))
     assert digest(observe(value)) == digest(observe(again)) == EXPECTED["pickles"][name]
+
+
+def test_every_old_module_name_leads_somewhere():
+    modules = [importlib.import_module(f"graphfeed.{name}") for name in _released.MODULES]
+    assert all(any(not name.startswith("_") for name in vars(module)) for module in modules)
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("graphfeed.core.nonesuch")
 
 
 def takes_the_same_calls(old, new):

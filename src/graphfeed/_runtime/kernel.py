@@ -37,30 +37,24 @@ def kernel(function: _F) -> _F:
     return cast(_F, compiled)
 
 
-def _prefetcher(locality: int) -> Any:
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(context: Any, address: Any) -> Any:
+    """In a kernel: start loading the cache line at `address`, which need not be valid.
+
+    It goes to the second-level cache, which can have more misses in flight than the first.
+    """
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(args[0], pointer), *map(word, (0, locality, 1))])
+        builder.call(function, [builder.inttoptr(args[0], pointer), *map(word, (0, 2, 1))])
 
     return numba.types.void(numba.types.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def prefetch(context: Any, address: Any) -> Any:
-    """In a kernel: start loading the cache line at `address`, which need not be valid."""
-    return _prefetcher(2)  # the second-level cache, which can have more misses in flight
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch_near(context: Any, address: Any) -> Any:
-    """The same, into the first-level cache."""
-    return _prefetcher(3)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def copy_bytes(context: Any, to: Any, source: Any, size: Any) -> Any:
+def copy_bytes(context: Any, to: Any, origin: Any, size: Any) -> Any:
     """In a kernel: `memcpy` between two addresses."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -80,32 +74,17 @@ def load_word(context: Any, address: Any) -> Any:
     return numba.types.int64(numba.types.int64), build
 
 
-def _streamer(size: int) -> Any:
+@intrinsic  # type: ignore[untyped-decorator]
+def stream_line(context: Any, to: Any, origin: Any) -> Any:
+    """In a kernel: fill the line that starts at `to`, past the caches. `drain` must follow."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = ir.VectorType(ir.IntType(64), size // 8).as_pointer()
-        piece = builder.load(builder.inttoptr(args[1], pointer), align=1)
-        store = builder.store(piece, builder.inttoptr(args[0], pointer), align=size)
+        pointer = ir.VectorType(ir.IntType(64), LINE // 8).as_pointer()
+        line = builder.load(builder.inttoptr(args[1], pointer), align=1)
+        store = builder.store(line, builder.inttoptr(args[0], pointer), align=LINE)
         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
     return numba.types.void(numba.types.int64, numba.types.int64), build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def stream_line(context: Any, to: Any, source: Any) -> Any:
-    """In a kernel: fill the line that starts at `to`, past the caches. `drain` must follow."""
-    return _streamer(LINE)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def stream_half(context: Any, to: Any, source: Any) -> Any:
-    """The same for either half of a line."""
-    return _streamer(LINE // 2)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def stream_quarter(context: Any, to: Any, source: Any) -> Any:
-    """The same for any quarter of a line."""
-    return _streamer(LINE // 4)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -12,6 +12,7 @@ from graphfeed.errors import MissingRowError
 from graphfeed.features.memory import ArrayStorage
 from graphfeed.features.storage import Extent, Gather, LocalStorage
 from graphfeed.graph.ids import first_outside
+from graphfeed.tables.lookup import Lookup
 
 
 class KeyedStorage(LocalStorage):
@@ -25,15 +26,7 @@ class KeyedStorage(LocalStorage):
         count = int(numbers.max(initial=-1)) + 1 if originals is None else len(originals)
         self.shape = (count, *rows.shape[1:])
         self._originals, self._fill, self._shown = originals, fill, shown
-        # Each id's row, or -1. Where ids are too sparse for that, the rows in order of `_sorted`.
-        self._sorted = None
-        if originals is None and count > 8 * len(numbers) + 1024:
-            self._places = np.argsort(numbers)
-            self._sorted = numbers[self._places]
-        else:
-            self._places = np.full(count + 1, -1)
-            self._places[numbers] = np.arange(len(numbers))
-            self._places[-1] = -1
+        self._lookup = Lookup(numbers)
 
     def gather(self, ids: Array, out: torch.Tensor, read: Gather | None = None) -> bool:
         """`read` takes the place of the gather from the table's rows."""
@@ -60,12 +53,7 @@ class KeyedStorage(LocalStorage):
     def _places_of(self, ids: Array) -> Array | None:
         if first_outside(ids, None if self._originals is None else len(self)) is not None:
             return None
-        ids = ids.astype(np.int64, copy=False)
-        if self._sorted is None:
-            places: Array = self._places[np.minimum(ids, len(self))]
-        else:
-            at = np.minimum(np.searchsorted(self._sorted, ids), len(self._sorted) - 1)
-            places = np.where(self._sorted[at] == ids, self._places[at], -1)
+        places = self._lookup.find(ids)
         if self._fill is None and places.min(initial=0) < 0:
             id_ = int(ids[places.argmin()])
             called = "" if self._originals is None else f"{self._originals[id_].as_py()!r}, number "

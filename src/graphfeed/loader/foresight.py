@@ -68,7 +68,7 @@ class Foresight:
             whole.sampler, whole.batch_sampler, whole.shuffle = None, None, not self.complete
         if self.complete:
             whole.shuffle = False
-        self._epochs = range(epochs) if self.complete else range(epoch, epoch + 1)
+        self._epochs = range(epochs or 0) if self.complete else range(epoch, epoch + 1)
         with suppress(TypeError):  # a dataset need not have a length
             self.steps = order.num_steps(options, epoch)
         if options.map_style:

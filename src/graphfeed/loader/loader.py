@@ -265,7 +265,7 @@ class GraphDataLoader:
         if report.method == "unplanned":
             _warn(
                 "plan() has nothing to do: each attached feature is in memory, as tables of up to "
-                "1 GiB are, or is a writable map, or cannot be scanned"
+                "1 GiB are, or is a writable map, or is a storage that is not plannable"
             )
         self._planned = planned
         return report

@@ -96,7 +96,8 @@ class Lookup:
         else:
             self._plain = first_places(np.subtract(known, self._low, dtype=np.int64), span + 1)
 
-    def _places(self, values: Array) -> Array:
+    def find(self, values: Array) -> Array:
+        """Each value's place, or -1."""
         places = values.astype(np.int64)
         if self._table is not None:
             _probe(self._table, places, -1, places)
@@ -109,10 +110,10 @@ class Lookup:
         return places
 
     def places(self, values: Array, out: Array) -> None:
-        """Each value's place, or -1. If `out` is `values`, all must be known."""
+        """The same on all cores. If `out` is `values`, all must be known."""
 
         def fill(chunk: slice) -> None:
-            out[chunk] = self._places(values[chunk])
+            out[chunk] = self.find(values[chunk])
 
         chunks = _chunks(values)
         for _ in on_threads(fill, chunks, min(len(chunks), thread_count()), 16):
