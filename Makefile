@@ -4,16 +4,22 @@ WORKLOAD ?= products
 export DGLBACKEND := pytorch
 # The ignored tests import packages that only .venv has.
 PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/importer/test_joining.py \
-	--ignore tests/dataset/test_fingerprints.py \
+	--ignore tests/dataset/test_fingerprints.py --ignore tests/cli/test_flags.py \
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py
 
-.PHONY: demo test lint test-peers test-services test-wheel bench bench-remote bench-disk clean
+.PHONY: demo test test-quick lint docs test-peers test-services test-wheel bench bench-remote bench-disk clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
 
 test: .venv/.test-installed
 	$(BIN)/pytest
+
+test-quick: .venv/.test-installed
+	$(BIN)/pytest -q -m 'not slow and not services'
+
+docs: .venv/.test-installed
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/.test-installed
 	$(BIN)/ruff check .

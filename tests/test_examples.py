@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from support import ROOT, data_folder, need
 
+pytestmark = pytest.mark.slow
+
 
 def scores(script, data, *options):
     """Each seed's or fold's score, and the overall one. `data` is a folder, or a public graph."""

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from support import ROOT, run_script
 
 import graphfeed as gf
@@ -24,6 +25,7 @@ def test_no_two_modules_have_one_name():
     assert [name for name, count in names.items() if count > 1] == ["__init__.py"]
 
 
+@pytest.mark.slow
 def test_imports_are_lazy(tmp_path):
     script = """
         import sys
@@ -36,6 +38,7 @@ def test_imports_are_lazy(tmp_path):
     assert run_script(tmp_path, script).split() == ["[]", "[]"]
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_folder_can_hold_their_cache(tmp_path):
     script = """
         from graphfeed._runtime.kernel import kernel
@@ -46,6 +49,7 @@ def test_kernels_run_where_no_folder_can_hold_their_cache(tmp_path):
     assert run_script(tmp_path, script).strip() == "42"
 
 
+@pytest.mark.slow
 def test_the_demo_learns():
     command = [sys.executable, "-m", "graphfeed", "demo", "--nodes", "20000"]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

@@ -90,6 +90,7 @@ def _cases(data):
     }
 
 
+@pytest.mark.slow
 def test_every_sampler_stores_what_the_library_samples(data):
     need("pymetis")
     for flags, arguments in _cases(data).items():
@@ -102,6 +103,7 @@ def test_every_sampler_stores_what_the_library_samples(data):
         assert_same(list(gf.SampleStore("s").epoch(1)), list(expected.epoch(1)))
 
 
+@pytest.mark.slow
 def test_a_scheduler_gives_the_same_store(data, client, tmp_path):
     line = "sample data --split train --batch-size 8 --out"
     with need("dask").get_task_stream(client) as tasks:
@@ -159,6 +161,7 @@ def test_verify_names_each_damaged_sample(data, tmp_path):
     assert command("verify", "data").err == f"graphfeed: 1 of {files} files are damaged\n"
 
 
+@pytest.mark.slow
 def test_training_finds_the_packs_that_plan_made(data):
     ok("sample data --fanouts 5,5 --batch-size 10 --out s")
     told = ok("plan s data --features feat --memory 200kB --disk 1GB --directory packs --json")
@@ -183,6 +186,7 @@ def test_bench_reports_what_it_fetched(data):
     assert "another import" in refused("bench s other")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -226,6 +230,7 @@ def test_notes_go_to_standard_error_and_users_text_stays_text(tmp_path):
     assert err.endswith("line 1: skipped as a title\n")
 
 
+@pytest.mark.slow
 def test_help_has_an_example_and_loads_nothing_heavy():
     for name in [[], *([each] for each in COMMANDS)]:
         line = [sys.executable, "-X", "importtime", "-m", "graphfeed", *name, "--help"]
@@ -234,6 +239,7 @@ def test_help_has_an_example_and_loads_nothing_heavy():
         assert not {"torch", "numpy", "pyarrow"} & set(done.stderr.split())
 
 
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal(tmp_path):
     path = put(tmp_path, "[red]e.csv", "0,1\n")
     ours, theirs = pty.openpty()

@@ -83,6 +83,7 @@ _TRICKY = st.lists(st.sampled_from([*"'\"\\ \nb", " fill= ", " header=True", "x"
 )
 
 
+@pytest.mark.slow
 @given(st.lists(_TRICKY | st.lists(_TRICKY) | _TRICKY.map(str.encode), max_size=3))
 def test_no_quoted_text_is_rewritten(values):
     text = " isn't ".join(map(excerpt, values))

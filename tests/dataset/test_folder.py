@@ -79,6 +79,7 @@ def test_a_full_disk_at_any_file_leaves_things_as_they_were(tmp_path, monkeypatc
     assert failures > 6
 
 
+@pytest.mark.slow
 def test_a_killed_import_leaves_no_dataset_and_the_next_one_tidies_up(tmp_path):
     imported(tmp_path / "clean", EDGES)
     script = """

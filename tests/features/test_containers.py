@@ -66,6 +66,7 @@ def test_safetensors(tmp_path, open_at, dtype):
     assert_same(open_at("f", key="x", dtype="float32").fetch(IDS, "cpu"), table[IDS].float())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("raw", [False, True])
 def test_parts_follow_their_numbers(tmp_path, open_at, raw):
     (folder := tmp_path / "x[1]").mkdir()
@@ -97,6 +98,7 @@ def test_a_missing_or_different_part_is_refused(tmp_path):
         gf.open_features(tmp_path)
 
 
+@pytest.mark.slow
 @given(
     cuts=st.lists(st.integers(0, 50), max_size=3).map(sorted),
     ids=st.lists(st.integers(0, 49), max_size=30),

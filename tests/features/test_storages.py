@@ -58,6 +58,7 @@ def test_rows_equal_plain_indexing(rows, row_shape, dtype, layout, as_array, dat
     assert (storage.shape, storage.dtype) == (table.shape, dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "width", [1, 4, 8, 63, 64, 65, 80, 96, 112, 127, 128, 400, 1433, 1456, 70_001]
 )

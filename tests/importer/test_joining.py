@@ -41,6 +41,7 @@ _IDS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.one_of([st.lists(st.tuples(ids, ids), min_size=1, max_size=15) for ids in _IDS]),

@@ -66,6 +66,7 @@ def test_mutag(import_set):
     assert sum(graph.num_edges() for graph, _ in data.graphs()) == 7442
 
 
+@pytest.mark.slow
 def test_facebook(import_set):
     arguments = "facebook_edges.csv --nodes facebook_target.csv --features feat=facebook.json"
     data, counts = import_set("facebook", arguments)

@@ -64,6 +64,7 @@ def graphs_in(sample):
 TASKS = ["nodes", "link", "link with negatives", "shadow", "shadow link with negatives"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "typed", "idtype"),
     [(task, typed, torch.int64) for task in TASKS for typed in (False, True)]
@@ -102,6 +103,7 @@ def test_the_broken_blocks_that_dgl_draws_from_int32_graphs_are_not_stored(tmp_p
         gf.write_samples(tmp_path, samples)
 
 
+@pytest.mark.slow
 def test_a_store_written_with_dgl_opens_where_dgl_is_not_installed(tmp_path, dgl):
     gf.write_samples(tmp_path / "store", make_loader(dgl, parent(dgl), "nodes"))
     script = """

@@ -59,6 +59,7 @@ def test_a_second_writer_at_any_step_of_the_first_leaves_one_whole(
     assert told >= 4
 
 
+@pytest.mark.slow
 @each_kind
 @pytest.mark.parametrize("remote", [False, True])
 def test_of_writers_that_start_together_one_wins(tmp_path, name, remote):

@@ -48,6 +48,7 @@ def typed_dgl_graph(dgl, number):
     return graph
 
 
+@pytest.mark.slow
 @pytest.mark.interop
 @pytest.mark.parametrize("shape", ["graph", "rich", "typed", "batched"])
 @pytest.mark.parametrize(
@@ -192,6 +193,7 @@ def test_a_joined_batch_of_data_can_be_taken_apart(pyg):
     assert_same(batch.to_data_list(), [molecule("pyg", k, features=True) for k in range(5)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"shuffle": True, "seed": 0}, {"sampler": [9, -1, 2, 2, 0]}])
 @pytest.mark.parametrize("shape", ["rich", "typed", "batched"])
 def test_packing_changes_no_batch(tmp_path, block_kind, shape, options):

@@ -156,6 +156,7 @@ def test_stop_iteration_from_a_storage_does_not_end_the_epoch_quietly():
         list(joined(Rows(X, lambda indices: next(iter(())))))
 
 
+@pytest.mark.slow
 def test_a_slow_storage_is_waited_for_unless_the_user_sets_a_timeout():
     release = threading.Event()
     storage = Rows(X, lambda indices: release.wait())

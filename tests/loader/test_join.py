@@ -46,6 +46,7 @@ FEATURES = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     specs=st.lists(FEATURES, min_size=7, max_size=7), seed=st.integers(0, 99), marks=st.booleans()

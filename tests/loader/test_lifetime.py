@@ -36,6 +36,7 @@ def back_to(baseline):
     eventually(lambda: all(now <= then for now, then in zip(usage(), baseline, strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_loops_that_break_leave_nothing_behind(tmp_path, workers):
     gf.write_samples(tmp_path, sampled())
@@ -82,6 +83,7 @@ def test_a_closed_pass_raises_rather_than_ending_early():
     assert list(loader) == list(range(9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_every_start_method_gives_the_same_batches(tmp_path, method):
     gf.write_samples(tmp_path / "store", sampled(), epochs=2)
@@ -154,6 +156,7 @@ BLOCKED = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_ctrl_c_exits_with_the_usual_status_while_a_storage_is_blocked(tmp_path, workers):
     process = start_script(tmp_path, BLOCKED, workers, "wait")
@@ -162,6 +165,7 @@ def test_ctrl_c_exits_with_the_usual_status_while_a_storage_is_blocked(tmp_path,
     assert finish(process, -signal.SIGINT, seconds=20).strip().endswith("KeyboardInterrupt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("waiter", ["loader", "map"])
 def test_ctrl_c_that_does_not_wake_the_main_thread_still_ends_its_wait(tmp_path, waiter):
     script = """
@@ -185,12 +189,14 @@ def test_ctrl_c_that_does_not_wake_the_main_thread_still_ends_its_wait(tmp_path,
     assert finish(process, -signal.SIGINT, seconds=60).strip().endswith("KeyboardInterrupt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_script_that_raises_mid_loop_exits(tmp_path, workers):
     process = start_script(tmp_path, BLOCKED, workers, "raise")
     assert finish(process, 1, seconds=60).strip().endswith("ValueError: mid-loop")
 
 
+@pytest.mark.slow
 def test_exit_is_clean_while_threads_are_busy_inside_pytorch(tmp_path):
     script = """
         import torch
@@ -205,6 +211,7 @@ def test_exit_is_clean_while_threads_are_busy_inside_pytorch(tmp_path):
     assert run_script(tmp_path, script).strip() == "5"
 
 
+@pytest.mark.slow
 def test_many_kept_batches_of_many_types_need_few_descriptors(tmp_path):
     script = """
         import resource, torch
@@ -221,6 +228,7 @@ def test_many_kept_batches_of_many_types_need_few_descriptors(tmp_path):
     assert int(run_script(tmp_path, script)) == 500 * 50 * 3
 
 
+@pytest.mark.slow
 def test_memory_levels_off_over_fifty_epochs(tmp_path):
     script = """
         import psutil, torch
@@ -251,6 +259,7 @@ def test_memory_levels_off_over_fifty_epochs(tmp_path):
     assert descriptors <= 0
 
 
+@pytest.mark.slow
 def test_two_loaders_with_workers_and_a_cold_kernel_cache(tmp_path):
     gf.write_samples(tmp_path / "store", sampled())
     script = """

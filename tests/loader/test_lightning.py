@@ -9,7 +9,7 @@ import graphfeed as gf
 
 L = need("lightning")
 
-pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::lightning")]
 
 X = torch.arange(NODES * 2.0).view(-1, 2) / NODES
 

@@ -84,6 +84,7 @@ def two(tmp_path_factory):
     return run_ranks(folder, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "expected"),
     [
@@ -101,12 +102,14 @@ def test_the_tail_is_padded_with_whole_batches_dropped_or_exact(two, case, expec
     assert two[f"iterable {case}"] == batches
 
 
+@pytest.mark.slow
 def test_iterables_give_each_sample_once_over_workers_and_ranks(two):
     assert two["plain"] == [[0, 2, 4, 6, 8, 10], [1, 3, 5, 7, 9, 11]]
     assert two["splits itself"] == [[0, 2, 4, 6, 8], [1, 3, 5, 7, 9]]
     assert two["own share"] == [[0, 2, 4], [1, 3, 5]]
 
 
+@pytest.mark.slow
 def test_samples_are_split_as_by_the_sampler_that_dgl_uses(two):
     for rank, batches in enumerate(two["samples"]):
         expected = list(DistributedSampler(range(11), 2, rank, shuffle=False))
@@ -114,6 +117,7 @@ def test_samples_are_split_as_by_the_sampler_that_dgl_uses(two):
     assert two["drop_last"] == [[[0, 2, 4, 6]], [[1, 3, 5, 7]]]
 
 
+@pytest.mark.slow
 def test_shuffling_mixes_shards_and_ranks_differently_each_epoch(two):
     for epoch in range(2):
         assert sorted(two["sorted"][0][epoch] + two["sorted"][1][epoch]) == list(range(400))
@@ -122,10 +126,12 @@ def test_shuffling_mixes_shards_and_ranks_differently_each_epoch(two):
         assert 70 < len(set(first) & set(second)) < 130
 
 
+@pytest.mark.slow
 def test_several_ranks_without_use_ddp_give_a_warning(two):
     assert all("use_ddp=True" in message for [message] in two["warning"])
 
 
+@pytest.mark.slow
 def test_a_state_saved_on_two_ranks_resumes_on_three(two, tmp_path):
     saved = {steps: two[f"saved {steps}"] for steps in (0, 3, 6)}
     assert all(ranks[0][1] == ranks[1][1] for ranks in saved.values())

@@ -29,6 +29,7 @@ LOADERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", LOADERS.values(), ids=LOADERS)
 @pytest.mark.parametrize("steps", [0, 1, 3, 5])
 @pytest.mark.parametrize("workers", [0, 2])
@@ -182,6 +183,7 @@ TRAINING = """
 """
 
 
+@pytest.mark.slow
 def test_training_killed_mid_epoch_ends_with_the_same_weights(tmp_path):
     gf.write_samples(tmp_path / "store", sampled(80, shuffle=True), epochs=2)
     unbroken = start_script(tmp_path, TRAINING, "unbroken.pt", 0, -1)

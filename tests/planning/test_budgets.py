@@ -34,6 +34,7 @@ def kernel_reads():
     return int(re.search(r"^rchar: (\d+)", Path("/proc/self/io").read_text(), re.M)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["direct", "kept", "windows"])
 def test_the_predicted_bytes_are_the_bytes_read(folder, method):
     loader = loader_in(folder)
@@ -75,6 +76,7 @@ def test_few_rows_are_read_directly_though_there_is_disk(folder):
     assert loader.plan(50_000, "1GB").method == "direct"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["memory", "disk"])
 def test_too_small_a_budget_names_the_smallest_that_works(folder, name):
     loader, budgets = loader_in(folder), {"memory": "1MB", "disk": "2MB"}
@@ -87,6 +89,7 @@ def test_too_small_a_budget_names_the_smallest_that_works(folder, name):
     check_rows(loader, table())
 
 
+@pytest.mark.slow
 def test_kept_packs_serve_other_orders_and_processes(folder, tmp_path):
     script = """
         import sys, pathlib, plans
@@ -105,6 +108,7 @@ def test_kept_packs_serve_other_orders_and_processes(folder, tmp_path):
     assert [path.stat().st_ino for path in packs_in(tmp_path / "packs")] != [before]
 
 
+@pytest.mark.slow
 def test_packing_takes_several_scans_where_the_ids_outgrow_memory(folder):
     def scans(memory):
         before = kernel_reads()
@@ -118,6 +122,7 @@ def test_packing_takes_several_scans_where_the_ids_outgrow_memory(folder):
     check_rows(loader, table())
 
 
+@pytest.mark.slow
 def test_only_our_own_unused_packs_make_room(folder, tmp_path):
     first = loader_in(folder)
     size = planned(first, "kept", tmp_path).disk_bytes
@@ -136,6 +141,7 @@ def test_only_our_own_unused_packs_make_room(folder, tmp_path):
     assert [path.read_text() for path in theirs] == ["mine"] * 3
 
 
+@pytest.mark.slow
 def test_windows_leave_nothing_behind(folder, tmp_path):
     loader, threads = loader_in(folder), threading.active_count()
     planned(loader, "windows", tmp_path)
@@ -162,6 +168,7 @@ RANK = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["kept", "windows"])
 def test_ranks_share_a_disk(folder, tmp_path, method):
     ranks = [

@@ -23,6 +23,7 @@ def folder(tmp_path):
     return prepare(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("same_time", [False, True])
 def test_a_replaced_feature_file_is_packed_anew(folder, same_time):
     planned(loader_in(folder), "kept", folder)
@@ -35,6 +36,7 @@ def test_a_replaced_feature_file_is_packed_anew(folder, same_time):
     check_rows(loader, table(seed=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["direct", "kept", "windows", "memory"])
 def test_a_file_replaced_under_a_plan_is_an_error(folder, method):
     loader = loader_in(folder)
@@ -64,6 +66,7 @@ def shifted(folder):
     return shift, loader_in(folder, dataset=Map(gf.SampleStore(folder / "store"), shift))
 
 
+@pytest.mark.slow
 @PACKED
 def test_a_transform_that_changes_ids_after_planning(folder, method):
     shift, loader = shifted(folder)
@@ -94,6 +97,7 @@ def flip(path, at):
         file.write(bytes([byte[0] ^ 1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["the cache's rows", "a batch's rows", "cut while open"])
 def test_a_damaged_pack_is_mended(folder, where):
     loader = loader_in(folder)
@@ -115,6 +119,7 @@ def test_a_damaged_pack_is_mended(folder, where):
     run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [-1, -10, -14, "index", "cut", "empty"])
 def test_a_pack_with_a_damaged_index_is_made_again(folder, damage):
     planned(loader_in(folder), "kept", folder)
@@ -143,6 +148,7 @@ def test_a_window_that_the_disk_garbles_is_mended(folder, monkeypatch):
         check_rows(loader, table())
 
 
+@pytest.mark.slow
 @PACKED
 def test_a_disk_that_fills_up(folder, monkeypatch, method):
     pwrite, calls = os.pwrite, []
@@ -175,6 +181,7 @@ def test_a_disk_without_room_is_refused_at_once(folder, monkeypatch, method):
         planned(loader_in(folder), method, folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("call", "count"), [("pwrite", 200), ("replace", 1)])
 def test_a_kill_during_packing_leaves_nothing_that_is_used(folder, call, count):
     script = """
@@ -203,6 +210,7 @@ def test_an_id_out_of_range_is_named_when_planning(folder):
         loader_in(folder, gf.open_features(folder / "short.npy")).plan("1MB")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["raises", "bad id"])
 def test_an_error_met_ahead_arrives_in_its_turn(folder, fault):
     samples, failing = list(gf.SampleStore(folder / "store")), []
@@ -265,6 +273,7 @@ def test_a_replacement_with_the_same_size_and_time_is_noticed(tmp_path):
         next(iter(loader))
 
 
+@pytest.mark.slow
 def test_planning_again_frees_the_old_packs_and_a_failure_keeps_the_plan(tmp_path):
     loader = loader_in(prepare(tmp_path), num_workers=1, persistent_workers=True)
     disk = loader.plan("1MB").keeping_bytes

@@ -59,6 +59,7 @@ def reused(folder, storage, directory):
     return report.reused
 
 
+@pytest.mark.slow
 @METHODS
 def test_shape_dtype_and_fetch_are_enough(folder, method):
     loader = loader_in(folder, storage := Plannable(), shuffle=True)
@@ -82,6 +83,7 @@ def test_a_plannable_storage_may_stream_its_rows_instead(folder, tmp_path):
     assert storage.calls == []
 
 
+@pytest.mark.slow
 def test_a_later_run_reuses_the_packs_of_a_version_and_not_of_another(folder, tmp_path):
     script = """
         import pathlib, sys, numpy as np, graphfeed as gf, plans
@@ -105,6 +107,7 @@ def test_without_a_version_no_pack_outlasts_the_plan(folder, tmp_path):
     assert not packs_in(tmp_path)
 
 
+@pytest.mark.slow
 def test_one_version_of_other_classes_or_features_has_other_packs(folder, tmp_path):
     assert not reused(folder, Plannable(0, version=1), tmp_path)
     assert not reused(folder, Ranged(1, version=1), tmp_path)
@@ -116,6 +119,7 @@ def test_one_version_of_other_classes_or_features_has_other_packs(folder, tmp_pa
     assert np.array_equal(blocks[0].srcdata["other"], table(seed=2)[nodes])
 
 
+@pytest.mark.slow
 @METHODS
 def test_a_version_that_changes_under_a_plan_is_an_error_until_the_next_plan(folder, method):
     loader = loader_in(folder, storage := Plannable(version="old"))
@@ -146,6 +150,7 @@ def test_a_pickled_loader_finds_the_packs_again(folder, tmp_path):
     assert len(packs_in(tmp_path)) == 1
 
 
+@pytest.mark.slow
 def test_fetches_ranges_and_versions_are_asked_for_one_at_a_time(folder):
     inside, overlaps = threading.Lock(), []
 
@@ -213,6 +218,7 @@ def test_a_subclass_that_does_not_opt_in_stays_unplanned(folder, own):
     check_rows(loader, table(seed=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["1.0", lambda: None])
 def test_a_scanned_subclass_keeps_no_packs_by_a_version_of_its_own(folder, tmp_path, version):
     for seed in range(2):

@@ -42,6 +42,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_over_budgets_orders_and_resume_points(folder):
     methods = set()
 
@@ -149,6 +150,7 @@ STORAGES = {
 }
 
 
+@pytest.mark.slow
 @METHODS
 @pytest.mark.parametrize("kind", STORAGES)
 def test_every_storage_that_can_be_scanned(folder, tmp_path, monkeypatch, kind, method):
@@ -168,6 +170,7 @@ def test_where_there_is_no_direct_io(folder, monkeypatch, method):
     check_rows(loader, table())
 
 
+@pytest.mark.slow
 @METHODS
 def test_with_workers_and_in_dgl_format(folder, method):
     need("dgl")
@@ -185,6 +188,7 @@ def opened(path, rows, remote):
     return gf.open_features(url, keep_bytes=0)
 
 
+@pytest.mark.slow
 @METHODS
 def test_rows_wider_than_a_block_and_repeated_ids(tmp_path, method):
     rows = table(300, (5000,))
@@ -197,6 +201,7 @@ def test_rows_wider_than_a_block_and_repeated_ids(tmp_path, method):
     assert np.array_equal(torch.stack(found), rows[[*picks, picks[0]]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("disk", [0, "3MB", "100MB"])
 def test_heterogeneous_graphs(tmp_path, disk):
     graph = gf.Topology.from_edges(typed_edges(), num_nodes=COUNTS)
@@ -216,6 +221,7 @@ def test_heterogeneous_graphs(tmp_path, disk):
     assert passes(loaders[0]) == passes(loaders[1])
 
 
+@pytest.mark.slow
 def test_fresh_samples_are_planned_a_window_ahead(folder):
     loader = loader_in(folder, dataset=batches(shuffle=True))
     planned(loader, "windows", disk="100MB")
@@ -223,6 +229,7 @@ def test_fresh_samples_are_planned_a_window_ahead(folder):
     assert loader.stats.pack_bytes > 0
 
 
+@pytest.mark.slow
 def test_collated_graphs_in_the_order_of_the_users_sampler(folder):
     graphs = [gf.Graph(([0], [1]), 40) for _ in range(400)]
     for graph, ids in zip(graphs, torch.randint(ROWS, (400, 40)), strict=True):
@@ -247,6 +254,7 @@ def test_an_iterable_gets_a_cache_and_sorted_reads(folder):
     assert passes(loader) == passes(loader_in(folder))
 
 
+@pytest.mark.slow
 @METHODS
 def test_a_peek_two_passes_at_once_and_a_copy(folder, tmp_path, method):
     loader = loader_in(folder)

@@ -1,3 +1,4 @@
+import pytest
 from support import run_script
 
 SCRIPT = """
@@ -12,6 +13,7 @@ print(add(np.array([-1, 3], sys.argv[1])), sum(add.stats.cache_hits.values()))
 """
 
 
+@pytest.mark.slow
 def test_processes_that_compile_at_once_never_run_each_others_code(tmp_path):
     script, cache = tmp_path / "adding.py", tmp_path / "cache"
     script.write_text(SCRIPT)

@@ -59,12 +59,14 @@ def test_batches_are_pinned():
     assert digests() == GOLDEN
 
 
+@pytest.mark.slow
 def test_another_process_and_hash_seed_give_the_same_batches(tmp_path):
     script = "from sampling.test_every_sampler import digests; print(digests())"
     printed = run_script(tmp_path, script, PYTHONHASHSEED="123", GRAPHFEED_THREADS="1")
     assert printed.strip() == str(digests())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_threads_and_stores_give_the_same_batches(tmp_path, monkeypatch, world, name):
     monkeypatch.setattr(parallel, "WORTH_THREADS", 0)

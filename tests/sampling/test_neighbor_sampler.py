@@ -93,6 +93,7 @@ def test_heterogeneous_graphs_with_fanouts_by_type():
     assert (sorted(seen["post"]), sorted(seen["user"])) == (list(range(10, 20)), [0, 1, 2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("degree", "fanout", "replace"),
     [(6, 3, False), (30, 28, False), (4, 3, True), (1100, 1099, False)],

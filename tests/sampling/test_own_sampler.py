@@ -163,6 +163,7 @@ def test_a_function_that_counts_sees_each_sample_once_and_is_never_resumed():
     assert list(gf.SampleStore("default")) == list(gf.SampleStore("store")) == [*range(1, 9)]
 
 
+@pytest.mark.slow
 def test_a_job_goes_on_in_another_process_unless_the_code_was_edited(tmp_path):
     script = """
         import graphfeed as gf
@@ -191,6 +192,7 @@ def test_a_job_goes_on_in_another_process_unless_the_code_was_edited(tmp_path):
     assert [json.loads(finish(job)) for job in jobs] == [[12, 14], FIRSTS]
 
 
+@pytest.mark.slow
 def test_dask_writes_the_same_bytes(tmp_path, client):
     class InANotebook(Marked):
         pass
@@ -203,6 +205,7 @@ def test_dask_writes_the_same_bytes(tmp_path, client):
         assert_same(list(gf.SampleStore(there).epoch(1)), list(samples.epoch(1)))
 
 
+@pytest.mark.slow
 def test_a_sampler_that_dask_s_workers_cannot_import_is_an_error(client, monkeypatch):
     module = types.ModuleType("only_here")
     module.Mine = type("Mine", (Walks,), {"__module__": "only_here"})
@@ -211,6 +214,7 @@ def test_a_sampler_that_dask_s_workers_cannot_import_is_an_error(client, monkeyp
         gf.write_samples(Path("store").absolute(), walks(module.Mine(3)), executor=client)
 
 
+@pytest.mark.slow
 def test_two_ranks_share_each_epoch_and_resume(tmp_path):
     script = """
         import os, pickle, sys, torch.distributed as dist

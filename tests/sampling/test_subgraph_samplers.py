@@ -67,6 +67,7 @@ def test_each_step_follows_an_outgoing_edge_uniformly():
     assert fits(counts, {frozenset(edges): chance for edges, chance in chances.items()})
 
 
+@pytest.mark.slow
 @pytest.mark.interop
 def test_walks_are_distributed_as_in_dgl(dgl):
     graph = dgl.graph(tuple(WALKED))

@@ -29,6 +29,7 @@ def shard_of(store):
     return shard
 
 
+@pytest.mark.slow
 def test_any_altered_byte_of_a_shard_is_noticed(store):
     shard = shard_of(store)
     whole = shard.read_bytes()
@@ -224,6 +225,7 @@ def test_the_decoder_survives_mutated_bytes(record, random):
 ODD = [None, True, -1, 0, 1, 2, 57, 2**31, 2**63, 1.5, "", "runs", "int32", "bool", [], [0], {}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", RECORDS, ids=["blocks", "typed", "mixed"])
 def test_the_decoder_survives_any_odd_value_anywhere_in_the_header(record):
     size = int.from_bytes(record[:4], "little")

@@ -48,6 +48,7 @@ class InTurn(Map):
     thread_safe, identity = False, None
 
 
+@pytest.mark.slow
 def test_every_executor_writes_the_bytes_that_one_writer_does(tmp_path, executor):
     world = World(True)
     sampler = gf.LinkSampler(gf.HopSampler([2, 2], time="t"), negatives=1)
@@ -64,6 +65,7 @@ def test_every_executor_writes_the_bytes_that_one_writer_does(tmp_path, executor
             assert files(ours) == files(plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_url", [False, True])
 def test_dask_workers_open_the_topology_once_and_return_little(tmp_path, client, has_url):
     graph = gf.Topology.from_edges(*np.random.default_rng(0).integers(1000, size=(2, 50_000)))
@@ -92,6 +94,7 @@ def test_dask_workers_open_the_topology_once_and_return_little(tmp_path, client,
     assert os.getpid() not in {pid for _, pid, _ in batches.sampler.calls()}
 
 
+@pytest.mark.slow
 def test_a_dask_worker_killed_mid_job_changes_no_byte(tmp_path, client):
     gf.write_samples(tmp_path / "local", watched(tmp_path), epochs=2, samples_per_shard=4)
     batches = watched(tmp_path, stall=9)
@@ -108,6 +111,7 @@ def test_a_dask_worker_killed_mid_job_changes_no_byte(tmp_path, client):
     assert files(tmp_path / "dask") == files(tmp_path / "local")
 
 
+@pytest.mark.slow
 def test_a_job_that_failed_does_only_the_rest(tmp_path, executor):
     store = tmp_path / "store"
     gf.write_samples(tmp_path / "whole", watched(tmp_path), samples_per_shard=4)
@@ -128,6 +132,7 @@ def test_a_job_that_failed_does_only_the_rest(tmp_path, executor):
     assert files(store) == files(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_job_killed_over_an_old_store_resumes(tmp_path):
     script = """
         import pathlib, graphfeed as gf

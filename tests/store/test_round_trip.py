@@ -72,6 +72,7 @@ SAMPLES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(SAMPLES)
 def test_any_sample_comes_back_exactly(sample):

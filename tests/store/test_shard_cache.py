@@ -33,6 +33,7 @@ def assert_whole(store):
     assert_same(list(loader), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [0, 1, 3])
 def test_a_tiny_cache_keeps_to_its_size_and_leaves_the_source_alone(tmp_path, url, shards):
     before, folder = contents(url), tmp_path / "store"  # for the local one, the store's own folder
@@ -52,6 +53,7 @@ def test_cached_shards_need_no_source(tmp_path, url):
     assert_whole(store)
 
 
+@pytest.mark.slow
 def test_a_damaged_copy_is_replaced(tmp_path, url):
     assert_whole(gf.SampleStore(url, cache=tmp_path))
     for number, path in enumerate(cached(tmp_path)):
@@ -61,6 +63,7 @@ def test_a_damaged_copy_is_replaced(tmp_path, url):
     assert {path.name: path.read_bytes() for path in cached(tmp_path)} == contents(url)
 
 
+@pytest.mark.slow
 def test_only_our_own_idle_files_make_room(tmp_path, url):
     limit = sum(map(len, contents(url).values()))
     (folder := tmp_path / "graphfeed-cache/shards").mkdir(parents=True)

@@ -244,6 +244,7 @@ KILLED_AT_EVERY_STEP = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "old"), [("whole", "abxyz"), ("parts", "abxyz"), ("whole", None)])
 def test_a_writer_killed_at_any_step_leaves_the_old_store_or_the_new(tmp_path, how, old):
     if old:

@@ -253,6 +253,7 @@ _TEXT = st.text('ab1 ,;\t"#é\n\r', min_size=1, max_size=6)
 _ID = _TEXT.map(lambda text: "n" + re.sub("[\r\n]", "", text) + "z")
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.lists(st.tuples(_ID, _ID, _TEXT.map("t{}z".format)), min_size=1, max_size=12),
