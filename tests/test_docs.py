@@ -29,7 +29,12 @@ def blocks_of(page):
 
 EXTENDING = ROOT / "docs/extending.md"
 MANUAL = [*sorted(ROOT.glob("docs/**/*.md")), ROOT / "CONTRIBUTING.md", ROOT / "examples/README.md"]
-PAGES = [page for page in MANUAL if blocks_of(page) and page != EXTENDING]
+WITH_MODELS = {"from-dgl.md", "from-pyg.md", "quickstart.md"}
+PAGES = [
+    pytest.param(page, marks=[pytest.mark.slow] if page.name in WITH_MODELS else [])
+    for page in MANUAL
+    if blocks_of(page) and page != EXTENDING
+]
 
 
 def run(page, names):
@@ -67,6 +72,7 @@ def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
     run(page, names)
 
 
+@pytest.mark.slow
 def test_the_quick_start_predicts_facebooks_pages_by_their_own_ids(tmp_path, monkeypatch):
     for path in data_folder("facebook").iterdir():
         (tmp_path / path.name).symlink_to(path)
@@ -134,6 +140,7 @@ def test_each_way_to_reach_a_private_name_is_noticed(line):
     assert private_uses(line)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", ["Sampler", "SampleSource", "FeatureStorage"])
 def test_an_extension_is_one_file_that_uses_only_public_names(base, tmp_path):
     files = [block for _, block in blocks_of(EXTENDING)]
