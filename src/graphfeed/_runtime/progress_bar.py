@@ -4,11 +4,14 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
+#: Moves a bar on by some steps.
+Advance = Callable[[int], None]
+
 
 @contextlib.contextmanager
 def progress_bar(
     label: str, total: int | None, show: bool | None, in_bytes: bool = False
-) -> Iterator[Callable[[int], None]]:
+) -> Iterator[Advance]:
     """Yields the function that advances it. `show=None` means only in a terminal or notebook."""
     if show is None:
         show = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())

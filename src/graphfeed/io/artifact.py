@@ -17,10 +17,10 @@ from typing import NamedTuple
 import xxhash
 
 from graphfeed.errors import GraphfeedWarning, StoreError, StoreExistsError
-from graphfeed.io.document import Kind, read_document, reread
+from graphfeed.io.document import READ_ATTEMPTS, Kind, read_document
 from graphfeed.io.folder import TEMPORARY, Folder
 from graphfeed.io.folder_lock import locked
-from graphfeed.io.malformed import MalformedError, expect
+from graphfeed.io.malformed import MalformedError
 
 HASH = "[0-9a-f]{32}"
 
@@ -113,10 +113,9 @@ def publish(
                 )
         renew()
         folder.write(artifact.manifest, manifest)
-        try:  # some file systems will not move a file onto another, and do not say so
-            reread(lambda: expect(_manifest_in(folder, artifact) == manifest, ""))
-        except MalformedError:
-            raise StoreError(f"{folder.path_of(artifact.manifest)!r} was not replaced") from None
+        # Some file systems will not move a file onto another, and do not say so.
+        if not any(_manifest_in(folder, artifact) == manifest for _ in range(READ_ATTEMPTS)):
+            raise StoreError(f"{folder.path_of(artifact.manifest)!r} was not replaced")
         drafts = [name for name in folder.sizes("") if name.startswith(TEMPORARY)]
         _remove(folder, artifact, [*(n for n in present if n not in files), *drafts], renew)
 
@@ -148,16 +147,14 @@ class Publication:
 
     def add(self, pieces: Iterable[bytes | memoryview], named: Callable[[str], str]) -> str:
         """Write a file, and return its name: `named` of its content's hash."""
-        draft, hasher = self._folder.draft(), xxhash.xxh3_128()
-        try:
+        hasher = xxhash.xxh3_128()
+        with contextlib.closing(self._folder.draft()) as draft:
             for piece in pieces:
                 hasher.update(piece)
                 draft.write(piece)
             name = named(hasher.hexdigest())
             self.files[name] = draft.file.tell()
             self._folder.publish(draft, name)
-        finally:
-            draft.discard()
         return name
 
     def finish(self, manifest: bytes) -> None:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import uuid
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 from graphfeed._runtime.locks import ForkSafeLock
 from graphfeed._util.aliases import StorageOptions
@@ -76,19 +76,16 @@ class FsspecClient:
 
 Client = FsspecClient | HdfsClient
 
-
-class Place(NamedTuple):
-    client: Client
-    path: str
-
-
 _lock = ForkSafeLock()
 # Never emptied: in a forked child, closing a parent's client would disturb the parent's sockets.
 _clients: dict[tuple[object, ...], Client] = {}
 
 
-def connect(url: str, options: StorageOptions) -> Place:
-    """No client survives a fork, so each process has its own for each server and set of options."""
+def connect(url: str, options: StorageOptions) -> tuple[Client, str]:
+    """A client, and the path that `url` names on its server.
+
+    No client survives a fork, so each process has its own for each server and set of options.
+    """
     scheme, rest = scheme_of(url), url.partition("://")[2]
     if scheme in ("hdfs", "viewfs"):
         host, _, path = rest.partition("/")
@@ -99,7 +96,7 @@ def connect(url: str, options: StorageOptions) -> Place:
         from fsspec.core import url_to_fs
 
         system, path = url_to_fs(url, **options)
-        return Place(FsspecClient(system), path)
+        return FsspecClient(system), path
     settings = sorted(
         item for item in os.environ.items() if item[0].startswith(("AWS_", "HADOOP_"))
     )
@@ -107,7 +104,7 @@ def connect(url: str, options: StorageOptions) -> Place:
     with _lock():
         if key not in _clients:
             _clients[key] = _s3(options) if server == "s3://" else HdfsClient(server, options)
-        return Place(_clients[key], path)
+        return _clients[key], path
 
 
 def _s3(options: StorageOptions) -> FsspecClient:

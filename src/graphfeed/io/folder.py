@@ -5,6 +5,7 @@ import os
 import posixpath
 import uuid
 from abc import ABC, abstractmethod
+from pathlib import Path
 from stat import S_ISDIR
 from typing import NamedTuple
 
@@ -36,10 +37,10 @@ class Draft:
         while rest:
             rest = rest[self.file.write(rest) :]
 
-    def discard(self) -> None:
+    def close(self) -> None:
+        """Remove the local file. What has been published stays."""
         self.file.close()
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(self.path)
+        Path(self.path).unlink(missing_ok=True)
 
 
 class Folder(ABC):
@@ -101,12 +102,9 @@ class Folder(ABC):
         """Remove `subfolder`, if it is there and empty."""
 
     def write(self, name: str, data: bytes | memoryview) -> None:
-        draft = self.draft()
-        try:
+        with contextlib.closing(self.draft()) as draft:
             draft.write(data)
             self.publish(draft, name)
-        finally:
-            draft.discard()
 
 
 class LocalFolder(Folder):
@@ -153,8 +151,7 @@ class LocalFolder(Folder):
                 os.close(directory)
 
     def remove(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(os.path.join(self.name, name))
+        Path(self.name, name).unlink(missing_ok=True)
 
     def child(self, subfolder: str) -> Folder:
         return LocalFolder(os.path.join(self.name, subfolder))

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphfeed._util.aliases import Array, StorageOptions
 from graphfeed.errors import RemoteError
-from graphfeed.io.clients import Client, Place, connect
+from graphfeed.io.clients import Client, connect
 from graphfeed.io.folder import Draft, Folder, LocalFolder, Stat
 from graphfeed.io.retry import persist
 from graphfeed.io.urls import Url, local_path, redact
@@ -28,7 +28,7 @@ class RemoteFolder(Folder):
         self._url = url
         self._options = dict(options)
         self._within = within
-        self._places: dict[int, Place] = {}
+        self._connections: dict[int, tuple[Client, str]] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._url, self._options, self._within)
@@ -37,9 +37,9 @@ class RemoteFolder(Folder):
         """`action(client, path)`, repeated while it fails for a reason that may pass."""
 
         def attempt() -> _T:
-            if os.getpid() not in self._places:
-                self._places[os.getpid()] = connect(self._url, self._options)
-            client, root = self._places[os.getpid()]
+            if os.getpid() not in self._connections:
+                self._connections[os.getpid()] = connect(self._url, self._options)
+            client, root = self._connections[os.getpid()]
             inside = [part for part in (self._within, name) if part]
             return action(client, "/".join([re.sub("/+$", "", root), *inside]) or "/")
 
@@ -56,7 +56,7 @@ class RemoteFolder(Folder):
 
     def entries(self, subfolder: str) -> dict[str, int | None]:
         try:
-            return dict(self._call(subfolder, lambda client, path: client.entries(path)))
+            return self._call(subfolder, lambda client, path: client.entries(path))
         except FileNotFoundError:
             return {}
 

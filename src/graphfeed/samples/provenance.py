@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from torch.utils.data import ConcatDataset
+from torch.utils.data import ConcatDataset, DataLoader
 
 from graphfeed._util.aliases import Fields
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import AnyType
+from graphfeed.interop.registry import adapter_of
 from graphfeed.samples.any_dataset import has_epochs
 from graphfeed.samples.epochs import Epoch
 
@@ -36,3 +37,24 @@ def numberings_of(dataset: object) -> list[dict[AnyType, str]]:
 def metadata_of(dataset: object) -> Fields:
     describe = getattr(dataset, "metadata", None) if has_epochs(dataset) else None
     return describe() if callable(describe) else {}
+
+
+def origin_of(dataset: object) -> Fields:
+    """What can be told about the graph and the sampler behind it, as a store records that."""
+    origin, found = _graph_and_sampling(dataset), numberings_of(dataset)
+    if found and all(each == found[0] for each in found):
+        origin[fingerprints.KEY] = fingerprints.to_json(found[0])
+    return origin
+
+
+def _graph_and_sampling(dataset: object) -> Fields:
+    if known := metadata_of(dataset):
+        return {k: known[k] for k in ("num_nodes", "sampling") if known.get(k)}
+    if isinstance(dataset, DataLoader):
+        for graph in (getattr(dataset, "graph", None), getattr(dataset, "data", None)):
+            if adapter := adapter_of(graph):
+                tables = adapter.tables(graph)
+                # Samples of a PyG graph that has an n_id of its own carry those ids instead.
+                if graph is getattr(dataset, "graph", None) or all(t.ids is None for t in tables):
+                    return {"num_nodes": {t.type: t.rows for t in tables if t.part == "node"}}
+    return {}

@@ -21,10 +21,6 @@ class Coded(NamedTuple):
     coding: Coding
     data: list[Array]
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.data))
-
 
 class Payload:
     """A record's payload, taken piece by piece. `bit_writer.SLACK` readable bytes follow it."""

@@ -35,10 +35,6 @@ def finish_part(folder: Folder, part: int, manifest: Manifest, overwrite: bool) 
     folder.write(part_path(part), manifest.to_bytes())
 
 
-def _finished_parts(folder: Folder) -> set[int]:
-    return {int(found[1]) for name in folder.sizes(PARTS) if (found := _PART_NAME.fullmatch(name))}
-
-
 def commit_samples(
     url: Url,
     parts: int,
@@ -65,7 +61,7 @@ def commit_samples(
         ```
     """
     folder, count = open_folder(url, storage_options), whole_number(parts, "parts", 1)
-    finished = _finished_parts(folder)
+    finished = {int(found[1]) for found in map(_PART_NAME.fullmatch, folder.sizes(PARTS)) if found}
     if missing := list(itertools.islice((k for k in range(count) if k not in finished), 10)):
         raise StoreError(
             f"part {listing(missing)} of {count} in {folder.name!r} is not finished. Every writer "

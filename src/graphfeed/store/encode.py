@@ -12,8 +12,9 @@ from graphfeed._util.dtypes import torch_dtype
 from graphfeed.errors import SampleError
 from graphfeed.graph.marks import is_mark
 from graphfeed.graph.structure import Structure
-from graphfeed.store import bit_writer, limits
+from graphfeed.store import limits
 from graphfeed.store.arrays import ArrayWriter
+from graphfeed.store.bit_writer import SLACK
 
 
 def encode_sample(sample: Sample) -> bytes:
@@ -27,12 +28,7 @@ def encode_sample(sample: Sample) -> bytes:
             f"a sample's scalars and nesting may take at most {limits.HEADER_BYTES:,} bytes, "
             f"but take {len(header):,}. Make long lists of numbers into tensors."
         )
-    pieces: list[Any] = [
-        len(header).to_bytes(4, "little"),
-        header,
-        *payload,
-        bytes(bit_writer.SLACK),
-    ]
+    pieces: list[Any] = [len(header).to_bytes(4, "little"), header, *payload, bytes(SLACK)]
     size = sum(map(len, pieces))
     if size > limits.RECORD_BYTES:
         raise SampleError(

@@ -19,10 +19,10 @@ class Manifest:
     epochs: list[list[Shard]]
     edge_ids: bool
     keep: list[str]
-    has_blocks: bool
-    holds_batches: bool
+    has_blocks: bool = False
+    holds_batches: bool = False
     #: The format's name for the samples' origin: the graph's `num_nodes`, and the `sampling`.
-    source: Fields
+    source: Fields = dataclasses.field(default_factory=dict)
     #: The version of the format that it was read from.
     version: int = 1
 

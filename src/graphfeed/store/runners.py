@@ -3,20 +3,16 @@
 import contextlib
 import itertools
 import pickle
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, wait
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, cast
 
 from graphfeed._runtime.parallel import map_ahead
+from graphfeed._runtime.progress_bar import Advance
 from graphfeed._util.extras import import_extra
 from graphfeed.store.strip import Record
-from graphfeed.store.tasks import Receipt, Task
-
-#: A task's place in the store: its epoch, and the index of its first sample.
-Place = tuple[int, int]
-Tasks = Iterable[tuple[Place, Task]]
-Receipts = Generator[tuple[Place, Receipt], None, None]
+from graphfeed.store.tasks import Job, Receipt, Task
 
 SUBMITTED = 2048  # tasks hold their seeds, so only this many exist at a time
 RECORDS_AHEAD = 64
@@ -33,43 +29,40 @@ def as_executor(executor: Any) -> Executor:
     return cast(Executor, executor)
 
 
-def run_here(tasks: Tasks, ahead: int | None, advance: Callable[[int], None]) -> Receipts:
-    """Threads share the samples, not the shards, so that a store of one shard uses them all.
-
-    They work `ahead` by so many records, while a shard is flushed. With None there are no threads.
-    """
+def run_here(job: Job, advance: Advance) -> list[Receipt]:
+    """Threads share the samples, not the shards, so that a store of one shard uses them all."""
 
     def counted(records: Iterable[Record]) -> Iterator[Record]:
         for each in records:
             advance(1)
             yield each
 
-    to_write, to_sample = itertools.tee(tasks)
-    calls = (partial(task.record, i) for _, task in to_sample for i in range(len(task.samples)))
+    to_write, to_sample = itertools.tee(job.tasks(True, advance))
+    calls = (partial(task.record, i) for task in to_sample for i in range(len(task.samples)))
     records = (call() for call in calls)
-    if ahead is not None:
-        records = map_ahead(lambda call: call(), calls, min(ahead, RECORDS_AHEAD))
+    if not job.in_turn:  # the threads work ahead while a shard is flushed
+        records = map_ahead(lambda call: call(), calls, min(job.size, RECORDS_AHEAD))
     with contextlib.closing(records):
-        for place, task in to_write:
-            yield place, task.write(counted(itertools.islice(records, len(task.samples))))
+        return [t.write(counted(itertools.islice(records, len(t.samples)))) for t in to_write]
 
 
-def run_on(executor: Executor, tasks: Tasks, advance: Callable[[int], None]) -> Receipts:
+def run_on(executor: Executor, job: Job, advance: Advance) -> list[Receipt]:
     """The executor schedules the tasks. Dask's also repeats those of a worker that dies."""
-    rest, on_dask = iter(tasks), type(executor).__module__.startswith("distributed.")
-    pending: dict[Future[Receipt], Place] = {}
+    tasks: Iterator[Task | bytes] = job.tasks(isinstance(executor, ThreadPoolExecutor), advance)
+    if type(executor).__module__.startswith("distributed."):
+        tasks = map(import_extra("cloudpickle", "dask", "Dask").dumps, tasks)
+    pending: list[Future[Receipt]] = []
+    receipts: list[Receipt] = []
     try:
         while True:
-            for place, task in itertools.islice(rest, SUBMITTED - len(pending)):
-                sent = import_extra("cloudpickle", "dask", "Dask").dumps(task) if on_dask else task
-                pending[executor.submit(write_shard, sent)] = place
+            for task in itertools.islice(tasks, SUBMITTED - len(pending)):
+                pending.append(executor.submit(write_shard, task))
             if not pending:
-                return
-            done, _ = wait(pending, return_when="FIRST_COMPLETED")
-            for future in done:
-                receipt = future.result()
-                advance(receipt.shard.samples)
-                yield pending.pop(future), receipt
+                return receipts
+            for future in wait(pending, return_when="FIRST_COMPLETED").done:
+                pending.remove(future)
+                receipts.append(future.result())
+                advance(receipts[-1].shard.samples)
     except Exception:
         # What is under way is left to finish, so that it is kept and does not race a new job.
         wait([future for future in pending if not future.cancel()])

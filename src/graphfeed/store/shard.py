@@ -52,11 +52,12 @@ class ShardWriter:
         self._draft.write(index)
         shard = Shard(_name(index), len(self), self._size + len(index))
         self._folder.publish(self._draft, shard.path)
-        self._draft.discard()
+        self.close()
         return shard
 
-    def discard(self) -> None:
-        self._draft.discard()
+    def close(self) -> None:
+        """Give up the shard, unless it is finished."""
+        self._draft.close()
 
 
 def _name(index: bytes) -> str:

@@ -10,7 +10,7 @@ import os
 import re
 import time
 import warnings
-from contextlib import AbstractContextManager
+from pathlib import Path
 
 from graphfeed.errors import GraphfeedError, GraphfeedWarning
 from graphfeed.io.folder import Folder, LocalFolder
@@ -55,16 +55,16 @@ class ShardCache:
     def forget(self, shard: Shard) -> None:
         self._folder.remove(shard.path)
 
-    def _lock(self, name: str) -> AbstractContextManager[object]:
+    def _lock(self, name: str) -> contextlib.AbstractContextManager[object]:
         from filelock import FileLock
 
         return FileLock(self._folder.path_of(f"{name}.lock"))
 
     def _download(self, origin: Folder, shard: Shard, path: str) -> bool:
-        part = f"{path}.part"
+        part = Path(f"{path}.part")
         try:
             with self._lock("space"):
-                _remove(part)  # a process that died left it
+                part.unlink(missing_ok=True)  # a process that died left it
                 if not self._make_room(shard.size):
                     return False
                 with open(part, "wb") as file:
@@ -76,7 +76,7 @@ class ShardCache:
             with self._lock("space"):  # or a listing could miss it under both names
                 os.replace(part, path)
         finally:
-            _remove(part)
+            part.unlink(missing_ok=True)
         return True
 
     def _make_room(self, size: int) -> bool:
@@ -89,7 +89,7 @@ class ShardCache:
         for used, each, path in sorted(files):
             if excess <= 0 or used > time.time() - IDLE_SECONDS:
                 break
-            _remove(path)
+            Path(path).unlink(missing_ok=True)
             excess -= each
         return excess <= 0
 
@@ -101,8 +101,3 @@ def _touch(path: str) -> bool:
     except OSError:
         return os.path.isfile(path)  # it may be another user's
     return True
-
-
-def _remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(path)

@@ -1,24 +1,34 @@
-"""A shard's worth of work, and the receipt by which a job that restarts knows that it is done."""
+"""A job cut into a task for each shard, and the receipts by which it goes on after a restart."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache, partial
+from typing import NamedTuple, cast
 
+from graphfeed import __version__
+from graphfeed._runtime.progress_bar import Advance
 from graphfeed._util.aliases import Fields
 from graphfeed.errors import StoreError
 from graphfeed.io.document import Kind
 from graphfeed.io.folder import Folder
 from graphfeed.io.malformed import MalformedError
-from graphfeed.samples.source import Indexed
+from graphfeed.samples.any_dataset import identity_of, indexed_epoch, portion_of, subset
+from graphfeed.samples.identity import identify
+from graphfeed.samples.source import AnyDataset, Indexed, Share
 from graphfeed.store.commit import JOB
 from graphfeed.store.manifest import checked_shard
 from graphfeed.store.shard import Shard, ShardWriter, read_index
 from graphfeed.store.strip import Notes, Record, Recorder
+from graphfeed.store.writer import samples_that_fit
 
 _RECEIPT = Kind("graphfeed-receipt", 1, "job")
+#: A shard's place in the store: its epoch, and the index of its first sample.
+Place = tuple[int, int]
 
 
 class Receipt(NamedTuple):
+    place: Place
     shard: Shard
     notes: Notes
 
@@ -29,6 +39,7 @@ class Task:
 
     folder: Folder
     recorder: Recorder
+    place: Place
     samples: Indexed
     #: The file in `JOB` for its receipt, or None if the job could not be recognised again.
     receipt_name: str | None
@@ -39,27 +50,79 @@ class Task:
         return self.first if self.first and not index else self.recorder(self.samples[index])
 
     def write(self, records: Iterable[Record]) -> Receipt:
-        writer, notes = ShardWriter(self.folder), Notes()
-        try:
+        notes = Notes()
+        with closing(ShardWriter(self.folder)) as writer:
             for record, more in records:
                 writer.add(record)
                 notes |= more
             shard = writer.finish()
-        finally:
-            writer.discard()
         if self.receipt_name:
             fields = {"shard": shard, "notes": [*notes[:2], *map(sorted, notes[2:])]}
             self.folder.write(f"{JOB}/{self.receipt_name}", _RECEIPT.seal(fields))
-        return Receipt(shard, notes)
+        return Receipt(self.place, shard, notes)
 
 
-def earlier_receipt(folder: Folder, name: str) -> Receipt | None:
+@dataclass
+class Job:
+    """A map-style dataset as one task per shard, cut where `SampleWriter` would cut it."""
+
+    folder: Folder
+    recorder: Recorder
+    samples: AnyDataset
+    epochs: int
+    samples_per_shard: int | None
+    #: Whether the samples must be read one after another, on one thread.
+    in_turn: bool
+
+    def __post_init__(self) -> None:
+        #: The receipts that `tasks` has found from an earlier run.
+        self.done: list[Receipt] = []
+        self._views = [indexed_epoch(self.samples, epoch) for epoch in range(self.epochs)]
+        self._earlier = self.folder.sizes(JOB)
+        self._first: Record | None = None
+        identity, view = identity_of(self.samples), next(filter(len, self._views), ())
+        before = identity_of(view) if self.in_turn else None
+        self.size = self.samples_per_shard or self._probe(view)
+        job = __version__, type(self.samples).__qualname__, identity, *self.recorder, self.size
+        self._key = identity and identify(job)
+        if self.in_turn and not any(name.startswith(f"{self._key}-") for name in self._earlier):
+            # If reading a sample changes it, as with a counter, skipping some would alter the rest.
+            self._probe(view)
+            self._key = self._key if identity_of(view) == before else None
+
+    def _probe(self, view: Indexed) -> int:
+        """Make the first record, and return how many like it go in a shard."""
+        if self._first is None and len(view):
+            self._first = self.recorder(view[0])
+        return samples_that_fit(self._first[0]) if self._first else 1
+
+    def tasks(self, here: bool, advance: Advance) -> Iterator[Task]:
+        """Those that remain to be done. `here` says that they will stay in this process."""
+        scratch = self.folder.child(JOB)
+        share = cast(Share, cache(lambda it: (lambda: it) if here else it.share_through(scratch)))
+        # A portion is a copy, and would not share a transform's state with the next.
+        cut = subset if self.in_turn else partial(portion_of, share=share)
+        first = self._first if here else None
+        for epoch, view in enumerate(self._views):
+            for start in range(0, len(view), self.size):
+                place, indices = (epoch, start), range(start, min(start + self.size, len(view)))
+                name = self._key and f"{self._key}-{epoch}-{start}.json"
+                receipt = name and name in self._earlier and _receipt(self.folder, name, place)
+                if receipt and receipt.shard.samples == len(indices):
+                    self.done.append(receipt)
+                    advance(len(indices))
+                else:
+                    yield Task(self.folder, self.recorder, place, cut(view, indices), name, first)
+                first = None
+
+
+def _receipt(folder: Folder, name: str, place: Place) -> Receipt | None:
     """The receipt of this name, if both it and its shard are still there and sound."""
 
     def parse(fields: Fields) -> Receipt:
         has_blocks, has_batches, *names = fields["notes"]
         notes = Notes(has_blocks, has_batches, *map(frozenset, names))
-        return Receipt(checked_shard(*fields["shard"]), notes)
+        return Receipt(place, checked_shard(*fields["shard"]), notes)
 
     try:
         receipt = _RECEIPT.read(folder, f"{JOB}/{name}", parse)

@@ -1,10 +1,10 @@
 """Writing a store one sample at a time."""
 
 import warnings
-from collections.abc import Iterable, Mapping
-from types import TracebackType
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
-from graphfeed._util.aliases import Fields, Sample, StorageOptions
+from graphfeed._util.aliases import Sample, StorageOptions
 from graphfeed._util.arguments import name_list, whole_number
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphfeedWarning, StoreError
@@ -14,7 +14,7 @@ from graphfeed.io.urls import Url
 from graphfeed.store import limits
 from graphfeed.store.commit import commit, finish_part, part_path
 from graphfeed.store.manifest import Manifest
-from graphfeed.store.shard import Shard, ShardWriter
+from graphfeed.store.shard import ShardWriter
 from graphfeed.store.strip import Notes, Recorder
 
 SHARD_BYTES = 64 << 20
@@ -72,10 +72,8 @@ class SampleWriter:
         self._notes = Notes()
         self._overwrite = bool(overwrite)
         self._folder = open_folder(url, storage_options)
-        self._epochs: list[list[Shard]] = [[]]
+        self._manifest = Manifest([[]], self._recorder.edge_ids, sorted(self._recorder.keep))
         self._shard: ShardWriter | None = None
-        self._origin: Fields = {}
-        self._holds_batches = False
         self._state = "open"
         check_folder(self._folder, STORE, overwrite)
         if self._part is not None:
@@ -96,13 +94,10 @@ class SampleWriter:
         self._notes |= notes
         if self._samples_per_shard is None:
             self._samples_per_shard = samples_that_fit(record)
-        try:
+        with self._writing():
             if self._shard is None:
                 self._shard = ShardWriter(self._folder)
             self._shard.add(record)
-        except BaseException:
-            self._stop("abandoned after an error")
-            raise
         if len(self._shard) == self._samples_per_shard:
             self._cut()
 
@@ -110,7 +105,7 @@ class SampleWriter:
         """End the current epoch. The samples that follow go into a new one."""
         self._check_open()
         self._cut()
-        self._epochs.append([])
+        self._manifest.epochs.append([])
 
     def close(self) -> None:
         """Finish the store, or this part of it. Closing again does nothing."""
@@ -118,22 +113,16 @@ class SampleWriter:
             return
         self._check_open()
         self._cut()
-        recorder, notes = self._recorder, self._notes
-        manifest = Manifest(
-            epochs=self._epochs,
-            edge_ids=recorder.edge_ids,
-            keep=sorted(recorder.keep),
-            has_blocks=notes.has_blocks,
-            holds_batches=self._holds_batches or notes.has_batches,
-            source=self._origin,
-        )
-        self._state = "abandoned after an error"  # unless the next step succeeds
-        if self._part is None:
-            commit(self._folder, manifest, self._overwrite)
-        else:
-            finish_part(self._folder, self._part, manifest, self._overwrite)
+        manifest, notes = self._manifest, self._notes
+        manifest.has_blocks = notes.has_blocks
+        manifest.holds_batches |= notes.has_batches
+        with self._writing():
+            if self._part is None:
+                commit(self._folder, manifest, self._overwrite)
+            else:
+                finish_part(self._folder, self._part, manifest, self._overwrite)
         self._state = "closed"
-        if manifest.shards and (unseen := sorted(recorder.keep - notes.kept)):
+        if manifest.shards and (unseen := sorted(self._recorder.keep - notes.kept)):
             message = f"keep names {listing(unseen)}, which no graph in the samples has"
             warnings.warn(message, GraphfeedWarning, stacklevel=2)
 
@@ -144,9 +133,7 @@ class SampleWriter:
     def __enter__(self) -> "SampleWriter":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: object) -> None:
         if error is not None:
             self.abort()
         elif self._state != "aborted":  # one that failed says so here
@@ -156,7 +143,7 @@ class SampleWriter:
         if self._state == "open":
             self._state = state
             if self._shard is not None:
-                self._shard.discard()
+                self._shard.close()
 
     def _check_open(self) -> None:
         if self._state != "open":
@@ -164,9 +151,15 @@ class SampleWriter:
 
     def _cut(self) -> None:
         if self._shard is not None:
-            try:
-                self._epochs[-1].append(self._shard.finish())
-            except BaseException:
-                self._stop("abandoned after an error")
-                raise
+            with self._writing():
+                self._manifest.epochs[-1].append(self._shard.finish())
             self._shard = None
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """After a failure inside, the store would lack samples, so the writer takes no more."""
+        try:
+            yield
+        except BaseException:
+            self._stop("abandoned after an error")
+            raise
