@@ -6,10 +6,14 @@ from graphfeed._runtime.pool import BufferPool
 MB = 1 << 20
 
 
+def idle_bytes(pool):
+    return sum(map(len, [*pool._idle, *pool._returned]))
+
+
 def test_a_released_buffer_is_used_again():
     pool = BufferPool()
     address = pool.take(MB).ctypes.data
-    assert pool.idle_bytes > MB
+    assert idle_bytes(pool) > MB
     assert pool.take(MB + 1000).ctypes.data == address
     assert address % 64 == 0
 
@@ -24,22 +28,22 @@ def test_any_view_keeps_a_buffer_out_of_the_pool():
     ):
         pool = BufferPool()
         held = hold(pool.take(MB))
-        assert pool.idle_bytes == 0
+        assert idle_bytes(pool) == 0
         del held
-        assert pool.idle_bytes > 0
+        assert idle_bytes(pool) > 0
 
 
 def test_idle_memory_is_capped():
     pool = BufferPool(idle_bytes=10 * MB)
     held = [pool.take(MB) for _ in range(50)]
     del held
-    assert 5 * MB < pool.idle_bytes <= 10 * MB
+    assert 5 * MB < idle_bytes(pool) <= 10 * MB
     pool.trim()
-    assert pool.idle_bytes == 0
+    assert idle_bytes(pool) == 0
 
 
 def test_growing_requests_leave_no_trail():
     pool = BufferPool()
     for size in range(MB, 8 * MB, MB // 4):
         pool.take(size)
-    assert pool.idle_bytes < 10 * MB
+    assert idle_bytes(pool) < 10 * MB

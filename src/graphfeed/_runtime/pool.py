@@ -85,12 +85,6 @@ class BufferPool:
             self._settle()
             self._idle.clear()
 
-    @property
-    def idle_bytes(self) -> int:
-        with self._lock:
-            self._settle()
-            return sum(map(len, self._idle))
-
     def _settle(self) -> None:
         while self._returned:
             self._idle.append(self._returned.popleft())

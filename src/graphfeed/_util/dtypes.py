@@ -1,9 +1,11 @@
 """The element types that can be stored and gathered, by name."""
 
+from typing import cast
+
 import numpy as np
 import torch
 
-from graphfeed._util.aliases import Array, DType
+from graphfeed._util.aliases import Array
 
 _NAMES = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 "
@@ -20,14 +22,14 @@ def index_type(largest: int) -> np.dtype[np.signedinteger]:
     return np.dtype(np.int32 if largest < NARROW_LIMIT else np.int64)
 
 
-def torch_dtype(dtype: DType | None) -> torch.dtype | None:
+def torch_dtype(dtype: object) -> torch.dtype | None:
     """PyTorch's dtype for one of PyTorch's, one of NumPy's or a name; None if there is none."""
     if isinstance(dtype, torch.dtype):
         return dtype
     if isinstance(dtype, str) and dtype in DTYPES:
         return DTYPES[dtype]
     try:
-        return DTYPES.get(np.dtype(dtype).name)
+        return DTYPES.get(np.dtype(cast(str, dtype)).name)
     except TypeError:
         return None
 

@@ -112,8 +112,8 @@ def _side_by_side(joined: Array, nodes: Array, edges: Array, index: Array) -> No
         at = shift = 0
         for graph in range(len(edges)):
             count = edges[graph]
-            source, target = joined[2 * at + end * count :], index[end, at:]
+            origin, target = joined[2 * at + end * count :], index[end, at:]
             for i in range(count):
-                target[i] = source[i] + shift
+                target[i] = origin[i] + shift
             at += count
             shift += nodes[end, graph]

@@ -3,19 +3,22 @@
 import copy
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, cast
 
 from graphfeed._util.aliases import Sample
 from graphfeed.errors import SampleError
 from graphfeed.loader.collate import collate
 from graphfeed.loader.options import Options
+from graphfeed.loader.order import DrawnAhead
 from graphfeed.loader.ranks import chunks
 from graphfeed.loader.stats import Cost
 from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, read_ahead
 from graphfeed.samples.meter import METER
 from graphfeed.samples.source import AnyDataset, Indexed
 from graphfeed.samples.transform import Transform
+
+Samples = Generator[tuple[Sample, Cost], None, None]
 
 
 class Stopwatch:
@@ -62,13 +65,22 @@ class Reader:
                 transform.dataset = None
         return state
 
-    def expect(self, epoch: int, indices: Iterable[int]) -> Iterator[Sample] | None:
-        """Tell the dataset which samples are to come. If it reads ahead, batches take from that."""
-        if self._precollated is None:
-            self._view = (epoch, indexed_epoch(self.dataset, epoch))
-            ahead = read_ahead(self._view[1], indices)
-            self._ahead = None if ahead is None else iter(ahead)
-        return self._ahead
+    def batches(self, epoch: int, order: Iterable[list[Sample]]) -> Samples:
+        """A whole pass. A dataset that reads ahead is told which samples are to come."""
+        ahead = None
+        if self.map_style and self._precollated is None:
+            now, later = itertools.tee(drawn := DrawnAhead(order))
+            ahead = read_ahead(self._epoch(epoch), itertools.chain.from_iterable(later))
+            order, self._ahead = drawn.in_turn(now), None if ahead is None else iter(ahead)
+            del later  # or, if nothing reads ahead, it would keep every index
+        try:
+            watch = Stopwatch()
+            for items in order:
+                yield self.batch(epoch, items, watch)
+                watch = Stopwatch()
+        finally:
+            if isinstance(ahead, Generator):
+                ahead.close()
 
     def batch(self, epoch: int, items: list[Sample], watch: Stopwatch) -> tuple[Sample, Cost]:
         if self._precollated is not None:
@@ -81,29 +93,25 @@ class Reader:
                     "the dataset's read_ahead gave fewer samples than it was asked for"
                 )
         elif self.map_style:
-            if self._view is None or self._view[0] != epoch:
-                self._view = (epoch, indexed_epoch(self.dataset, epoch))
-            view = self._view[1]
+            view = self._epoch(epoch)
             many = self._collates and getattr(type(view), "__getitems__", None)
             items = many(view, items) if many else [view[index] for index in items]
         for transform in self._transforms:
             items = [transform.apply(sample) for sample in items]
-        return self._collate(items, watch.stop())
-
-    def stream(self, epoch: int) -> Iterator[tuple[Sample, Cost]]:
-        """All the batches of a dataset that splits itself among workers."""
-        watch = Stopwatch()
-        for samples in chunks(
-            cast(Iterable[Sample], epoch_of(self.dataset, epoch)), *self._batching
-        ):
-            yield self._collate(samples, watch.stop())
-            watch = Stopwatch()
-
-    def _collate(self, samples: list[Sample], cost: Cost) -> tuple[Sample, Cost]:
-        start = time.perf_counter()
+        cost, start = watch.stop(), time.perf_counter()
         if self._collates:
-            batch = (self._collate_fn or collate)(samples)
+            batch = (self._collate_fn or collate)(items)
         else:
-            batch = self._collate_fn(samples[0]) if self._collate_fn else samples[0]
+            batch = self._collate_fn(items[0]) if self._collate_fn else items[0]
         cost.decode_seconds += time.perf_counter() - start
         return batch, cost
+
+    def stream(self, epoch: int) -> Samples:
+        """All the batches of a dataset that splits itself among workers."""
+        samples = cast(Iterable[Sample], epoch_of(self.dataset, epoch))
+        yield from self.batches(epoch, chunks(samples, *self._batching))
+
+    def _epoch(self, epoch: int) -> Indexed:
+        if self._view is None or self._view[0] != epoch:
+            self._view = (epoch, indexed_epoch(self.dataset, epoch))
+        return self._view[1]

@@ -61,14 +61,15 @@ class Fetcher:
         convert: bool,
         serving: "Serving[Attachment] | None",
     ) -> None:
-        self.used: set[Attachment] = set()
+        #: In order, the attachments that no batch has asked for so far.
+        self.unused = dict.fromkeys(attachments.items)
         #: The feature that the oldest unfinished batch is waiting for.
         self.waiting_for: Attachment | None = None
         self.executors = list(serving.executors) if serving else []
         self._serving = serving
         self._planned = serving.features if serving else {}
         self._attachments = attachments
-        self._transfer = transfer
+        self.transfer = transfer
         self._depth = depth
         self._convert = convert
         self._lanes: dict[object, Executor] = {}
@@ -79,7 +80,7 @@ class Fetcher:
         in_lanes: dict[Attachment, list[Request]] = {}
         fetches = []
         for request in join.requests:
-            self.used.add(attachment := request.attachment)
+            self.unused.pop(attachment := request.attachment, None)
             if attachment.storage.in_memory and attachment not in self._planned:
                 gather = partial(self._fetch, attachment, request.ids.reshape(-1), number)
                 fetches.append(_Fetch([request], gather))
@@ -93,14 +94,14 @@ class Fetcher:
 
     def finish(self, pending: Pending) -> Ready:
         join, fetches, cost = pending
-        with self._transfer.context():
+        with self.transfer.context():
             for fetch in fetches:
                 self._collect(fetch, cost)
             self.waiting_for = None
             if self._serving:
                 cost.source_bytes, cost.pack_bytes = self._serving.finish(join.number)
             start = time.perf_counter()
-            batch, token = self._transfer.send(join.batch())
+            batch, token = self.transfer.send(join.batch())
         cost.transfer_seconds = time.perf_counter() - start
         return Ready(batch, cost, token)
 
@@ -125,17 +126,17 @@ class Fetcher:
     def _fetch_in_lane(self, attachment: Attachment, ids: Array, number: int) -> _Timed:
         if self._cancelled:
             raise CancelledError("the pass was cancelled")
-        with self._transfer.context():
+        with self.transfer.context():
             return self._fetch(attachment, ids, number)
 
     def _fetch(self, attachment: Attachment, ids: Array, number: int) -> _Timed:
-        start, device, pin = time.perf_counter(), self._transfer.device, self._transfer.pin
+        start, device, pin = time.perf_counter(), self.transfer.device, self.transfer.pin
         with naming(attachment, ids, number):
             if self._serving and attachment in self._planned:
                 rows = self._serving.fetch(attachment, number, ids, device, pin)
             else:
                 rows = attachment.storage.fetch(ids, device, pin)
-            return self._transfer.move(rows), time.perf_counter() - start
+            return self.transfer.move(rows), time.perf_counter() - start
 
     def _collect(self, fetch: _Fetch, cost: Cost) -> None:
         attachment = self.waiting_for = fetch.requests[0].attachment

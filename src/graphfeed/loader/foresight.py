@@ -12,12 +12,11 @@ from graphfeed._util.aliases import Array
 from graphfeed.errors import PlanError
 from graphfeed.loader import order
 from graphfeed.loader.attachments import Attachment, Attachments
-from graphfeed.loader.batch_reader import Reader, untransformed
+from graphfeed.loader.batch_reader import Reader, Samples, untransformed
 from graphfeed.loader.fetch import naming
 from graphfeed.loader.join import Join
 from graphfeed.loader.options import Options
-from graphfeed.loader.pass_samples import open_samples, read_here
-from graphfeed.loader.prefetch import Samples
+from graphfeed.loader.pass_samples import open_samples
 from graphfeed.planning.planned_feature import Feature
 from graphfeed.samples.any_dataset import has_epochs
 
@@ -90,7 +89,7 @@ class Foresight:
         if options.map_style:
             numbers = self._picks(epoch, most)
             items = itertools.islice(order.index_batches(options, epoch), 0, None, numbers.step)
-            samples = read_here(Reader(options), epoch, items)
+            samples = Reader(options).batches(epoch, items)
         else:
             numbers, samples = range(most), open_samples(options, None, epoch, 0)
         with closing(accesses(samples, self._attachments, self._features)) as batches:

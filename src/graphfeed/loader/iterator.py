@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from graphfeed._util.aliases import Sample
 from graphfeed.errors import GraphfeedError, GraphfeedWarning
-from graphfeed.loader.attachments import Attachments
-from graphfeed.loader.device import Transfer
 from graphfeed.loader.fetch import Fetcher
 from graphfeed.loader.prefetch import Prefetcher
 from graphfeed.loader.progress import Cursor, Progress
@@ -22,8 +20,6 @@ CLOSE_WAIT = 5.0
 class Running(NamedTuple):
     prefetcher: Prefetcher
     fetcher: Fetcher
-    transfer: Transfer
-    attachments: Attachments
     cursor: Cursor
 
 
@@ -73,7 +69,7 @@ class LoaderIterator:
             self._count(asked)
             _warn_of_unused(running)
             raise StopIteration
-        running.transfer.receive(ready.batch, ready.token)
+        running.fetcher.transfer.receive(ready.batch, ready.token)
         self._progress.step(running.cursor)
         self._stats.add(ready.cost)
         self._count(asked)
@@ -108,10 +104,10 @@ def _drop(running: Running, progress: Progress) -> None:
 
 
 def _warn_of_unused(running: Running) -> None:
-    unused = [str(item) for item in running.attachments.items if item not in running.fetcher.used]
+    unused = ", ".join(map(str, running.fetcher.unused))
     if unused and running.cursor.steps and not running.cursor.start:
         warnings.warn(
-            f"no batch of this pass used the attached {', '.join(unused)}. Check name and type. "
+            f"no batch of this pass used the attached {unused}. Check name and type. "
             "A batch with marks gets only what is marked, and what is attached with on=.",
             GraphfeedWarning,
             stacklevel=3,

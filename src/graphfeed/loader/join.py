@@ -8,14 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from graphfeed import errors
 from graphfeed._util.aliases import Array, Sample
-from graphfeed.errors import (
-    FeatureError,
-    GraphError,
-    GraphfeedWarning,
-    MissingStorageError,
-    SampleError,
-)
 from graphfeed.graph.frames import ColumnMap
 from graphfeed.graph.ids import as_ids
 from graphfeed.graph.marks import LazyFeature, is_mark
@@ -47,6 +41,7 @@ class _Found(NamedTuple):
     graph: AnyGraph
     role: Role
     tables: list[Table]
+    attrs: ColumnMap
 
 
 class Join:
@@ -79,7 +74,8 @@ class Join:
     def _visit(self, value: Sample, role: Role, key: object) -> object:
         if adapter := adapter_of(value):
             graph = adapter.copy(value)
-            self._graphs.append(_Found(adapter, graph, role, adapter.tables(graph)))
+            found = _Found(adapter, graph, role, adapter.tables(graph), adapter.attrs(graph))
+            self._graphs.append(found)
             return graph
         if is_mark(value):
             slot, self._has_slots = _Slot(), True
@@ -93,11 +89,11 @@ class Join:
     def _follow_marks(self, found: _Found) -> bool:
         """Request what the graph's marks ask for, and return whether it has any."""
         marks = [(table, key, mark) for table in found.tables for key, mark in table.marks()]
-        attrs = found.adapter.attrs(found.graph)
+        attrs = found.attrs
         placed = {key for table, key, _ in marks if table.columns is attrs}
         loose = [(key, mark) for key, mark in attrs.items() if key not in placed and is_mark(mark)]
         for key, mark in loose:
-            if table := self._table_of_loose_mark(found, attrs, mark.name or key, mark):
+            if table := self._table_of_loose_mark(found, mark.name or key, mark):
                 marks.append((table, key, mark))
             else:
                 self._request_data(mark, key, partial(attrs.__setitem__, key))
@@ -112,16 +108,14 @@ class Join:
                 raise self._missing(f"the {kind} feature {name!r}{of_type(table.type)}", kind)
         return bool(marks or loose)
 
-    def _table_of_loose_mark(
-        self, found: _Found, attrs: ColumnMap, name: str, mark: LazyFeature
-    ) -> Table | None:
+    def _table_of_loose_mark(self, found: _Found, name: str, mark: LazyFeature) -> Table | None:
         """On a PyG `Data`, a mark set by hand does not say whether it is for nodes or for edges."""
         if mark.id_ is not None and self._attachments.has("data", name):
             return None
-        shared = [table for table in found.tables if table.columns is attrs]
+        shared = [table for table in found.tables if table.columns is found.attrs]
         tables = [table for table in shared if self._attachments.has(table.kind, name)]
         if len(tables) > 1:
-            raise FeatureError(
+            raise errors.FeatureError(
                 f"{name!r} is attached for both nodes and edges, so a mark on a Data could mean "
                 "either. Place it with gf.mark(data, ndata=...) or gf.mark(data, edata=...)."
             )
@@ -129,37 +123,33 @@ class Join:
 
     def _place(self, attachment: Attachment, found: _Found) -> None:
         """Request an attachment for the rows that it goes to when no mark says."""
-        tables = _destinations(attachment, found)
-        if tables:
-            kind, name = attachment.kind, attachment.name
-            served = self._served(kind, name, found, found.tables + tables)
-            for table in tables:
-                if served.get(table.type) is attachment:
-                    self._request(attachment, table, name, None)
-                    if (
-                        not attachment.on
-                        and table.rows
-                        and BY_POSITION in found.adapter.attrs(found.graph)
-                    ):
-                        warnings.warn(
-                            f"{attachment} goes to the blocks by edge id, but to the seed pairs by "
-                            "their position among the seeds. Attach it with on='blocks' or "
-                            "on='pairs', or give the pairs their edge ids with Seeds(ids=).",
-                            GraphfeedWarning,
-                            stacklevel=1,
-                        )
+        if not (tables := _destinations(attachment, found)):
+            return
+        served = self._served(attachment.kind, attachment.name, found, found.tables + tables)
+        for table in tables:
+            if served.get(table.type) is not attachment:
+                continue
+            self._request(attachment, table, attachment.name, None)
+            if not attachment.on and table.rows and BY_POSITION in found.attrs:
+                warnings.warn(
+                    f"{attachment} goes to the blocks by edge id, but to the seed pairs by their "
+                    "position among the seeds. Attach it with on='blocks' or on='pairs', or give "
+                    "the pairs their edge ids with Seeds(ids=).",
+                    errors.GraphfeedWarning,
+                    stacklevel=1,
+                )
 
     def _served(
         self, kind: str, name: str, found: _Found, tables: list[Table]
     ) -> dict[AnyType, Attachment]:
         types = tuple(dict.fromkeys(table.type for table in tables if table.kind == kind))
-        reverses = tuple(found.adapter.attrs(found.graph).get(ADDED_REVERSES, ()))
+        reverses = tuple(found.attrs.get(ADDED_REVERSES, ()))
         return self._attachments.by_type(kind, name, types, reverses)
 
     def _request(self, attachment: Attachment, table: Table, key: str, ids: object) -> None:
         earlier = self._filled.get((id(table.columns), key))
         if earlier is not None and earlier.kind != attachment.kind:
-            raise FeatureError(
+            raise errors.FeatureError(
                 f"a PyG Data has one attribute of each name, but {key!r} is attached for both its "
                 "nodes and its edges. Give one of them another name."
             )
@@ -169,14 +159,14 @@ class Join:
         ids = table.ids if ids is None else ids
         if ids is None and table.rows:
             hint = " Was its store written with edge_ids=False?" * (table.kind == "edge")
-            raise GraphError(
+            raise errors.GraphError(
                 f"{attachment} cannot be joined to a graph in batch {self.number}: "
                 f"{table.lacks_ids()}.{hint}"
             )
         what = f"the ids for {attachment} in batch {self.number}"
         array = as_ids(() if ids is None else ids, what)
         if array.shape != (table.rows,):
-            raise GraphError(
+            raise errors.GraphError(
                 f"{what} have shape {array.shape}, but the graph has {table.rows:,} {table.kind}s"
             )
         self.requests.append(Request(attachment, array, partial(table.put, key)))
@@ -186,7 +176,7 @@ class Join:
     ) -> None:
         name = mark.name or key
         if not isinstance(name, str) or mark.id_ is None:
-            raise SampleError(
+            raise errors.SampleError(
                 f"batch {self.number} has a LazyFeature outside a graph, which needs a name and id_"
             )
         served = self._attachments.by_type("data", name, ("",))
@@ -195,8 +185,8 @@ class Join:
         ids = as_ids(mark.id_, f"the ids for {served['']} in batch {self.number}")
         self.requests.append(Request(served[""], ids, deliver))
 
-    def _missing(self, what: str, kind: str) -> MissingStorageError:
-        return MissingStorageError(
+    def _missing(self, what: str, kind: str) -> errors.MissingStorageError:
+        return errors.MissingStorageError(
             f"batch {self.number} is marked for {what}, which has no storage; give one with "
             f"{ATTACH[kind]}. {self._attachments.summary()}"
         )

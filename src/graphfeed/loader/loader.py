@@ -355,7 +355,7 @@ class GraphDataLoader:
             )
         fetcher = Fetcher(self._attachments, transfer, depth, options.collate_fn is None, serving)
         prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
-        return Running(prefetcher, fetcher, transfer, self._attachments, cursor)
+        return Running(prefetcher, fetcher, cursor)
 
 
 def _warn(message: str, stacklevel: int = 3) -> None:

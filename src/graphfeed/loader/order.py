@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sized
+from typing import Generic, TypeVar
 
 from graphfeed._runtime.random import derive, permutation
 from graphfeed._util.arguments import whole_number
@@ -9,6 +10,9 @@ from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
 from graphfeed.loader.ranks import chunks
 from graphfeed.samples.any_dataset import epoch_of, indexed_epoch
+
+_T = TypeVar("_T")
+_Result = TypeVar("_Result")
 
 _SHUFFLE = 2  # apart from the streams of `gf.sample`, which may have been given the same seed
 _RUN = 1 << 16
@@ -60,6 +64,26 @@ def announce_epoch(options: Options, epoch: int) -> None:
     for sampler in (options.sampler, options.batch_sampler, inner):
         if sampler is not None and hasattr(sampler, "set_epoch"):
             sampler.set_epoch(epoch)
+
+
+class DrawnAhead(Generic[_T]):
+    """An order that is drawn well ahead of its use, so an error in it is kept until its turn."""
+
+    def __init__(self, items: Iterable[_T] = ()) -> None:
+        self.items = items
+        self.error: Exception | None = None
+
+    def __iter__(self) -> Iterator[_T]:
+        try:
+            yield from self.items
+        except Exception as error:
+            self.error = error
+
+    def in_turn(self, results: Iterable[_Result]) -> Iterator[_Result]:
+        """What was made of the items, and then the error that ended them, if one did."""
+        yield from results
+        if self.error is not None:
+            raise self.error
 
 
 class EpochSampler:

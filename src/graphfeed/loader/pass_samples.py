@@ -1,15 +1,15 @@
 """The samples of one pass, for this rank, from wherever the pass starts."""
 
 import itertools
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import cast
 
 from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Sample
 from graphfeed.loader import order
-from graphfeed.loader.batch_reader import Reader, Stopwatch, untransformed
+from graphfeed.loader.batch_reader import Reader, Samples, untransformed
 from graphfeed.loader.options import Options
-from graphfeed.loader.prefetch import Samples
 from graphfeed.loader.ranks import chunks, rank_and_world
 from graphfeed.loader.workers import Workers
 from graphfeed.samples.any_dataset import epoch_of
@@ -33,7 +33,7 @@ def open_samples(
     else:
         items = options.split().deal(_raw_batches(options, epoch), start)
     if workers is None:
-        return read_here(Reader(options), epoch, items)
+        return Reader(options).batches(epoch, items)
     positions = itertools.count(start, order.stride(options))
     tasks = ((epoch, derive(key, at), each) for at, each in zip(positions, items, strict=False))
     return workers.run(epoch, key, tasks)
@@ -46,34 +46,5 @@ def _raw_batches(options: Options, epoch: int) -> Iterator[list[Sample]]:
 
 
 def _dealt(options: Options, batches: Samples, start: int) -> Samples:
-    try:
+    with closing(batches):
         yield from options.split().deal(batches, start)
-    finally:
-        batches.close()
-
-
-def read_here(reader: Reader, epoch: int, batches: Iterator[list[Sample]]) -> Samples:
-    failures: list[Exception] = []
-
-    def guarded(batches: Iterator[list[int]]) -> Iterator[list[int]]:
-        """The order is drawn well ahead, so an error in it is kept until its turn comes."""
-        try:
-            yield from batches
-        except Exception as error:
-            failures.append(error)
-
-    ahead = None
-    if reader.map_style:
-        batches, later = itertools.tee(guarded(batches))
-        ahead = reader.expect(epoch, itertools.chain.from_iterable(later))
-        del later  # or, if nothing reads ahead, it would keep every index
-    try:
-        watch = Stopwatch()
-        for items in batches:
-            yield reader.batch(epoch, items, watch)
-            watch = Stopwatch()
-    finally:
-        if isinstance(ahead, Generator):
-            ahead.close()
-    if failures:
-        raise failures.pop()

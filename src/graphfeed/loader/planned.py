@@ -6,18 +6,17 @@ import itertools
 import os
 import threading
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from typing import NamedTuple, TypeVar
 
 from graphfeed.errors import GraphfeedWarning
 from graphfeed.loader import order
 from graphfeed.loader.attachments import Attachment, Attachments
-from graphfeed.loader.batch_reader import Reader
+from graphfeed.loader.batch_reader import Reader, Samples
 from graphfeed.loader.foresight import Foresight, accesses
 from graphfeed.loader.options import Options
-from graphfeed.loader.pass_samples import open_samples, read_here
-from graphfeed.loader.prefetch import Samples
+from graphfeed.loader.pass_samples import open_samples
 from graphfeed.loader.ranks import rank_and_world
 from graphfeed.loader.workers import Workers
 from graphfeed.planning.choice import Budgets, buffer_bytes
@@ -97,9 +96,10 @@ class Planned:
             return samples, Serving(self._plan, features, None, first)
         # The order is drawn once, for both readers. They take turns, since a dataset need not be
         # safe to share.
-        turn, (now, ahead) = threading.Lock(), _twice(order.index_batches(options, epoch, start))
-        samples = _in_turns(open_samples(options, workers, epoch, start, now), turn)
-        coming = _in_turns(read_here(Reader(options), epoch, ahead), turn)
+        drawn, turn = order.DrawnAhead(order.index_batches(options, epoch, start)), threading.Lock()
+        now, ahead = map(drawn.in_turn, itertools.tee(drawn))
+        samples = _locked(open_samples(options, workers, epoch, start, now), turn)
+        coming = _locked(Reader(options).batches(epoch, ahead), turn)
         asked = accesses(coming, attachments, features, first)
         return samples, Serving(self._plan, features, asked, first)
 
@@ -124,26 +124,7 @@ def _local_ranks(world: int) -> int:
     return max(1, next((int(each) for each in told if each.isdecimal()), world))
 
 
-def _twice(items: Iterator[_T]) -> tuple[Iterator[_T], Iterator[_T]]:
-    """Like `tee`, but an error reaches both."""
-    failures: list[Exception] = []
-
-    def guarded() -> Iterator[_T]:
-        try:
-            yield from items
-        except Exception as error:
-            failures.append(error)
-
-    def branch(copy: Iterator[_T]) -> Iterator[_T]:
-        yield from copy
-        if failures:
-            raise failures[0]
-
-    one, other = itertools.tee(guarded())
-    return branch(one), branch(other)
-
-
-def _in_turns(items: Generator[_T, None, None], turn: threading.Lock) -> Generator[_T, None, None]:
+def _locked(items: Generator[_T, None, None], turn: threading.Lock) -> Generator[_T, None, None]:
     with closing(items):
         while True:
             with turn:

@@ -110,9 +110,8 @@ class _Graphs:
         self._attrs = _flatten([graph.attrs for graph in graphs])
         whole = adapter_named("native").batch(graphs, lambda attrs: {})
         self._edges = {etype: edges.index.numpy() for etype, edges in whole.adjacency.items()}
-        self._types: list[
-            tuple[Part, Any, Array, Array, ColumnMap]
-        ] = []  # node types first: edges shift by how far their nodes move
+        # Node types come first, since edges shift by how far their nodes move.
+        self._types: list[tuple[Part, Any, Array, Array, ColumnMap]] = []
         for part in _PARTS:
             for type_, frame in whole.frames[part].items():
                 counts = whole.batch_counts[part][type_].numpy()
@@ -145,9 +144,9 @@ class _Graphs:
 def _copy_runs(table: Array, width: int, starts: Array, counts: Array, out: Array) -> None:
     at = 0
     for run in range(len(starts)):
-        source, target = table[starts[run] * width :], out[at:]
+        origin, target = table[starts[run] * width :], out[at:]
         for i in range(counts[run] * width):
-            target[i] = source[i]
+            target[i] = origin[i]
         at += counts[run] * width
 
 
@@ -158,8 +157,8 @@ def _copy_edges(
     at = 0
     for run in range(len(starts)):
         for end in range(2):
-            source, target = whole[end, starts[run] :], out[end, at:]
+            origin, target = whole[end, starts[run] :], out[end, at:]
             move = dst_moves[run] if end else src_moves[run]
             for i in range(counts[run]):
-                target[i] = source[i] + move
+                target[i] = origin[i] + move
         at += counts[run]

@@ -8,19 +8,16 @@ arrives after the batches before it.
 import math
 import time
 from collections import deque
-from collections.abc import Generator
 from contextlib import closing
 from functools import partial
 
 from graphfeed._runtime import openmp
 from graphfeed._runtime.executor import Call, CancelledError, Executor, OverdueError, shut_down
 from graphfeed._runtime.parallel import keeping_helpers
-from graphfeed._util.aliases import Sample
 from graphfeed.errors import LoaderTimeoutError
+from graphfeed.loader.batch_reader import Samples
 from graphfeed.loader.fetch import Fetcher, Pending, Ready
-from graphfeed.loader.stats import Cost
 
-Samples = Generator[tuple[Sample, Cost], None, None]
 STARVED = 3  # waits in a row by the consumer, which show that the loader is the bottleneck
 LONG_WAIT = 0.002  # seconds; a shorter one would not repay waking the model's threads again
 

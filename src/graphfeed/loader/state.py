@@ -26,17 +26,12 @@ def save(options: Options, progress: Progress) -> Fields:
     }
 
 
-def load(state: object, options: Options, progress: Progress) -> None:
-    fields = ("version", "epoch", "position", "seed")
-    if (
-        isinstance(state, Mapping)
-        and type(state.get("version")) is int
-        and state["version"] > VERSION
-    ):
+def load(given: object, options: Options, progress: Progress) -> None:
+    state = given if isinstance(given, Mapping) else {}
+    if type(state.get("version")) is int and state["version"] > VERSION:
         raise StateError(f"the state has version {state['version']}; upgrade graphfeed to load it")
     if (
-        not isinstance(state, Mapping)
-        or not all(type(state.get(field)) is int for field in fields)
+        not all(type(state.get(field)) is int for field in ("version", "epoch", "position", "seed"))
         or min(state["epoch"], state["position"]) < 0
         or not isinstance(state.get("order"), Mapping)
     ):

@@ -1,6 +1,6 @@
 """Where a loader's time goes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from graphfeed._util.messages import size_text
 
@@ -19,7 +19,7 @@ class Cost:
     decode_seconds: float = 0.0
     #: Starting the copies to the device.
     transfer_seconds: float = 0.0
-    #: Bytes that a plan read from the features' sources, scans included, and from its packs.
+    #: Bytes that a plan read from the features' storages, scans included, and from its packs.
     source_bytes: int = 0
     pack_bytes: int = 0
     feature_seconds: dict[str, float] = field(default_factory=dict)
@@ -38,6 +38,9 @@ class Cost:
         self.feature_bytes[name] = self.feature_bytes.get(name, 0) + size
 
 
+_TOTALS = [each.name for each in fields(Cost) if each.type in (int, float)]
+
+
 @dataclass
 class LoaderStats(Cost):
     """Totals over the batches delivered since the loader was made, or since `reset`."""
@@ -52,12 +55,8 @@ class LoaderStats(Cost):
 
     def add(self, cost: Cost) -> None:
         self.batches += 1
-        self.read_seconds += cost.read_seconds
-        self.read_bytes += cost.read_bytes
-        self.decode_seconds += cost.decode_seconds
-        self.transfer_seconds += cost.transfer_seconds
-        self.source_bytes += cost.source_bytes
-        self.pack_bytes += cost.pack_bytes
+        for name in _TOTALS:
+            setattr(self, name, getattr(self, name) + getattr(cost, name))
         for name, seconds in cost.feature_seconds.items():
             self.add_fetch(name, seconds, cost.feature_bytes[name])
 
@@ -95,7 +94,7 @@ class LoaderStats(Cost):
             megabytes = f"{size / self.batches / 1e6:11.2f} MB" if size else ""
             lines.append(f"  {stage:{width}}{1e3 * seconds / self.batches:10.2f} ms{megabytes}")
         if self.source_bytes or self.pack_bytes:
-            source, packs = size_text(self.source_bytes), size_text(self.pack_bytes)
-            lines.append(f"In all, the plan read {source} from sources and {packs} from packs.")
+            stored, packs = size_text(self.source_bytes), size_text(self.pack_bytes)
+            lines.append(f"In all, the plan read {stored} from storages and {packs} from packs.")
         lines.append(f"Waiting took {self.wait_share:.0%}. The bottleneck is {self.bottleneck}.")
         return "\n".join(lines)

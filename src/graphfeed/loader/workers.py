@@ -11,10 +11,10 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_in
 
 from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Sample
-from graphfeed.loader.batch_reader import Reader, Stopwatch
+from graphfeed.loader.batch_reader import Reader, Samples, Stopwatch
 from graphfeed.loader.options import Options
+from graphfeed.loader.order import DrawnAhead
 from graphfeed.loader.parcel import Parcel, from_parcel, to_parcel
-from graphfeed.loader.prefetch import Samples
 from graphfeed.loader.stats import Cost
 from graphfeed.samples.any_dataset import has_epochs
 
@@ -57,23 +57,6 @@ def _unchanged(parcel: Parcel) -> Parcel:
     return parcel
 
 
-class _Feed:
-    """The sampler of a PyTorch loader. It is given each pass's tasks in turn.
-
-    PyTorch draws tasks well ahead, so an error in drawing one is kept until its turn comes.
-    """
-
-    def __init__(self) -> None:
-        self.tasks: Iterator[_Task] = iter(())
-        self.error: Exception | None = None
-
-    def __iter__(self) -> Iterator[Parcel]:
-        try:
-            yield from map(to_parcel, self.tasks)
-        except Exception as error:
-            self.error = error
-
-
 class Workers:
     def __init__(
         self, options: Options, init: Callable[[int], None] | None, arguments: dict[str, Any]
@@ -95,7 +78,7 @@ class Workers:
         loader.generator.manual_seed(derive(key))
         loader.dataset.epoch = epoch
         if tasks is not None:
-            loader.sampler.tasks, loader.sampler.error = tasks, None
+            loader.sampler.items, loader.sampler.error = map(to_parcel, tasks), None
         return self._batches(loader, iter(loader), self._closes)
 
     def close(self) -> None:
@@ -109,7 +92,7 @@ class Workers:
         return DataLoader(
             kind(Reader(options), self._init),
             batch_size=None,
-            sampler=None if options.splits_itself else _Feed(),
+            sampler=None if options.splits_itself else DrawnAhead[Parcel](),
             num_workers=options.num_workers,
             collate_fn=_unchanged,  # type: ignore[arg-type]
             worker_init_fn=_start_worker,
@@ -122,9 +105,8 @@ class Workers:
         stale = self._options.splits_itself and has_epochs(self._options.dataset)
         reusable = loader.persistent_workers and not stale
         try:
-            yield from map(_open, parcels)
-            if error := getattr(loader.sampler, "error", None):
-                raise error
+            batches = map(_open, parcels)
+            yield from batches if self._options.splits_itself else loader.sampler.in_turn(batches)
         except Exception:
             reusable = False
             raise
