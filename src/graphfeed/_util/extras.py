@@ -4,7 +4,8 @@ from importlib import import_module
 from types import ModuleType
 
 
-def import_extra(module: str, extra: str, needed_by: str) -> ModuleType:
+def import_extra(module: str, instead: str, needed_by: str) -> ModuleType:
+    """`instead` is what a user can install or do, in place of installing the package itself."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -12,6 +13,6 @@ def import_extra(module: str, extra: str, needed_by: str) -> ModuleType:
             raise
         raise ModuleNotFoundError(
             f"{needed_by} needs the package {module.replace('_', '-')}, which is not installed. "
-            f"Install it, or graphfeed[{extra}].",
+            f"Install it, or {instead}.",
             name=module,
         ) from None

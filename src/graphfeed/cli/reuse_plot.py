@@ -9,7 +9,7 @@ from graphfeed.cli.terminal import inert, type_name
 
 def check_plot(path: str) -> None:
     """It is called first, so that what would stop the plot does not wait for the samples."""
-    import_extra("matplotlib", "plot", "--plot")
+    import_extra("matplotlib", "graphfeed[plot]", "--plot")
     if not path.lower().endswith((".png", ".svg", ".pdf")):
         raise ValueError(f"--plot takes a file that ends in .png, .svg or .pdf, but got {path!r}")
     if not os.path.isdir(os.path.dirname(path) or "."):

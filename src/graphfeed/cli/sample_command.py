@@ -97,5 +97,5 @@ def _client(scheduler: str | None) -> Any:
     """A context manager for Dask's client, or for None."""
     if scheduler is None:
         return contextlib.nullcontext()
-    distributed = import_extra("distributed", "dask", "--scheduler")
+    distributed = import_extra("distributed", "graphfeed[dask]", "--scheduler")
     return distributed.Client(scheduler, timeout=10, set_as_default=False)

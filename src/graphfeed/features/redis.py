@@ -64,7 +64,7 @@ class _Server:
 
     def _client(self) -> Any:
         if os.getpid() not in self._clients:
-            redis = import_extra("redis", "redis", "a redis:// URL")
+            redis = import_extra("redis", "graphfeed[redis]", "a redis:// URL")
             no_retries = redis.retry.Retry(redis.backoff.NoBackoff(), 0)  # they would multiply ours
             defaults = {"socket_connect_timeout": 5, "socket_timeout": 60, "retry": no_retries}
             options = {**defaults, **self._options, "decode_responses": False}

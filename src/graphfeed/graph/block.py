@@ -1,7 +1,7 @@
 """One layer of a sampled computation."""
 
 from graphfeed.errors import GraphError
-from graphfeed.graph.edges import EdgeList, edge_lists, node_counts, stack_edges
+from graphfeed.graph.edges import EdgeList, edge_lists, node_counts
 from graphfeed.graph.frames import ColumnMap, TypeView
 from graphfeed.graph.names import AnyType, ByType, of_type
 from graphfeed.graph.structure import Structure
@@ -39,7 +39,7 @@ class Block(Structure):
                     f"a block's destinations are the first of its sources, but it has {count:,} "
                     f"destinations and {src[ntype]:,} sources{of_type(ntype)}"
                 )
-        self._build(stack_edges(lists), {"src": src, "dst": dst})
+        self._build(lists, {"src": src, "dst": dst})
 
     @property
     def srctypes(self) -> list[str]:
@@ -81,12 +81,4 @@ class Block(Structure):
 
     def __getitem__(self, etype: AnyType) -> "Block":
         """The block of one edge type. It shares its columns with this one."""
-        found = self.to_canonical_etype(etype)
-        return Block.unchecked(
-            {found: self.adjacency[found]},
-            {
-                "src": {found[0]: self.frames["src"][found[0]]},
-                "dst": {found[2]: self.frames["dst"][found[2]]},
-                "edge": {found: self.frames["edge"][found]},
-            },
-        )
+        return Block.unchecked(*self._one_type(etype))

@@ -6,7 +6,7 @@ import torch
 
 from graphfeed.errors import GraphError
 from graphfeed.graph.block import Block
-from graphfeed.graph.edges import EdgeList, Edges, edge_lists, node_counts, stack_edges
+from graphfeed.graph.edges import EdgeList, Edges, edge_lists, node_counts
 from graphfeed.graph.frames import ColumnMap, Frame, FramesByType, TypeView
 from graphfeed.graph.marks import is_mark
 from graphfeed.graph.names import AnyType, ByType, Part, of_type, resolve_type
@@ -35,7 +35,7 @@ class Graph(Structure):
     def __init__(self, edges: ByType[EdgeList], num_nodes: ByType[int] | None = None) -> None:
         lists = edge_lists(edges)
         counts = node_counts(num_nodes, lists, (0, 1), "num_nodes")
-        self._build(stack_edges(lists), {"node": counts})
+        self._build(lists, {"node": counts})
 
     @property
     def ndata(self) -> ColumnMap:
@@ -53,12 +53,7 @@ class Graph(Structure):
 
     def __getitem__(self, etype: AnyType) -> "Graph":
         """The graph of one edge type. It shares its columns with this one."""
-        found = self.to_canonical_etype(etype)
-        nodes = {ntype: self.frames["node"][ntype] for ntype in (found[0], found[2])}
-        return Graph.unchecked(
-            {found: self.adjacency[found]},
-            {"node": nodes, "edge": {found: self.frames["edge"][found]}},
-        )
+        return Graph.unchecked(*self._one_type(etype))
 
     @property
     def batch_size(self) -> int:

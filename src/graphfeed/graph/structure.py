@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 
 from graphfeed._util.aliases import Device
-from graphfeed.graph.edges import Edges
+from graphfeed.graph.edges import EdgeLists, Edges, stack_edges
 from graphfeed.graph.frames import Column, ColumnMap, Frame, FramesByType, TypedColumns, TypeView
 from graphfeed.graph.names import AnyType, EdgeType, Part, resolve_type
 
@@ -58,17 +58,19 @@ class Structure:
     def attrs(self, attrs: dict[str, Column]) -> None:
         self._attrs, self.digest = attrs, None
 
-    def _build(self, adjacency: dict[EdgeType, Edges], counts: dict[Part, dict[str, int]]) -> None:
-        self.adjacency = adjacency
-        self.frames = {
-            part: {ntype: Frame(count) for ntype, count in by_type.items()}
-            for part, by_type in counts.items()
-        }
-        self.frames["edge"] = {
-            etype: Frame(edges.index.shape[1]) for etype, edges in adjacency.items()
-        }
-        self.attrs = {}
-        self.batch_counts = {}
+    def _build(self, lists: EdgeLists, counts: dict[Part, dict[Any, int]]) -> None:
+        self.adjacency, self.attrs, self.batch_counts = stack_edges(lists), {}, {}
+        counts["edge"] = {etype: len(src) for etype, (src, _) in lists.items()}
+        self.frames = {p: {t: Frame(n) for t, n in rows.items()} for p, rows in counts.items()}
+
+    def _one_type(self, name: AnyType) -> tuple[dict[EdgeType, Edges], Frames]:
+        """The pieces of the graph of one edge type."""
+        etype = self.to_canonical_etype(name)
+        frames: Frames = {}
+        for part, ntype in zip(self.ends, etype[::2], strict=True):
+            frames.setdefault(part, {})[ntype] = self.frames[part][ntype]
+        frames["edge"] = {etype: self.frames["edge"][etype]}
+        return {etype: self.adjacency[etype]}, frames
 
     @classmethod
     def unchecked(cls: type[_Self], adjacency: dict[EdgeType, Edges], frames: Frames) -> _Self:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import torch
@@ -26,13 +27,18 @@ NO_PYG_BLOCKS = (
 )
 
 
+@dataclass(slots=True, eq=False)
 class Table:
     """The columns of one node or edge type in one graph, whatever the framework.
 
     `ids` are the rows' original ids, or None where the graph has none.
     """
 
-    __slots__ = ("columns", "ids", "part", "rows", "type")
+    part: Part
+    type: AnyType
+    rows: int
+    columns: ColumnMap
+    ids: Column
 
     #: Where a user is told to put ids that are missing.
     ID_HOMES = {  # noqa: RUF012
@@ -41,15 +47,6 @@ class Table:
         "dst": "dstdata[NID]",
         "edge": "edata[EID]",
     }
-
-    def __init__(
-        self, part: Part, type_: AnyType, rows: int, columns: ColumnMap, ids: Column
-    ) -> None:
-        self.part = part
-        self.type = type_
-        self.rows = rows
-        self.columns = columns
-        self.ids = ids
 
     @property
     def kind(self) -> str:

@@ -20,15 +20,8 @@ from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import AnyType, EdgeType, Part
 from graphfeed.graph.structure import Structure
+from graphfeed.interop import merge
 from graphfeed.interop.adapter import Collate
-from graphfeed.interop.merge import (
-    OTHER_TYPES,
-    check_node_total,
-    columns_by_name,
-    field_of,
-    merge_column,
-    merge_edges,
-)
 
 
 @lru_cache(maxsize=256)
@@ -53,25 +46,23 @@ def _digest(graph: Structure) -> tuple[Any, ...]:
 
 
 def batch_graphs(graphs: Sequence[Structure], collate: Collate) -> Graph:
-    digests = field_of(graphs, "digest")
+    digests = merge.field_of(graphs, "digest")
     if not all(digests):
         digests = [digest or _digest(graph) for graph, digest in zip(graphs, digests, strict=True)]
     fields = zip(*digests, strict=False)
     layouts, nested, attrs = next(fields), any(next(fields)), next(fields)
     if layouts.count(layouts[0]) != len(graphs):
-        raise SampleError(OTHER_TYPES)
+        raise SampleError(merge.OTHER_TYPES)
     first = graphs[0]
     batch = Graph.unchecked(dict(first.adjacency), {p: dict(f) for p, f in first.frames.items()})
     batch.batch_counts = {"node": {}, "edge": {}}
     counts = {}
     for part, type_ in layouts[0]:
         rows = next(fields)
-        pieces = columns_by_name(next(fields), rows)
-        columns = {name: merge_column(name, each) for name, each in pieces.items()}
-        batch.frames[part][type_], counts[type_] = (
-            Frame(sum(rows), columns),
-            np.fromiter(rows, np.int64),
-        )
+        pieces = merge.columns_by_name(next(fields), rows)
+        columns = {name: merge.merge_column(name, each) for name, each in pieces.items()}
+        batch.frames[part][type_] = Frame(sum(rows), columns)
+        counts[type_] = np.fromiter(rows, np.int64)
         batch.batch_counts[part][type_] = (
             torch.cat([cast(Graph, graph)._batch_counts(part, type_) for graph in graphs])
             if nested
@@ -96,8 +87,9 @@ def _edges(
         # PyTorch joins tensors several times faster end to end than side by side.
         joined = torch.cat(flat)
     except TypeError:  # some graph has no flat view
-        return Edges(merge_edges([graph.adjacency[etype].index for graph in graphs], nodes, edges))
-    check_node_total(nodes, joined.dtype)
+        indices = [graph.adjacency[etype].index for graph in graphs]
+        return Edges(merge.merge_edges(indices, nodes, edges))
+    merge.check_node_total(nodes, joined.dtype)
     if len(joined) != 2 * edges.sum():
         raise SampleError("the edges of a graph have been resized in place")
     index = torch.empty_like(joined).view(2, len(joined) // 2)

@@ -14,35 +14,13 @@ from torch_geometric.data.storage import BaseStorage
 
 from graphfeed.errors import GraphError, SampleError
 from graphfeed.graph.edges import Edges, edge_lists, node_counts
-from graphfeed.graph.frames import Column, ColumnMap, Frame
+from graphfeed.graph.frames import ColumnMap, Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.marks import LazyFeature, PlacedMark, is_mark
-from graphfeed.graph.names import (
-    ETYPE,
-    NID,
-    NTYPE,
-    SAMPLER_FIELDS,
-    AnyType,
-    EdgeType,
-    Part,
-    is_etype,
-    of_type,
-)
+from graphfeed.graph.names import ETYPE, NID, NTYPE, SAMPLER_FIELDS, EdgeType, is_etype, of_type
 from graphfeed.graph.structure import Frames, Structure, map_tensors
-from graphfeed.interop import pyg_batch
-from graphfeed.interop.adapter import (
-    HOP_FIELDS,
-    NO_PYG_BLOCKS,
-    Adapter,
-    Collate,
-    Keep,
-    Move,
-    Table,
-    holds_pairs,
-    id_column,
-    keep_all,
-    pair_ids,
-)
+from graphfeed.interop import adapter, pyg_batch
+from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, holds_pairs, keep_all
 
 PygGraph: TypeAlias = Data | HeteroData
 _ID_NAMES = {"node": "n_id", "edge": "e_id"}
@@ -50,26 +28,21 @@ _STRUCTURE = ("edge_index", "num_nodes", "n_id", "e_id")
 
 
 class _PygTable(Table):
-    """A `Data` has one store for nodes and edges alike, so `shared` tables sort out their marks."""
+    """A `Data` has one store for nodes and edges alike, so its tables sort out their marks."""
 
-    __slots__ = ("shared",)
+    __slots__ = ()
     ID_HOMES = _ID_NAMES
-
-    def __init__(
-        self, part: Part, type_: AnyType, rows: int, store: BaseStorage, ids: Column
-    ) -> None:
-        super().__init__(part, type_, rows, store, ids)
-        self.shared = type_ in (NTYPE, ETYPE) and store._key is None
+    columns: BaseStorage
 
     def marks(self) -> list[tuple[str, LazyFeature]]:
         marks = super().marks()
-        if self.shared:
+        if marks and self.type in (NTYPE, ETYPE) and self.columns._key is None:
             return [(name, m) for name, m in marks if getattr(m, "kind", None) == self.kind]
         return marks
 
     def put(self, name: str, rows: torch.Tensor) -> None:
         super().put(name, rows)
-        if isinstance(batch := self.columns._parent(), Batch):  # type: ignore[attr-defined]
+        if isinstance(batch := self.columns._parent(), Batch):
             pyg_batch.add_column(batch, self.columns, self.kind, name)
 
     def put_mark(self, name: str, any_type: bool) -> None:
@@ -104,17 +77,17 @@ class PygAdapter(Adapter):
         return store
 
     def is_sampled(self, graph: PygGraph) -> bool:
-        return any(not HOP_FIELDS.isdisjoint(store.keys()) for store in graph.stores)
+        return any(not adapter.HOP_FIELDS.isdisjoint(store.keys()) for store in graph.stores)
 
     def tables(self, graph: PygGraph) -> list[Table]:
         nodes, edges = _stores(graph)
         tables: list[Table] = []
         for ntype, store in nodes.items():
-            ids = id_column(store, "n_id")
+            ids = adapter.id_column(store, "n_id")
             rows = store.num_nodes if ids is None or "num_nodes" in store else len(ids)
             tables.append(_PygTable("node", ntype, int(rows or 0), store, ids))
         for etype, store in edges.items():
-            ids = id_column(store, "e_id")
+            ids = adapter.id_column(store, "e_id")
             if "edge_index" in store:
                 tables.append(_PygTable("edge", etype, store.edge_index.shape[-1], store, ids))
             elif ids is not None:
@@ -124,7 +97,7 @@ class PygAdapter(Adapter):
     def seed_tables(self, graph: PygGraph, kind: str) -> list[Table] | None:
         if kind == "edge":
             return [
-                _PygTable("edge", etype, len(store.input_id), store, pair_ids(store))
+                _PygTable("edge", etype, len(store.input_id), store, adapter.pair_ids(store))
                 for etype, store in _stores(graph)[1].items()
                 if holds_pairs(store) or ("input_id" in store and isinstance(graph, HeteroData))
             ]
@@ -141,11 +114,9 @@ class PygAdapter(Adapter):
         tables = self.tables(graph)
         frames: Frames = {"node": {}, "edge": {}}
         for table in tables:
-            columns = {}
+            frame = frames[table.part][table.type] = Frame(table.rows)
             if table.ids is not None and keep(table, NID):
-                columns[NID] = table.ids
-            frames[table.part][table.type] = Frame(table.rows)
-            frames[table.part][table.type].update(columns)
+                frame[NID] = table.ids
         native = Graph.unchecked(_adjacency(graph, frames), frames)
         for store in graph.stores:
             own = [table for table in tables if table.columns is store]
@@ -167,7 +138,7 @@ class PygAdapter(Adapter):
 
     def from_native(self, graph: Structure) -> PygGraph:
         if graph.is_block:
-            raise SampleError(NO_PYG_BLOCKS)
+            raise SampleError(adapter.NO_PYG_BLOCKS)
         typed = graph.ntypes != [NTYPE] or any(etype != ETYPE for etype in graph.adjacency)
         kind = HeteroData if typed else Data
         data = Batch(_base_cls=kind) if graph.batch_counts else kind()
@@ -251,7 +222,7 @@ def _owner(tables: list[Table], store: BaseStorage, name: str, value: object) ->
 
 def _labels_the_graph(store: BaseStorage, y: object) -> bool:
     """PyG goes by shape alone, so it takes the label of a graph of one node for that node's."""
-    whole = store._key is None and HOP_FIELDS.isdisjoint(store.keys())
+    whole = store._key is None and adapter.HOP_FIELDS.isdisjoint(store.keys())
     return whole and getattr(y, "shape", ())[:1] == (1,)
 
 

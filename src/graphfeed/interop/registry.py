@@ -4,6 +4,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 
 from graphfeed._util.arguments import one_of
+from graphfeed._util.extras import import_extra
 from graphfeed.graph.structure import Structure
 from graphfeed.interop.adapter import Adapter
 
@@ -19,16 +20,9 @@ _BASES = {
 @cache
 def adapter_named(name: str) -> Adapter:
     one_of(name, "format", FORMATS)
-    try:
-        adapter: Adapter = import_module(f"graphfeed.interop.{name}").ADAPTER
-    except ModuleNotFoundError as error:
-        if error.name != _PACKAGES.get(name):
-            raise
-        raise ModuleNotFoundError(
-            f"format={name!r} needs the package {error.name}, which is not installed. "
-            "Install it, or use format='native'.",
-            name=error.name,
-        ) from None
+    if name in _PACKAGES:
+        import_extra(_PACKAGES[name], "use format='native'", f"format={name!r}")
+    adapter: Adapter = import_module(f"graphfeed.interop.{name}").ADAPTER
     return adapter
 
 

@@ -108,7 +108,7 @@ def connect(url: str, options: StorageOptions) -> tuple[Client, str]:
 
 
 def _s3(options: StorageOptions) -> FsspecClient:
-    s3fs = import_extra("s3fs", "s3", "an s3:// URL")
+    s3fs = import_extra("s3fs", "graphfeed[s3]", "an s3:// URL")
     config = {
         "max_pool_connections": CONNECTIONS,
         "read_timeout": 60,

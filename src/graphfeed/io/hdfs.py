@@ -34,7 +34,7 @@ def _library() -> ModuleType:
     It keeps idle connections to data nodes in a global. A child would take its parent's, and wait
     on them for ever. Only loading the library again, from another file, gives it an empty one.
     """
-    library = import_extra("hdfs_native", "hdfs", "an hdfs:// URL")
+    library = import_extra("hdfs_native", "graphfeed[hdfs]", "an hdfs:// URL")
     name = f"_graphfeed_hdfs_{os.getpid()}"
     if _inherited and name not in sys.modules:
         with tempfile.TemporaryDirectory(prefix="graphfeed-") as folder:

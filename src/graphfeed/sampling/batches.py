@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -89,15 +90,12 @@ class SampledBatches(EpochSource):
         return self._seeds.take(numbers), derive(self._seed, epoch, _BATCH, index)
 
     def _sample(self, epoch: int, index: int) -> Sample:
-        return _Drawer(self.sampler, self._form, self.format)(
-            self.graph, *self._arguments(epoch, index)
-        )
+        seeds, key = self._arguments(epoch, index)
+        return _draw(self.sampler, self._form, self.format, self.graph, seeds, key)
 
     def portion_of(self, indices: range, share: Share, epoch: int = 0) -> "_Portion":
-        arguments = [self._arguments(epoch, index) for index in indices]
-        return _Portion(
-            share(self.graph), _Drawer(self.sampler, self._form, self.format), arguments
-        )
+        draw = partial(_draw, self.sampler, self._form, self.format)
+        return _Portion(share(self.graph), draw, [self._arguments(epoch, i) for i in indices])
 
     def for_storing(self) -> "SampledBatches":
         return replace(self, format="native")
@@ -106,27 +104,24 @@ class SampledBatches(EpochSource):
         return f"sample({self.graph!r}, {len(self._seeds):,} seeds, {self.sampler!r})"
 
 
-class _Drawer(NamedTuple):
-    sampler: Sampler
-    form: Form | None
-    format: str
-
-    def __call__(self, graph: Topology, seeds: Columns, key: int) -> Sample:
-        if self.form is None:
-            drawn = cast(BuiltinSampler, self.sampler).sample(graph, seeds, key)
-        else:
-            rng = np.random.Generator(np.random.PCG64(key))
-            drawn = self.sampler.sample(graph, self.form.seeds(seeds), rng)
-        if drawn is None:
-            raise SampleError(f"{type(self.sampler).__name__}.sample() must return the sample")
-        users = not type(self.sampler).__module__.startswith("graphfeed.")
-        for leaf in leaves(drawn) if users or graph.added_reverses else ():
-            if adapter := adapter_of(leaf):
-                if graph.added_reverses:
-                    adapter.set_attr(leaf, ADDED_REVERSES, tuple(graph.added_reverses))
-                if users and (own := _own_columns(adapter, leaf)):
-                    adapter.set_attr(leaf, SAMPLER_COLUMNS, own)
-        return to_format(drawn, self.format)
+def _draw(
+    sampler: Sampler, form: Form | None, format: str, graph: Topology, seeds: Columns, key: int
+) -> Sample:
+    if form is None:
+        drawn = cast(BuiltinSampler, sampler).sample(graph, seeds, key)
+    else:
+        rng = np.random.Generator(np.random.PCG64(key))
+        drawn = sampler.sample(graph, form.seeds(seeds), rng)
+    if drawn is None:
+        raise SampleError(f"{type(sampler).__name__}.sample() must return the sample")
+    users = not type(sampler).__module__.startswith("graphfeed.")
+    for leaf in leaves(drawn) if users or graph.added_reverses else ():
+        if adapter := adapter_of(leaf):
+            if graph.added_reverses:
+                adapter.set_attr(leaf, ADDED_REVERSES, tuple(graph.added_reverses))
+            if users and (own := _own_columns(adapter, leaf)):
+                adapter.set_attr(leaf, SAMPLER_COLUMNS, own)
+    return to_format(drawn, format)
 
 
 def _own_columns(adapter: Adapter, graph: object) -> tuple[str, ...]:
@@ -142,7 +137,7 @@ class _Portion:
 
     #: It is called on use and not on unpickling, where an error would look like a broken worker.
     open_graph: Callable[[], Topology]
-    draw: _Drawer
+    draw: Callable[[Topology, Columns, int], Sample]
     arguments: list[tuple[Columns, int]]
 
     def __len__(self) -> int:

@@ -2,10 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence, Sized
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
-import torch
 
 from graphfeed._runtime.random import key_from
 from graphfeed._util.aliases import Sample
@@ -13,21 +12,17 @@ from graphfeed._util.arguments import one_of
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.block import Block
-from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import ETYPE, NID, NTYPE, AnyType, ByType, EdgeType
+from graphfeed.graph.names import AnyType, ByType, EdgeType
 from graphfeed.sampling.exclusion import Targets
-from graphfeed.sampling.expansion import Expansion, Roots, Rules
+from graphfeed.sampling.expansion import Roots, Rules
 from graphfeed.sampling.neighborhoods import neighborhoods
 from graphfeed.sampling.sampler import Sampler
-from graphfeed.sampling.seed_table import Columns, SeedTable, count_of, node_seeds, with_times
+from graphfeed.sampling.seed_table import Columns, SeedTable, node_seeds, with_times
 from graphfeed.sampling.seeds import Seeds
-from graphfeed.topology.queries import checked_fanout, frame_of
+from graphfeed.topology.queries import checked_fanout
 from graphfeed.topology.topology import Topology
 
-_T = TypeVar("_T")
-_Type = TypeVar("_Type", bound=AnyType)
-Nodes = torch.Tensor | dict[str, torch.Tensor]
 Fanouts = Sequence[ByType[int]]
 
 
@@ -136,51 +131,3 @@ def _by_etype(layer: int | dict[AnyType, int], graph: Topology) -> dict[EdgeType
     if missing := [etype for etype in graph.relations if etype not in fanouts]:
         raise GraphError(f"the fan-outs leave out {listing(missing)}; give 0 to sample none")
     return fanouts
-
-
-def roots_of(seeds: Columns) -> Roots:
-    roots, first = Roots({}, {}, {}), 0
-    for ntype, columns in seeds.items():
-        roots.nodes[ntype] = columns["id"]
-        roots.groups[ntype] = first + np.arange(count_of(columns))
-        first += count_of(columns)
-        if "time" in columns:
-            roots.times[ntype] = columns["time"]
-    return roots
-
-
-def seed_fields(seeds: Columns) -> dict[str, dict[str, torch.Tensor]]:
-    """What a sample says of its seed nodes, by field and then by type."""
-    names = {"position": "input_id", "time": "seed_time", "label": "seed_label"}
-    return {
-        field: {ntype: torch.from_numpy(columns[name]) for ntype, columns in seeds.items()}
-        for name, field in names.items()
-        if all(name in columns for columns in seeds.values())
-    }
-
-
-def seed_attrs(seeds: Columns) -> dict[str, object]:
-    """The `attrs` of a graph whose first nodes are its seeds."""
-    attrs: dict[str, object] = {name: as_attr(each) for name, each in seed_fields(seeds).items()}
-    return attrs | {"batch_size": as_attr({t: count_of(columns) for t, columns in seeds.items()})}
-
-
-def as_attr(by_type: dict[_Type, _T]) -> _T | dict[_Type, _T]:
-    """As in PyG, a value stands alone only where the types have no names."""
-    return next(iter(by_type.values())) if set(by_type) in ({NTYPE}, {ETYPE}) else by_type
-
-
-def as_nodes(graph: Topology, by_type: dict[str, torch.Tensor]) -> Nodes:
-    """As in DGL, node ids are a dict only where the graph has several node types."""
-    return next(iter(by_type.values())) if len(graph.counts) == 1 else by_type
-
-
-def node_frames(expansion: Expansion, disjoint: bool) -> dict[str, Frame]:
-    frames = {ntype: frame_of({NID: expansion.nodes(ntype)}) for ntype in expansion.counts()}
-    for ntype, frame in frames.items() if disjoint else ():
-        frame.columns["batch"] = torch.from_numpy(expansion.batch_vector(ntype))
-    return frames
-
-
-def ids_of(frames: dict[str, Frame]) -> dict[str, torch.Tensor]:
-    return {ntype: frame[NID] for ntype, frame in frames.items()}

@@ -3,16 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Array
-from graphfeed.graph.names import EdgeType
-from graphfeed.sampling.exclusion import Excluded, Targets, find_excluded
-from graphfeed.sampling.neighborhoods import Neighborhoods, neighborhoods
+from graphfeed.graph.frames import Frame
+from graphfeed.graph.names import NID, EdgeType
+from graphfeed.sampling.exclusion import Targets, find_excluded
+from graphfeed.sampling.neighborhoods import neighborhoods
+from graphfeed.sampling.seed_table import Columns
 from graphfeed.topology import picks
 from graphfeed.topology.local_numbers import Numbering
-from graphfeed.topology.queries import NONE, Drawn, edges_among
+from graphfeed.topology.queries import NONE, Drawn, edges_among, frame_of
 from graphfeed.topology.topology import Topology
 
 _NO_SKIPS: Array = np.empty((0, 2), np.int64)
@@ -33,6 +36,17 @@ class Roots(NamedTuple):
     #: What the `batch` vector says of each root's tree.
     groups: dict[str, Array]
     times: dict[str, Array]
+
+
+def roots_of(seeds: Columns) -> Roots:
+    roots, first = Roots({}, {}, {}), 0
+    for ntype, columns in seeds.items():
+        roots.nodes[ntype] = columns["id"]
+        roots.groups[ntype] = first + np.arange(len(columns["id"]))
+        first += len(columns["id"])
+        if "time" in columns:
+            roots.times[ntype] = columns["time"]
+    return roots
 
 
 _NOTHING = Drawn(np.empty((2, 0), np.int64), np.zeros(1, np.int64), NONE)
@@ -64,12 +78,16 @@ class Expansion:
     def counts(self) -> dict[str, int]:
         return {ntype: len(numbering.keys) for ntype, numbering in self._numberings.items()}
 
-    def nodes(self, ntype: str, start: int = 0) -> Array:
+    def frames(self) -> dict[str, Frame]:
+        """The nodes so far, with their ids and, in a disjoint sample, their `batch` vector."""
+        frames = {ntype: frame_of({NID: self._nodes(ntype)}) for ntype in self._numberings}
+        for ntype, frame in frames.items() if self._rules.disjoint else ():
+            frame.columns["batch"] = torch.from_numpy(self._groups[self._trees(ntype, 0)])
+        return frames
+
+    def _nodes(self, ntype: str, start: int = 0) -> Array:
         keys = self._numberings[ntype].keys[start:]
         return keys % max(1, self._graph.counts[ntype]) if self._rules.disjoint else keys
-
-    def batch_vector(self, ntype: str) -> Array:
-        return self._groups[self._trees(ntype, 0)]
 
     def _trees(self, ntype: str, start: int) -> Array:
         return self._numberings[ntype].keys[start:] // max(1, self._graph.counts[ntype])
@@ -98,22 +116,20 @@ class Expansion:
         for etype, relation in self._graph.relations.items():
             targets = self._targets.get(etype)
             excluded = find_excluded(relation, targets).entries if targets else NONE
-            numbering, nodes = self._numberings[etype[0]], self.nodes(etype[2])
+            numbering, nodes = self._numberings[etype[0]], self._nodes(etype[2])
             drawn[etype] = edges_among(relation, numbering, nodes, excluded)
         return drawn
 
     def _draw(self, etype: EdgeType, before: Drawn, fanout: int, key: int) -> Drawn:
         start, room = len(before.offsets) - 1, len(before.ids)
-        around, rules, nodes = self._around[etype], self._rules, self.nodes(etype[2], start)
+        around, rules, nodes = self._around[etype], self._rules, self._nodes(etype[2], start)
         spans = empty_array((len(nodes), 2), np.int64)
         picks.find_spans(around.relation.starts, nodes, spans)
         trees = self._trees(etype[2], start) if rules.disjoint else NONE
         if rules.time and around.times is not None:
             cutoffs = np.concatenate([around.cutoffs(each, rules.time) for each in self._times])
             picks.keep_earlier(around.times, cutoffs[trees], spans)
-        offsets, ids = _choose(
-            around, rules, nodes, spans, self._excluded.get(etype), fanout, key, room
-        )
+        offsets, ids = self._choose(etype, nodes, spans, fanout, key, room)
         pairs = empty_array((2, len(ids)), np.int64)
         src, dst = pairs[0, room:], pairs[1, room:]
         picks.name_owners(offsets, start, dst)
@@ -125,34 +141,27 @@ class Expansion:
             offsets = np.concatenate([before.offsets[:-1], offsets + room])
         return Drawn(pairs, offsets, ids)
 
-
-def _choose(
-    around: Neighborhoods,
-    rules: Rules,
-    nodes: Array,
-    spans: Array,
-    excluded: Excluded | None,
-    fanout: int,
-    key: int,
-    room: int,
-) -> tuple[Array, Array]:
-    """Where each node's choices start, and the chosen entries, after `room` spare places."""
-    replace, stream = rules.replace and fanout >= 0, np.uint64(key)
-    entries, skips = NONE, _NO_SKIPS
-    if excluded is not None:
-        entries, skips = excluded.entries, empty_array(spans.shape, np.int64)
-        picks.set_aside(entries, nodes, excluded.touched, spans, skips)
-    offsets = empty_array((len(nodes) + 1,), np.int64)
-    picks.count_picks(spans, fanout, replace, offsets)
-    whole = empty_array((room + int(offsets[-1]),), np.int64)
-    chosen = whole[room:]
-    if around.weights is not None and around.sums is not None:
-        weights, sums = around.weights, around.sums
-        picks.pick_weighted(spans, offsets, weights, sums, entries, skips, replace, stream, chosen)
-    elif rules.strategy == "last" and around.times is not None:
-        picks.pick_last(spans, offsets, chosen)
-    else:
-        picks.pick_uniform(spans, offsets, replace, stream, chosen)
-    if excluded is not None:
-        picks.step_over(entries, skips, offsets, chosen)
-    return offsets, whole
+    def _choose(
+        self, etype: EdgeType, nodes: Array, spans: Array, fanout: int, key: int, room: int
+    ) -> tuple[Array, Array]:
+        """Where each node's choices start, and the chosen entries, after `room` spare places."""
+        around, rules, excluded = self._around[etype], self._rules, self._excluded.get(etype)
+        replace, stream = rules.replace and fanout >= 0, np.uint64(key)
+        entries, skips = NONE, _NO_SKIPS
+        if excluded is not None:
+            entries, skips = excluded.entries, empty_array(spans.shape, np.int64)
+            picks.set_aside(entries, nodes, excluded.touched, spans, skips)
+        offsets = empty_array((len(nodes) + 1,), np.int64)
+        picks.count_picks(spans, fanout, replace, offsets)
+        whole = empty_array((room + int(offsets[-1]),), np.int64)
+        chosen = whole[room:]
+        if around.weights is not None and around.sums is not None:
+            weighed = around.weights, around.sums
+            picks.pick_weighted(spans, offsets, *weighed, entries, skips, replace, stream, chosen)
+        elif rules.strategy == "last" and around.times is not None:
+            picks.pick_last(spans, offsets, chosen)
+        else:
+            picks.pick_uniform(spans, offsets, replace, stream, chosen)
+        if excluded is not None:
+            picks.step_over(entries, skips, offsets, chosen)
+        return offsets, whole

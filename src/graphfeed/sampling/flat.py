@@ -56,7 +56,7 @@ def partition(graph: Topology, num_parts: int) -> Array:
         raise GraphError(f"{count:,} nodes cannot be split into {num_parts:,} parts")
     if count >= 1 << 31:
         raise GraphError(f"METIS can split fewer than 2**31 nodes, but the graph has {count:,}")
-    pymetis = import_extra("pymetis", "cluster", "ClusterGCNSampler")
+    pymetis = import_extra("pymetis", "graphfeed[cluster]", "ClusterGCNSampler")
 
     def make() -> Array:
         src, dst = (ends.astype(np.int64) for ends in _flat_edges(graph))

@@ -9,16 +9,10 @@ from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import AnyType, ByType, EdgeType
-from graphfeed.sampling.builtin import (
-    Fanouts,
-    LayeredSampler,
-    as_attr,
-    node_frames,
-    roots_of,
-    seed_attrs,
-)
+from graphfeed.sampling.builtin import Fanouts, LayeredSampler
 from graphfeed.sampling.exclusion import Targets
-from graphfeed.sampling.expansion import Expansion, Roots, Rules
+from graphfeed.sampling.expansion import Expansion, Roots, Rules, roots_of
+from graphfeed.sampling.fields import as_attr, seed_attrs
 from graphfeed.sampling.seed_table import Columns
 from graphfeed.topology.queries import Drawn, graph_of
 from graphfeed.topology.topology import Topology
@@ -86,7 +80,7 @@ class HopSampler(LayeredSampler):
             totals.append(expansion.counts())
             sizes.append({etype: len(each.ids) for etype, each in drawn.items()})
         drawn = {etype: _padded(each, totals[-1][etype[2]]) for etype, each in drawn.items()}
-        sample = graph_of(node_frames(expansion, self.disjoint), drawn)
+        sample = graph_of(expansion.frames(), drawn)
         nodes, edges = _by_hop(totals), _by_hop(sizes)
         sample.attrs = {"num_sampled_nodes": as_attr(nodes), "num_sampled_edges": as_attr(edges)}
         return sample

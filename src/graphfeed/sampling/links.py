@@ -12,9 +12,10 @@ from graphfeed._util.arguments import one_of
 from graphfeed.graph.edges import Edges
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import BY_POSITION, EID, NID, AnyType, EdgeType
-from graphfeed.sampling.builtin import BuiltinSampler, LayeredSampler, as_attr, as_nodes, ids_of
+from graphfeed.sampling.builtin import BuiltinSampler, LayeredSampler
 from graphfeed.sampling.exclusion import Targets, reverse_types
 from graphfeed.sampling.expansion import Roots
+from graphfeed.sampling.fields import OF_LINKS, ByField, as_attrs, nodes_in, seed_fields
 from graphfeed.sampling.hops import HopSampler
 from graphfeed.sampling.negatives import Negatives
 from graphfeed.sampling.seed_table import Columns, SeedTable, count_of, link_seeds, with_times
@@ -99,15 +100,13 @@ class LinkSampler(BuiltinSampler):
                 stream = derive(key, _NEGATIVES, number)
                 columns |= self.negatives.draw(count_of(columns), *counts, stream)
         roots, local = _roots(seeds, self.sampler.disjoint)
-        sample = self.sampler.around(
-            graph, roots, self._targets(graph, seeds), derive(key, _NEIGHBORS)
-        )
+        targets = self._targets(graph, seeds)
+        sample = self.sampler.around(graph, roots, targets, derive(key, _NEIGHBORS))
         if isinstance(self.sampler, HopSampler) and isinstance(sample, Graph):
-            for name, by_type in (_triplet if self._triplets else _binary)(seeds, local).items():
-                sample.attrs[name] = as_attr({t: torch.from_numpy(v) for t, v in by_type.items()})
+            sample.attrs |= as_attrs((_triplet if self._triplets else _binary)(seeds, local))
             return sample
         inputs = sample.frames["node"] if isinstance(sample, Graph) else sample[0].frames["src"]
-        return as_nodes(graph, ids_of(inputs)), *_pair_graphs(graph, seeds, roots, local), sample
+        return nodes_in(graph, inputs), *_pair_graphs(graph, seeds, roots, local), sample
 
     def _targets(self, graph: Topology, seeds: Columns) -> dict[EdgeType, list[Targets]]:
         targets: dict[EdgeType, list[Targets]] = {}
@@ -117,10 +116,9 @@ class LinkSampler(BuiltinSampler):
             own = Targets(columns["dst"], columns["id" if by_id else "src"], by_id)
             targets.setdefault(etype, []).append(own)
             if self.exclude == "reverse":
+                turned = Targets(columns["src"], columns["dst"], False)
                 for other in reverse_types(graph, etype, self.reverse_etypes):
-                    targets.setdefault(other, []).append(
-                        Targets(columns["src"], columns["dst"], False)
-                    )
+                    targets.setdefault(other, []).append(turned)
         return targets
 
 
@@ -159,10 +157,8 @@ def _negative_pairs(local: dict[str, Array]) -> Array:
 
 def _pair_graphs(graph: Topology, seeds: Columns, roots: Roots, local: Columns) -> list[Graph]:
     def assemble(pairs: dict[EdgeType, tuple[Array, dict[str, Array]]]) -> Graph:
-        none = (
-            np.empty((2, 0), np.int64),
-            {k: v[:0] for k, v in next(iter(pairs.values()))[1].items()},
-        )
+        _, some = next(iter(pairs.values()))
+        none = np.empty((2, 0), np.int64), {name: values[:0] for name, values in some.items()}
         nodes = {t: frame_of({NID: roots.nodes.get(t, NONE)}) for t in graph.counts}
         whole = Graph.unchecked({}, {"node": nodes, "edge": {}})
         for etype in graph.relations:
@@ -187,24 +183,13 @@ def _pair_graphs(graph: Topology, seeds: Columns, roots: Roots, local: Columns) 
     return graphs
 
 
-def _common_fields(seeds: Columns) -> dict[str, dict[AnyType, Array]]:
-    names = {"position": "input_id", "id": "edge_label_id", "label": "edge_label"}
-    return {
-        field: {etype: columns[name] for etype, columns in seeds.items()}
-        for name, field in names.items()
-        if all(name in columns for columns in seeds.values())
-    }
-
-
-def _binary(seeds: Columns, local: Columns) -> dict[str, dict[AnyType, Array]]:
-    fields = _common_fields(seeds)
+def _binary(seeds: Columns, local: Columns) -> ByField:
+    fields = seed_fields(seeds, OF_LINKS)
     for etype, columns in seeds.items():
         index, k = np.stack([local[etype]["src"], local[etype]["dst"]]), 0
         if "neg_dst" in columns:
-            index, k = (
-                np.hstack([index, _negative_pairs(local[etype])]),
-                columns["neg_dst"].shape[1],
-            )
+            index = np.hstack([index, _negative_pairs(local[etype])])
+            k = columns["neg_dst"].shape[1]
             labels = columns.get("label", np.ones(count_of(columns), np.float32))
             zeros = np.zeros((len(labels) * k, *labels.shape[1:]), labels.dtype)
             fields.setdefault("edge_label", {})[etype] = np.concatenate([labels, zeros])
@@ -215,10 +200,10 @@ def _binary(seeds: Columns, local: Columns) -> dict[str, dict[AnyType, Array]]:
     return fields
 
 
-def _triplet(seeds: Columns, local: Columns) -> dict[str, dict[AnyType, Array]]:
+def _triplet(seeds: Columns, local: Columns) -> ByField:
     [(etype, columns)], ends = seeds.items(), next(iter(local.values()))
     negatives = ends["neg_dst"]
-    fields = _common_fields(seeds) | {
+    fields = seed_fields(seeds, OF_LINKS) | {
         "src_index": {etype[0]: ends["src"]},
         "dst_pos_index": {etype[2]: ends["dst"]},
         "dst_neg_index": {etype[2]: negatives[:, 0] if negatives.shape[1] == 1 else negatives},

@@ -1,21 +1,15 @@
 """Layer-wise neighbour sampling into blocks, as in DGL."""
 
+import torch
+
 from graphfeed._runtime.random import derive
 from graphfeed.graph.block import Block
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.names import NID, EdgeType
-from graphfeed.sampling.builtin import (
-    Fanouts,
-    LayeredSampler,
-    Nodes,
-    as_nodes,
-    ids_of,
-    node_frames,
-    roots_of,
-    seed_fields,
-)
+from graphfeed.sampling.builtin import Fanouts, LayeredSampler
 from graphfeed.sampling.exclusion import Targets
-from graphfeed.sampling.expansion import Expansion, Roots, Rules
+from graphfeed.sampling.expansion import Expansion, Roots, Rules, roots_of
+from graphfeed.sampling.fields import Nodes, as_nodes, nodes_in, seed_fields
 from graphfeed.sampling.seed_table import Columns
 from graphfeed.topology.queries import edge_parts
 from graphfeed.topology.topology import Topology
@@ -66,19 +60,19 @@ class NeighborSampler(LayeredSampler):
         for field, by_type in seed_fields(seeds).items():
             none = next(iter(by_type.values()))[:0]
             for ntype, frame in last.items():
-                frame.columns[field] = by_type.get(ntype, none)
+                frame.columns[field] = torch.from_numpy(by_type.get(ntype, none))
         outputs = {ntype: last[ntype][NID] for ntype in seeds}
-        return as_nodes(graph, ids_of(blocks[0].frames["src"])), as_nodes(graph, outputs), blocks
+        return nodes_in(graph, blocks[0].frames["src"]), as_nodes(graph, outputs), blocks
 
     def around(
         self, graph: Topology, roots: Roots, targets: dict[EdgeType, list[Targets]], key: int
     ) -> list[Block]:
         expansion = Expansion(graph, self.rules, roots, targets)
         blocks: list[Block] = []
-        src = node_frames(expansion, self.disjoint)
+        src = expansion.frames()
         for depth, fanouts in enumerate(reversed(self.layers(graph))):
             dst = {ntype: Frame(frame.rows, dict(frame.columns)) for ntype, frame in src.items()}
             adjacency, edges = edge_parts(expansion.grow(fanouts, derive(key, depth)))
-            src = node_frames(expansion, self.disjoint)
+            src = expansion.frames()
             blocks.insert(0, Block.unchecked(adjacency, {"src": src, "dst": dst, "edge": edges}))
         return blocks

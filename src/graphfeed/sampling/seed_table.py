@@ -1,8 +1,8 @@
 """Seeds as checked columns, from which each batch takes its rows."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import xxhash
@@ -22,7 +22,7 @@ from graphfeed.topology.topology import Topology
 #: three. "time", "label", "neg_src" and "neg_dst" are optional. A batch also has "position".
 Columns = dict[Any, dict[str, Array]]
 _Type = TypeVar("_Type", bound=AnyType)
-_Resolve = Callable[[object], _Type]
+_Resolve = Callable[[AnyType | None], _Type]
 
 
 class SeedTable:
@@ -64,12 +64,9 @@ def as_seeds(given: object, links: bool) -> Seeds:
         return given
     values: Any = given
     type_ = None
-    if (
-        isinstance(given, tuple)
-        and len(given) == 2
-        and (isinstance(given[0], str) or is_etype(given[0]))
-    ):
-        type_, values = given  # PyG's way of giving a type
+    head = given[0] if isinstance(given, tuple) and len(given) == 2 else None
+    if isinstance(head, str) or is_etype(head):
+        type_, values = values  # PyG's way of giving a type
     if not links:
         return Seeds(nodes=values, type=type_)
     one: Any = next(iter(values.values()), ()) if isinstance(values, Mapping) else values
@@ -82,10 +79,7 @@ def node_seeds(graph: Topology, given: object) -> SeedTable:
     seeds = as_seeds(given, links=False)
     if seeds.nodes is None:
         raise TypeError("seeds that are edges or pairs need a LinkSampler around the sampler")
-
-    def resolve(name: object) -> str:
-        return resolve_type(name, graph.counts, "node")
-
+    resolve = partial(resolve_type, types=graph.counts, kind="node")
     columns = {
         ntype: {"id": ids_or_mask(ids, graph.counts[ntype], f"the seeds{of_type(ntype)}", "nodes")}
         for ntype, ids in _by_type(seeds.nodes, seeds.type, resolve).items()
@@ -98,17 +92,13 @@ def link_seeds(graph: Topology, given: object, time: str | None) -> SeedTable:
     seeds = as_seeds(given, links=True)
     if seeds.nodes is not None:
         raise TypeError("a LinkSampler's seeds are edges or pairs, not nodes")
-
-    def resolve(name: object) -> EdgeType:
-        return graph.to_canonical_etype(cast(AnyType, name))
-
-    columns = {
-        t: _pairs(graph, t, p) for t, p in _by_type(seeds.pairs, seeds.type, resolve).items()
-    }
+    resolve = graph.to_canonical_etype
+    columns: Columns = {}
+    for etype, pairs in _by_type(seeds.pairs, seeds.type, resolve).items():
+        columns[etype] = _pairs(graph, etype, pairs)
     for etype, ids in _matching(seeds.ids, columns, "ids", resolve).items():
-        columns[etype]["id"] = _one_id_each(
-            ids, columns[etype], f"the ids of the seed pairs{of_type(etype)}"
-        )
+        what = f"the ids of the seed pairs{of_type(etype)}"
+        columns[etype]["id"] = _one_id_each(ids, columns[etype], what)
     for etype, ids in _by_type(seeds.edges, seeds.type, resolve).items():
         columns[etype] = _edges(graph, etype, ids, time, columns.get(etype))
     for etype, negatives in _matching(seeds.negatives, columns, "negatives", resolve).items():
@@ -228,9 +218,8 @@ def _edges(
     """A batch's edges come with their `ends`, which spare a search through all the edges."""
     relation, what = graph.relations[etype], f"the seed edges{of_type(etype)}"
     ids = ids_or_mask(given, relation.num_ids, what, id_noun(relation))
-    entries = relation.locate(
-        ids, pick_entries(relation, np.unique(ends["dst"]))[0] if ends else None
-    )
+    among = pick_entries(relation, np.unique(ends["dst"]))[0] if ends else None
+    entries = relation.locate(ids, among)
     if ends and ((entries < 0).any() or not np.array_equal(relation.sources[entries], ends["src"])):
         raise IdError(f"{what} do not have the ends that pairs= gives. Pass only one of the two.")
     if (entries < 0).any():

@@ -12,21 +12,10 @@ from graphfeed._util.arguments import whole_number
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import EdgeType
 from graphfeed.sampling import flat
-from graphfeed.sampling.builtin import (
-    BuiltinSampler,
-    Fanouts,
-    LayeredSampler,
-    Nodes,
-    as_attr,
-    as_nodes,
-    ids_of,
-    node_frames,
-    roots_of,
-    seed_attrs,
-    seed_fields,
-)
+from graphfeed.sampling.builtin import BuiltinSampler, Fanouts, LayeredSampler
 from graphfeed.sampling.exclusion import Targets
-from graphfeed.sampling.expansion import Expansion, Roots, Rules
+from graphfeed.sampling.expansion import Expansion, Roots, Rules, roots_of
+from graphfeed.sampling.fields import Nodes, as_attrs, as_nodes, nodes_in, seed_attrs, seed_fields
 from graphfeed.sampling.seed_table import Columns, SeedTable, node_seeds, with_times
 from graphfeed.sampling.seeds import Seeds
 from graphfeed.topology.checked_arrays import ids_or_mask
@@ -64,7 +53,7 @@ class ShaDowKHopSampler(LayeredSampler):
         subgraph = self.around(graph, roots_of(seeds), {}, key)
         subgraph.attrs = seed_attrs(seeds)
         outputs = {ntype: torch.from_numpy(columns["id"]) for ntype, columns in seeds.items()}
-        return as_nodes(graph, ids_of(subgraph.frames["node"])), as_nodes(graph, outputs), subgraph
+        return (nodes_in(graph, subgraph.frames["node"]), as_nodes(graph, outputs), subgraph)
 
     def around(
         self, graph: Topology, roots: Roots, targets: dict[EdgeType, list[Targets]], key: int
@@ -72,7 +61,7 @@ class ShaDowKHopSampler(LayeredSampler):
         expansion = Expansion(graph, self.rules, roots, targets)
         for depth, fanouts in enumerate(reversed(self.layers(graph))):
             expansion.grow(fanouts, derive(key, depth))
-        return graph_of(node_frames(expansion, False), expansion.induce())
+        return graph_of(expansion.frames(), expansion.induce())
 
 
 class SAINTSampler(BuiltinSampler):
@@ -110,12 +99,9 @@ class SAINTSampler(BuiltinSampler):
             steps.append(outgoing.sources[chosen].astype(np.int64))
         visits = np.concatenate(steps)
         nodes = visits[np.sort(np.unique(visits, return_index=True)[1])]
-        subgraph, fields = (
-            induced(graph.relations, graph.counts, flat.by_type(graph, nodes)),
-            seed_fields(seeds),
-        )
-        fields["seed_index"] = {ntype: _rows(columns["id"]) for ntype, columns in seeds.items()}
-        subgraph.attrs = {name: as_attr(by_type) for name, by_type in fields.items()}
+        subgraph = induced(graph.relations, graph.counts, flat.by_type(graph, nodes))
+        rows = {ntype: _rows(columns["id"]) for ntype, columns in seeds.items()}
+        subgraph.attrs = as_attrs(seed_fields(seeds) | {"seed_index": rows})
         return subgraph
 
 
@@ -161,9 +147,8 @@ class ClusterGCNSampler(BuiltinSampler):
         return batch
 
     def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
-        subgraph = induced(
-            graph.relations, graph.counts, {ntype: seeds[ntype]["id"] for ntype in graph.counts}
-        )
+        nodes = {ntype: seeds[ntype]["id"] for ntype in graph.counts}
+        subgraph = induced(graph.relations, graph.counts, nodes)
         subgraph.attrs = {"input_id": torch.from_numpy(seeds[_PARTS]["position"])}
         return subgraph
 
@@ -193,7 +178,7 @@ class _Parts(SeedTable):
         return xxhash.xxh3_64_hexdigest(b"".join(array.tobytes() for array in arrays))
 
 
-def _rows(ids: Array) -> torch.Tensor:
+def _rows(ids: Array) -> Array:
     """Each id's place among the distinct ones, in order of first appearance."""
     _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
-    return torch.from_numpy(np.argsort(np.argsort(firsts))[inverse])
+    return np.argsort(np.argsort(firsts))[inverse]

@@ -50,7 +50,7 @@ def run_on(executor: Executor, job: Job, advance: Advance) -> list[Receipt]:
     """The executor schedules the tasks. Dask's also repeats those of a worker that dies."""
     tasks: Iterator[Task | bytes] = job.tasks(isinstance(executor, ThreadPoolExecutor), advance)
     if type(executor).__module__.startswith("distributed."):
-        tasks = map(import_extra("cloudpickle", "dask", "Dask").dumps, tasks)
+        tasks = map(import_extra("cloudpickle", "graphfeed[dask]", "Dask").dumps, tasks)
     pending: list[Future[Receipt]] = []
     receipts: list[Receipt] = []
     try:

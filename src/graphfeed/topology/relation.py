@@ -73,10 +73,8 @@ class Relation(NamedTuple):
         """
         wanted = np.zeros(self.num_ids, np.bool_)
         wanted[ids] = True
-        found, searched = (
-            [np.empty(0, np.int64)],
-            self.signed_ids[slice(None) if among is None else among],
-        )
+        found = [np.empty(0, np.int64)]
+        searched = self.signed_ids if among is None else self.signed_ids[among]
         for start in range(0, len(searched), CHUNK):
             signed = searched[start : start + CHUNK]
             found.append(start + np.flatnonzero(wanted[unsigned(signed)] & (signed >= 0)))
