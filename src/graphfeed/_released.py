@@ -1,7 +1,7 @@
 """Compatibility aliases: the modules of release 04ea458 under the names that its pickles hold."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -112,6 +112,7 @@ MODULES = {
 NAMES = {
     "loader.packed": {"PackedDataset": "loader.precollated:Precollated"},
     "sampling.base": {"Sampler": "sampling.builtin:BuiltinSampler"},
+    "sampling.seeds": {"SeedTable": "sampling.seed_table:SeedTable"},
     "core.threads": {"ForkSafeLock": "_runtime.locks:ForkSafeLock"},
 }
 
@@ -134,9 +135,19 @@ class _Aliases(MetaPathFinder, Loader):
             sys.modules[module.__name__] = new
             return
         vars(module).update({k: v for k, v in vars(new).items() if not k.startswith("__")})
-        for name, place in NAMES[old].items():
-            home, _, now = place.partition(":")
-            setattr(module, name, getattr(import_module(f"graphfeed.{home}"), now))
+        vars(module).update({name: old_names(old)(name) for name in NAMES[old]})
+
+
+def old_names(old: str) -> Callable[[str], object]:
+    """It finds a module's `NAMES`. One that has kept its own name makes this its `__getattr__`."""
+
+    def find(name: str) -> object:
+        if name not in NAMES[old]:
+            raise AttributeError(f"module 'graphfeed.{old}' has no attribute {name!r}")
+        home, _, now = NAMES[old][name].partition(":")
+        return getattr(import_module(f"graphfeed.{home}"), now)
+
+    return find
 
 
 def install() -> None:

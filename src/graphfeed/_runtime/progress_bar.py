@@ -22,10 +22,8 @@ def progress_bar(
     from rich.markup import escape
     from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 
-    columns = (
-        *Progress.get_default_columns(),
-        DownloadColumn() if in_bytes else MofNCompleteColumn(),
-    )
+    count = DownloadColumn() if in_bytes else MofNCompleteColumn()
+    columns = *Progress.get_default_columns(), count
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(escape(label), total=total)
         yield lambda steps: bar.advance(task, steps)

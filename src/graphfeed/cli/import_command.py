@@ -6,15 +6,8 @@ from typing import Annotated
 import typer
 
 import graphfeed as gf
-from graphfeed.cli.common_flags import (
-    AsJson,
-    Overwrite,
-    StorageJson,
-    Text,
-    Texts,
-    parse_storage,
-    text,
-)
+from graphfeed.cli import common_flags
+from graphfeed.cli.common_flags import AsJson, Overwrite, StorageJson, Text, Texts, text
 from graphfeed.cli.info import show_dataset
 
 
@@ -81,8 +74,8 @@ def import_files(
     for name in ("edges", "out", "split", "file_option", "storage_options", "as_json"):
         del options[name]
     options["splits"], options["file_options"] = split, _by_file(file_option or [])
-    data = gf.import_dataset(edges, out, storage_options=parse_storage(storage_options), **options)
-    show_dataset(data, as_json)
+    remote = common_flags.parse_storage(storage_options)
+    show_dataset(gf.import_dataset(edges, out, storage_options=remote, **options), as_json)
 
 
 def _by_file(given: list[str]) -> dict[str, dict[str, object]]:

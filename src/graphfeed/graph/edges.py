@@ -49,19 +49,23 @@ def _positions(like: torch.Tensor) -> torch.Tensor:
     return positions
 
 
+def checked_ends(ends: EdgeList, what: str, error: type[Exception]) -> tuple[Array, Array]:
+    """`(src, dst)` or a 2 x E array, as two vectors of ids that are equally long."""
+    if not hasattr(ends, "__len__") or len(ends) != 2:
+        raise error(f"{what} must be (sources, destinations) or an array of shape (2, E)")
+    src = as_id_vector(ends[0], f"the sources of {what}")
+    dst = as_id_vector(ends[1], f"the destinations of {what}")
+    if len(src) != len(dst):
+        raise error(f"{what} have {len(src):,} sources but {len(dst):,} destinations")
+    return src, dst
+
+
 def edge_lists(edges: ByType[EdgeList]) -> EdgeLists:
     """`(src, dst)`, a 2 x E array, or a dict of either by edge type, as arrays by edge type."""
     lists = {}
     for key, ends in edges.items() if isinstance(edges, Mapping) else [(ETYPE, edges)]:
         etype = check_etype(key)
-        what = f"the edges{of_type(etype)}"
-        if not hasattr(ends, "__len__") or len(ends) != 2:
-            raise GraphError(f"{what} must be (sources, destinations) or an array of shape (2, E)")
-        src = as_id_vector(ends[0], f"the sources of {what}")
-        dst = as_id_vector(ends[1], f"the destinations of {what}")
-        if len(src) != len(dst):
-            raise GraphError(f"{what} have {len(src):,} sources but {len(dst):,} destinations")
-        lists[etype] = (src, dst)
+        lists[etype] = checked_ends(ends, f"the edges{of_type(etype)}", GraphError)
     return lists
 
 

@@ -175,7 +175,7 @@ class Structure:
     def csc(self, etype: AnyType | None = None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """`(indptr, indices, edge_positions)`: each destination's sources, and their edges."""
         found = self.to_canonical_etype(etype)
-        return self.adjacency[found].csc(self.frames[self.ends[1]][found[2]].rows)
+        return self.adjacency[found].csc(end_counts(self, found)[1])
 
     def _data(self, part: Part) -> ColumnMap:
         frames = self.frames[part]
@@ -209,3 +209,9 @@ class Structure:
         if self.attrs:
             fields.append(f"attrs={list(self.attrs)}")
         return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def end_counts(graph: Structure, etype: EdgeType) -> tuple[int, int]:
+    """How many nodes the edges of this type can start from, and how many they can end at."""
+    src, dst = graph.ends
+    return graph.frames[src][etype[0]].rows, graph.frames[dst][etype[2]].rows

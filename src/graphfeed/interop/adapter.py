@@ -88,8 +88,8 @@ class Adapter(ABC):
     #: What `format=` calls this kind of graph.
     format: str
 
-    @abstractmethod
-    def is_block(self, graph: AnyGraph) -> bool: ...
+    def is_block(self, graph: AnyGraph) -> bool:
+        return bool(graph.is_block)
 
     @abstractmethod
     def copy(self, graph: AnyGraph) -> AnyGraph:

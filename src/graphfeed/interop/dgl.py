@@ -6,7 +6,7 @@ The tests run it against DGL 1.1 and 2.3.
 """
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -28,10 +28,12 @@ from graphfeed.graph.frames import ColumnMap, Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.marks import PlacedMark, is_mark
 from graphfeed.graph.names import NID, AnyType, EdgeType, Part
-from graphfeed.graph.structure import Frames, Structure, map_tensors
+from graphfeed.graph.structure import Frames, Structure, end_counts, map_tensors
 from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, keep_all
 from graphfeed.interop.merge import OTHER_TYPES, columns_by_name, field_of, merge_column
 
+#: For each type, how many rows each graph of a batch has.
+_Counts = Iterable[tuple[AnyType, torch.Tensor]]
 _ALL_FORMATS = ["coo", "csr", "csc"]
 _COUNTS_ARE_INT64 = dgl.__version__.startswith(("0.", "1."))  # later, they have the graph's id type
 
@@ -59,9 +61,6 @@ class _DglTable(Table):
 class DglAdapter(Adapter):
     format = "dgl"
 
-    def is_block(self, graph: dgl.DGLGraph) -> bool:
-        return bool(graph.is_block)
-
     def copy(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
         duplicate = graph.local_var()
         if "attrs" in vars(graph):
@@ -83,9 +82,8 @@ class DglAdapter(Adapter):
             homes += [("dst", ntype, nodes[i]) for ntype, i in graph._dsttypes_invmap.items()]
         else:
             homes = [("node", *pair) for pair in zip(graph.ntypes, nodes, strict=True)]
-        homes += [
-            ("edge", *p) for p in zip(graph.canonical_etypes, graph._edge_frames, strict=True)
-        ]
+        edges = zip(graph.canonical_etypes, graph._edge_frames, strict=True)
+        homes += [("edge", *pair) for pair in edges]
         tables: list[Table] = []
         for part, type_, frame in homes:
             column = frame._columns.get(NID)
@@ -98,10 +96,8 @@ class DglAdapter(Adapter):
         frames: Frames = {part: {} for part in kind.ends}
         frames["edge"] = {}
         for table in self.tables(graph):
-            frames[table.part][table.type] = Frame(
-                table.rows,
-                {n: _native(table, c) for n, c in table.columns.items() if keep(table, n)},
-            )
+            columns = {n: _native(table, c) for n, c in table.columns.items() if keep(table, n)}
+            frames[table.part][table.type] = Frame(table.rows, columns)
         adjacency = {
             etype: Edges(torch.stack(graph.edges(etype=etype))) for etype in graph.canonical_etypes
         }
@@ -141,8 +137,8 @@ class DglAdapter(Adapter):
             [_frame(frame) for frame in node_frames],
             [_frame(graph.frames["edge"][etype]) for etype in etypes],
         )
-        if graph.batch_counts:
-            _set_counts(result, graph.batch_counts["node"], graph.batch_counts["edge"])
+        if counts := graph.batch_counts:
+            _set_counts(result, counts["node"].items(), counts["edge"].items())
         if graph.attrs:
             result.attrs = dict(graph.attrs)
         return result
@@ -168,9 +164,7 @@ class DglAdapter(Adapter):
             node_counts = [torch.from_numpy(np.array(rows)) for _, rows in nodes]
             edge_counts = [torch.from_numpy(np.array(rows)) for _, rows in edges]
         _set_counts(
-            batch,
-            dict(zip(types[0], node_counts, strict=True)),
-            dict(zip(types[1], edge_counts, strict=True)),
+            batch, zip(types[0], node_counts, strict=True), zip(types[1], edge_counts, strict=True)
         )
         if self.attrs(first):
             batch.attrs = collate([self.attrs(graph) for graph in graphs])
@@ -192,21 +186,17 @@ class DglAdapter(Adapter):
 
 def _check_sources(block: Structure) -> None:
     for etype, edges in block.adjacency.items():
-        if bool((edges.index[0] >= block.frames["src"][etype[0]].rows).any()):
+        if bool((edges.index[0] >= end_counts(block, etype)[0]).any()):
             raise GraphError(
                 "a block has edges from nodes that it does not have. DGL's NeighborSampler makes "
                 "such blocks from int32 graphs; pass it fused=False, or sample graph.long()."
             )
 
 
-def _set_counts(
-    graph: dgl.DGLGraph,
-    nodes: Mapping[AnyType, torch.Tensor],
-    edges: Mapping[AnyType, torch.Tensor],
-) -> None:
+def _set_counts(graph: dgl.DGLGraph, nodes: _Counts, edges: _Counts) -> None:
     device, dtype = graph.device, torch.int64 if _COUNTS_ARE_INT64 else graph.idtype
-    graph._batch_num_nodes = {type_: counts.to(device, dtype) for type_, counts in nodes.items()}
-    graph._batch_num_edges = {type_: counts.to(device, dtype) for type_, counts in edges.items()}
+    graph._batch_num_nodes = {type_: counts.to(device, dtype) for type_, counts in nodes}
+    graph._batch_num_edges = {type_: counts.to(device, dtype) for type_, counts in edges}
 
 
 def _merge(frames: Sequence[DglFrame]) -> tuple[DglFrame, list[int]]:
@@ -243,11 +233,7 @@ def _relation(graph: Structure, etype: EdgeType) -> heterograph_index.HeteroGrap
     """One edge type. Message passing wants CSC, so edges already in that order are given as it."""
     edges = graph.adjacency[etype]
     src, dst = edges.index.unbind()
-    sizes = (
-        2 if graph.is_block or etype[0] != etype[2] else 1,
-        graph.frames[graph.ends[0]][etype[0]].rows,
-        graph.frames[graph.ends[1]][etype[2]].rows,
-    )
+    sizes = (2 if graph.is_block or etype[0] != etype[2] else 1, *end_counts(graph, etype))
     if edges.indptr is None or not len(src):
         return heterograph_index.create_unitgraph_from_coo(*sizes, src, dst, _ALL_FORMATS)
     # DGL lets the edge positions be left out, but then fails in some backward passes.

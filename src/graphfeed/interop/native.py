@@ -1,22 +1,18 @@
 """The adapter for our own graphs and blocks."""
 
 import copy
-from collections.abc import Sequence
 
 import torch
 
 from graphfeed.graph.frames import ColumnMap
-from graphfeed.graph.names import NID
 from graphfeed.graph.structure import Structure
-from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, id_column, keep_all
+from graphfeed.interop.adapter import Adapter, Keep, Move, Table, id_column, keep_all
 from graphfeed.interop.native_batch import batch_graphs
 
 
 class NativeAdapter(Adapter):
     format = "native"
-
-    def is_block(self, graph: Structure) -> bool:
-        return graph.is_block
+    batch = staticmethod(batch_graphs)
 
     def copy(self, graph: Structure) -> Structure:
         return copy.copy(graph)
@@ -27,7 +23,7 @@ class NativeAdapter(Adapter):
             for type_, frame in frames.items():
                 ids = id_column(frame.columns)
                 if ids is None and part == "dst" and type_ in graph.frames["src"]:
-                    sources = id_column(graph.frames["src"][type_].columns, NID)
+                    sources = id_column(graph.frames["src"][type_].columns)
                     ids = None if sources is None else sources[: frame.rows]
                 tables.append(Table(part, type_, frame.rows, frame.columns, ids))
         return tables
@@ -44,9 +40,6 @@ class NativeAdapter(Adapter):
 
     def from_native(self, graph: Structure) -> Structure:
         return graph
-
-    def batch(self, graphs: Sequence[Structure], collate: Collate) -> Structure:
-        return batch_graphs(graphs, collate)
 
     def move(self, graph: Structure, device: torch.device, move: Move) -> Structure:
         return graph.apply(move)

@@ -346,14 +346,12 @@ class GraphDataLoader:
         with contextlib.suppress(TypeError):
             cursor.length = order.num_steps(options, cursor.epoch, cursor.start)
         transfer = make_transfer(self.device, self.pin_memory and torch.cuda.is_available())
-        at = cursor.epoch, cursor.start
+        at, attached = (cursor.epoch, cursor.start), self._attachments
         if self._planned is None:
             samples, serving = open_samples(options, self._workers, *at), None
         else:
-            samples, serving = self._planned.start(
-                options, self._workers, self._attachments, at, depth
-            )
-        fetcher = Fetcher(self._attachments, transfer, depth, options.collate_fn is None, serving)
+            samples, serving = self._planned.start(options, self._workers, attached, at, depth)
+        fetcher = Fetcher(attached, transfer, depth, options.collate_fn is None, serving)
         prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
         return Running(prefetcher, fetcher, cursor)
 

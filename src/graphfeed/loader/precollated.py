@@ -26,8 +26,6 @@ from graphfeed.loader.collate import collate, collate_columns
 from graphfeed.samples.any_dataset import each_sample
 from graphfeed.samples.source import AnyDataset
 
-_PARTS: tuple[Part, Part] = ("node", "edge")
-
 
 class Precollated:
     def __init__(self, dataset: AnyDataset) -> None:
@@ -112,9 +110,9 @@ class _Graphs:
         self._edges = {etype: edges.index.numpy() for etype, edges in whole.adjacency.items()}
         # Node types come first, since edges shift by how far their nodes move.
         self._types: list[tuple[Part, Any, Array, Array, ColumnMap]] = []
-        for part in _PARTS:
+        for part, batch_counts in whole.batch_counts.items():
             for type_, frame in whole.frames[part].items():
-                counts = whole.batch_counts[part][type_].numpy()
+                counts = batch_counts[type_].numpy()
                 columns = {name: c if is_mark(c) else _Table(c) for name, c in frame.items()}
                 self._types.append((part, type_, counts.cumsum() - counts, counts, columns))
 

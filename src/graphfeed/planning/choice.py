@@ -146,11 +146,8 @@ class Chooser:
             for feature, rows in batch.items():
                 missing = feature.cache.split(rows).missing
                 used = len(distinct_rows(rows, feature.reader.rows))
-                found = (
-                    used,
-                    len(missing),
-                    *feature.reader.estimate(missing, self._budgets.lane_memory),
-                )
+                direct = feature.reader.estimate(missing, self._budgets.lane_memory)
+                found = used, len(missing), *direct
                 totals[feature] = [a + b for a, b in zip(totals[feature], found, strict=True)]
         return {feature: self._demand(feature, *totals[feature]) for feature in totals}
 

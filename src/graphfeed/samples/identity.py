@@ -78,14 +78,8 @@ class _Hasher:
             case FunctionType():
                 closure = [cell.cell_contents for cell in value.__closure__ or ()]
                 around = _release(value.__code__.co_filename) or list(self._globals(value))
-                return (
-                    value.__code__,
-                    value.__defaults__,
-                    value.__kwdefaults__,
-                    closure,
-                    around,
-                    vars(value),
-                )
+                defaults = value.__defaults__, value.__kwdefaults__
+                return value.__code__, *defaults, closure, around, vars(value)
             case type():
                 release = _release_of(sys.modules.get(value.__module__))
                 return value.__qualname__, value.__bases__, release or _members(value)
@@ -147,6 +141,6 @@ def _release(path: str) -> str | None:
     """An installed library is told by its file, since following its code would never end."""
     if path.startswith("<frozen"):
         return sys.version
-    return (
-        xxhash.xxh3_128_hexdigest(Path(path).read_bytes()) if path.startswith(_INSTALLED) else None
-    )
+    if not path.startswith(_INSTALLED):
+        return None
+    return xxhash.xxh3_128_hexdigest(Path(path).read_bytes())

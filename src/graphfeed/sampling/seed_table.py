@@ -10,6 +10,7 @@ import xxhash
 from graphfeed._util.aliases import Array
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError, IdError
+from graphfeed.graph.edges import checked_ends
 from graphfeed.graph.ids import as_id_vector, as_ids
 from graphfeed.graph.names import AnyType, EdgeType, is_etype, of_type, resolve_type
 from graphfeed.sampling.seeds import Seeds
@@ -201,15 +202,11 @@ def _finish(columns: Columns, seeds: Seeds, resolve: _Resolve[_Type]) -> SeedTab
 
 def _pairs(graph: Topology, etype: EdgeType, pairs: Any) -> dict[str, Array]:
     what = f"the seed pairs{of_type(etype)}"
-    if not hasattr(pairs, "__len__") or len(pairs) != 2:
-        raise IdError(f"{what} must be (sources, destinations) or an array of shape (2, N)")
-    columns = {}
-    for name, end, ntype in zip(("src", "dst"), pairs, etype[::2], strict=True):
-        ends = f"the {'sources' if name == 'src' else 'destinations'} of {what}"
-        columns[name] = ids_below(as_id_vector(end, ends), graph.counts[ntype], ends)
-    if len(columns["src"]) != len(columns["dst"]):
-        raise IdError(f"{what} have {len(pairs[0]):,} sources but {len(pairs[1]):,} destinations")
-    return columns
+    src, dst = checked_ends(pairs, what, IdError)
+    return {
+        "src": ids_below(src, graph.counts[etype[0]], f"the sources of {what}"),
+        "dst": ids_below(dst, graph.counts[etype[2]], f"the destinations of {what}"),
+    }
 
 
 def _edges(

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 
+from graphfeed import _released
 from graphfeed._util.aliases import Ids, Numbers
 from graphfeed.graph.edges import EdgeList
 from graphfeed.graph.names import AnyType, ByType
@@ -60,8 +60,4 @@ class Seeds:
             raise TypeError("seeds that are a dict by type need no type=")
 
 
-def __getattr__(name: str) -> object:
-    """Compatibility alias: the pickles of release 04ea458 look for `SeedTable` here."""
-    if name != "SeedTable":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module("graphfeed.sampling.seed_table").SeedTable
+__getattr__ = _released.old_names("sampling.seeds")

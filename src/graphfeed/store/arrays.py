@@ -80,9 +80,8 @@ class ArrayWriter:
                     coded = codings.encode(values)
             coding, self._data[number] = coded or Coded(["raw"], [data])
             self._entries[number].append(coding)
-        return self._entries, [
-            piece for _, pieces in sorted(self._data.items()) for piece in pieces
-        ]
+        pieces = [piece for _, data in sorted(self._data.items()) for piece in data]
+        return self._entries, pieces
 
     def _count(self, size: int) -> None:
         self._decoded += size
@@ -141,9 +140,8 @@ def _checked_size(entry: _Entry) -> int:
         expect(name in _INDEX_TYPES, "edges are not of int32 or int64")
         most = min(limits.NODES, _RANGES[name][1])
         bounded(num_src, 0, most, "a node count")
-        return _edges_size(
-            bounded(count, 0, most, "an edge count"), bounded(num_dst, 0, most, "a node count")
-        )
+        bounded(count, 0, most, "an edge count")
+        return _edges_size(count, bounded(num_dst, 0, most, "a node count"))
     name, shape, _ = entry
     bounded(len(shape), 0, limits.DIMENSIONS, "the number of dimensions")
     for size in shape:

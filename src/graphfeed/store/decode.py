@@ -14,7 +14,7 @@ from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.marks import LazyFeature
 from graphfeed.graph.names import EdgeType, Part, check_etype
-from graphfeed.graph.structure import Structure
+from graphfeed.graph.structure import Structure, end_counts
 from graphfeed.io.malformed import MISSHAPEN, MalformedError, bounded, expect
 from graphfeed.store import bit_writer, limits
 from graphfeed.store.arrays import StoredEdges, read_arrays
@@ -120,8 +120,7 @@ class _Builder:
         return graph
 
     def _edges(self, graph: Structure, etype: EdgeType, stored: StoredEdges) -> int:
-        src, dst = (graph.frames[part] for part in graph.ends)
-        expect(stored.counts == (src[etype[0]].rows, dst[etype[2]].rows), "node counts disagree")
+        expect(stored.counts == end_counts(graph, etype), "node counts disagree")
         graph.adjacency[etype] = stored.edges
         return stored.edges.index.shape[1]
 

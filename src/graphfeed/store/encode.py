@@ -11,7 +11,7 @@ from graphfeed._util.aliases import Array, Sample
 from graphfeed._util.dtypes import torch_dtype
 from graphfeed.errors import SampleError
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.structure import Structure
+from graphfeed.graph.structure import Structure, end_counts
 from graphfeed.store import limits
 from graphfeed.store.arrays import ArrayWriter
 from graphfeed.store.bit_writer import SLACK
@@ -87,10 +87,7 @@ def _graph(graph: Structure, arrays: ArrayWriter, inner: Callable[[object], obje
                 raise SampleError(f"a graph of {frame.rows:,} nodes is too large to store")
             size = frame.rows
             if part == "edge":
-                src, dst = graph.frames[graph.ends[0]], graph.frames[graph.ends[1]]
-                size = arrays.add_edges(
-                    graph.adjacency[type_], src[type_[0]].rows, dst[type_[2]].rows
-                )
+                size = arrays.add_edges(graph.adjacency[type_], *end_counts(graph, type_))
             counts = graph.batch_counts.get(part, {}).get(type_)
             if counts is not None and int(counts.sum()) != frame.rows:
                 raise SampleError(f"a batched graph's {part} counts do not add up to its {part}s")

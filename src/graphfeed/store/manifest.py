@@ -4,8 +4,6 @@ import dataclasses
 
 from graphfeed._util.aliases import Fields
 from graphfeed.errors import StoreError
-from graphfeed.graph import fingerprints
-from graphfeed.graph.names import AnyType
 from graphfeed.io.artifact import STORE
 from graphfeed.io.document import DOCUMENT_BYTES, hash_of
 from graphfeed.io.folder import Folder
@@ -29,10 +27,6 @@ class Manifest:
     @property
     def shards(self) -> dict[str, Shard]:
         return {shard.name: shard for epoch in self.epochs for shard in epoch}
-
-    @property
-    def id_fingerprints(self) -> dict[AnyType, str]:
-        return fingerprints.from_json(self.source.get(fingerprints.KEY, ()))
 
     @property
     def contents(self) -> Fields:

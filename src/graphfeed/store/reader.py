@@ -13,6 +13,7 @@ from graphfeed._runtime.parallel import on_threads
 from graphfeed._util.aliases import Array, Fields, Sample, StorageOptions
 from graphfeed._util.arguments import byte_count
 from graphfeed.errors import CorruptStoreError, SampleError, StoreError, StoreNotFoundError
+from graphfeed.graph import fingerprints
 from graphfeed.graph.names import resolve_type
 from graphfeed.interop.adapter import NO_PYG_BLOCKS
 from graphfeed.interop.registry import adapter_named
@@ -99,7 +100,8 @@ class SampleStore(EpochSource):
         self.format = format
         self.num_epochs = len(self._manifest.epochs)
         self.holds_batches = self._manifest.holds_batches
-        self.id_fingerprints = self._manifest.id_fingerprints
+        numbering = self._manifest.source.get(fingerprints.KEY, ())
+        self.id_fingerprints = fingerprints.from_json(numbering)
         self._starts = [
             [0, *itertools.accumulate(shard.samples for shard in epoch)]
             for epoch in self._manifest.epochs

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, cast
@@ -11,7 +11,6 @@ from typing import Any, cast
 from graphfeed._runtime.parallel import map_ahead
 from graphfeed._runtime.progress_bar import Advance
 from graphfeed._util.extras import import_extra
-from graphfeed.store.strip import Record
 from graphfeed.store.tasks import Job, Receipt, Task
 
 SUBMITTED = 2048  # tasks hold their seeds, so only this many exist at a time
@@ -31,19 +30,13 @@ def as_executor(executor: Any) -> Executor:
 
 def run_here(job: Job, advance: Advance) -> list[Receipt]:
     """Threads share the samples, not the shards, so that a store of one shard uses them all."""
-
-    def counted(records: Iterable[Record]) -> Iterator[Record]:
-        for each in records:
-            advance(1)
-            yield each
-
     to_write, to_sample = itertools.tee(job.tasks(True, advance))
     calls = (partial(task.record, i) for task in to_sample for i in range(len(task.samples)))
     records = (call() for call in calls)
     if not job.in_turn:  # the threads work ahead while a shard is flushed
         records = map_ahead(lambda call: call(), calls, min(job.size, RECORDS_AHEAD))
     with contextlib.closing(records):
-        return [t.write(counted(itertools.islice(records, len(t.samples)))) for t in to_write]
+        return [task.write(records, advance) for task in to_write]
 
 
 def run_on(executor: Executor, job: Job, advance: Advance) -> list[Receipt]:
@@ -75,4 +68,4 @@ def run_on(executor: Executor, job: Job, advance: Advance) -> list[Receipt]:
 def write_shard(sent: Task | bytes) -> Receipt:
     """Dask gets bytes, since a worker that cannot import a user's class would die, and not tell."""
     task: Task = pickle.loads(sent) if isinstance(sent, bytes) else sent
-    return task.write(task.record(index) for index in range(len(task.samples)))
+    return task.write((task.record(i) for i in range(len(task.samples))), lambda steps: None)

@@ -37,20 +37,18 @@ class ShardWriter:
         self._folder = folder
         self._draft = folder.draft()
         self._entries: list[tuple[int, int]] = []
-        self._size = 0
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def add(self, record: bytes) -> None:
         self._draft.write(record)
-        self._size += len(record)
-        self._entries.append((self._size, xxhash.xxh3_64_intdigest(record)))
+        self._entries.append((self._draft.file.tell(), xxhash.xxh3_64_intdigest(record)))
 
     def finish(self) -> Shard:
         index = np.array(self._entries, "<u8").tobytes() + MAGIC
         self._draft.write(index)
-        shard = Shard(_name(index), len(self), self._size + len(index))
+        shard = Shard(_name(index), len(self), self._draft.file.tell())
         self._folder.publish(self._draft, shard.path)
         self.close()
         return shard

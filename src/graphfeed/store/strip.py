@@ -7,7 +7,6 @@ from graphfeed._util.aliases import Sample
 from graphfeed.errors import GraphError, SampleError
 from graphfeed.graph.marks import is_mark
 from graphfeed.graph.names import NID, SAMPLER_COLUMNS, SAMPLER_FIELDS
-from graphfeed.graph.structure import Structure
 from graphfeed.interop.adapter import Table
 from graphfeed.interop.registry import adapter_named, adapter_of
 from graphfeed.interop.roles import Role, map_roles
@@ -47,7 +46,8 @@ class Recorder(NamedTuple):
     keep: frozenset[str]
 
     def __call__(self, sample: Sample) -> Record:
-        graphs: list[tuple[Structure, Role]] = []
+        blocks: list[bool] = []
+        batches: list[bool] = []
         kept: set[str] = set()
         dropped: set[str] = set()
         whole: set[str] = set()
@@ -60,46 +60,34 @@ class Recorder(NamedTuple):
             own = adapter.attrs(value).get(SAMPLER_COLUMNS, ())
 
             def keeps(table: Table, name: str) -> bool:
-                verdicts[name] = self._keeps(kept, role, table, name, name in own)
+                verdicts[name] = self._keeps(role, table, name, name in own)
                 return verdicts[name]
 
             graph = adapter.to_native(value, keeps)
             if adapter.format == "pyg":  # it tells features by their shape, one sample at a time
                 dropped.update(name for name, verdict in verdicts.items() if not verdict)
                 whole.update(graph.attrs)
-            kept.update(graph.attrs)
-            graphs.append((graph, role))
+            kept.update(verdicts.keys() - {NID}, graph.attrs)
+            blocks.append(graph.is_block)
+            sampled = role is Role.PAIRS or adapter_named("native").is_sampled(graph)
+            batches.append(sampled or graph.is_block or bool(graph.batch_counts))
             return graph
 
         try:
             record = encode_sample(map_roles(sample, strip))
         except RecursionError:
             raise SampleError(f"a sample may be nested at most {limits.NESTING} deep") from None
-        has_batches = not graphs or any(
-            graph.is_block
-            or graph.batch_counts
-            or adapter_named("native").is_sampled(graph)
-            or role is Role.PAIRS
-            for graph, role in graphs
-        )
-        has_blocks = any(graph.is_block for graph, _ in graphs)
-        return record, Notes(
-            has_blocks,
-            has_batches,
-            self.keep & kept,
-            frozenset(dropped - whole),
-            frozenset(whole - dropped),
-        )
+        # A name that one sample has in both ways says nothing of the other samples.
+        sure = frozenset(dropped - whole), frozenset(whole - dropped)
+        return record, Notes(any(blocks), any(batches) or not batches, self.keep & kept, *sure)
 
-    def _keeps(self, kept: set[str], role: Role, table: Table, name: str, sampled: bool) -> bool:
+    def _keeps(self, role: Role, table: Table, name: str, sampled: bool) -> bool:
         if name == NID:
             # The ids of seed pairs are few, and their labels are joined by them.
             return self.edge_ids or table.part != "edge" or role is Role.PAIRS
-        column = table.columns[name]
         if name in self.keep:
-            kept.add(name)
             return True
-        if is_mark(column):
+        if is_mark(column := table.columns[name]):
             return column.id_ is not None
         if sampled or name in SAMPLER_FIELDS:
             return True

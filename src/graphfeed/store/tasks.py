@@ -1,9 +1,10 @@
 """A job cut into a task for each shard, and the receipts by which it goes on after a restart."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple, cast
 
 from graphfeed import __version__
@@ -49,12 +50,14 @@ class Task:
     def record(self, index: int) -> Record:
         return self.first if self.first and not index else self.recorder(self.samples[index])
 
-    def write(self, records: Iterable[Record]) -> Receipt:
+    def write(self, records: Iterator[Record], advance: Advance) -> Receipt:
+        """Make the shard, of as many of the next `records` as it has samples."""
         notes = Notes()
         with closing(ShardWriter(self.folder)) as writer:
-            for record, more in records:
+            for record, more in islice(records, len(self.samples)):
                 writer.add(record)
                 notes |= more
+                advance(1)
             shard = writer.finish()
         if self.receipt_name:
             fields = {"shard": shard, "notes": [*notes[:2], *map(sorted, notes[2:])]}
