@@ -27,6 +27,9 @@ PROGRAMS = {
     "decorated": "@torch.no_grad()\ndef it(x): return x + ?",
     "partial": "import functools\nit = functools.partial(max, ?)",
     "method": "class A:\n def f(self): return ?\nit = A().f",
+    "decorated method": "class A:\n @torch.no_grad()\n def f(s): pass\na = A()\na.k = ?\nit = a.f",
+    "named partial": "import functools as f\nit = f.update_wrapper(f.partial(max, ?), max)",
+    "wrapper": "class A: pass\nit = A()\nit.__wrapped__, it.k = max, ?",
     "base": "class A:\n def f(self): return ?\nclass B(A): pass\nit = B()",
     "static": "class A:\n @staticmethod\n def f(): return ?\nit = A()",
     "classmethod": "class A:\n @classmethod\n def f(cls): return ?\nit = A()",
@@ -75,6 +78,14 @@ def test_comments_logs_and_locks_are_no_change(identity_of):
     program = "import threading\nLOCK, LOG = threading.Lock(), ?\ndef it():\n with LOCK: LOG.pop()"
     edited = "# a comment\n\n" + program.replace("?", "[1]")
     assert identity_of(program.replace("?", "[]")) == identity_of(edited) is not None
+
+
+def test_a_library_in_any_environment_is_told_by_its_file(identity_of, tmp_path):
+    path = tmp_path / "site-packages" / "library.py"
+    path.parent.mkdir()
+    path.write_text("import threading\nclass A:\n lock = threading.Lock()\nit = A()")
+    program = f"__file__ = {str(path)!r}\n{path.read_text()}"
+    assert identity_of(program) is not None
 
 
 def test_what_cannot_be_read_has_none(tmp_path):

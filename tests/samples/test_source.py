@@ -1,7 +1,7 @@
 """What a user's `SampleSource` gets for each thing that it declares."""
 
 import pickle
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 from support import assert_same, eventually, sampled, topology
@@ -155,6 +155,31 @@ def test_a_worker_gets_only_its_portion_and_the_topology_by_reference(tmp_path):
         gf.write_samples(tmp_path, source, executor=Pickling(), samples_per_shard=50)
     assert list(gf.SampleStore(tmp_path)) == graph.in_degrees().tolist()
     assert (len(sizes), max(sizes) < len(pickle.dumps(graph)) / 5) == (4, True)
+
+
+def test_each_of_several_topologies_reaches_the_workers(tmp_path):
+    graphs = [gf.Topology.from_edges([0, 1], [end, end], num_nodes=2) for end in range(2)]
+
+    class ByEpoch(Portioned):
+        num_epochs = 2
+
+        def epoch(self, epoch):
+            return Portioned(lambda: graphs[epoch], self.nodes)
+
+    class Late:
+        """No task starts until all have been submitted."""
+
+        def submit(self, function, task):
+            future = Future()
+            waiting.append((future, function, pickle.dumps(task)))
+            for each, call, data in waiting if len(waiting) == len(graphs) else ():
+                each.set_result(call(pickle.loads(data)))
+            return future
+
+    waiting, source = [], ByEpoch(lambda: graphs[0], range(2))
+    gf.write_samples(tmp_path, source, epochs=2, executor=Late())
+    assert [list(gf.SampleStore(tmp_path).epoch(e)) for e in range(2)] == [[2, 0], [0, 2]]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["manifest.json", "shards"]
 
 
 def test_a_transform_may_use_any_name_for_its_own_attributes(tmp_path):

@@ -9,8 +9,8 @@ import torch
 from support import EDGES, NODES, assert_same, eventually, finish, sampled, start_script, topology
 
 import graphfeed as gf
+from graphfeed.io.artifact import JOB
 from graphfeed.io.remote import open_folder
-from graphfeed.store.commit import JOB
 from graphfeed.transforms import SetBlockListLazyFeatures, SetPairGraphLazyFeatures
 
 

@@ -16,7 +16,7 @@ from support import assert_same, eventually, finish, need, sampled, start_script
 
 import graphfeed as gf
 from graphfeed._runtime import parallel
-from graphfeed.store.commit import JOB
+from graphfeed.io.artifact import JOB
 from graphfeed.topology import saved
 from graphfeed.transforms import Map
 

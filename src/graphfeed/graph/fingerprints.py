@@ -20,9 +20,8 @@ def of_nodes(id_map: str, degrees: Array) -> str:
     that the files themselves were renumbered.
     """
     little = degrees.astype("<u4")
-    return "-".join(
-        [id_map, *(xxhash.xxh3_64_hexdigest(d.data) for d in (np.sort(little), little))]
-    )
+    hashes = (xxhash.xxh3_64_hexdigest(each.data) for each in (np.sort(little), little))
+    return "-".join([id_map, *hashes])
 
 
 def agree(first: str, second: str) -> bool:

@@ -231,10 +231,8 @@ def _is_column(value: object, table: Table) -> bool:
 
 
 def _is_by_type(value: object, graph: Structure) -> bool:
-    nodes = graph.frames["node"]
-    return (
-        isinstance(value, Mapping) and bool(value) and all(k in nodes or is_etype(k) for k in value)
-    )
+    keys = value.keys() if isinstance(value, Mapping) else ()
+    return bool(keys) and all(key in graph.frames["node"] or is_etype(key) for key in keys)
 
 
 def _set_once(store: BaseStorage, name: str, value: object) -> None:

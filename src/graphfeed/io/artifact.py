@@ -23,6 +23,9 @@ from graphfeed.io.folder_lock import locked
 from graphfeed.io.malformed import MalformedError
 
 HASH = "[0-9a-f]{32}"
+#: The folder of an unfinished job's receipts. With a hash added, it holds a topology for workers.
+JOB = ".graphfeed-job"
+_JOB_FOLDERS = f"{re.escape(JOB)}(-{HASH})?"
 
 
 class Artifact(NamedTuple):
@@ -56,7 +59,7 @@ STORE = Artifact(
     Kind("graphfeed-samples", 1, "sample store"),
     "manifest.json",
     # Parts go first: left behind, they could be committed again without their shards.
-    {"parts": r"part-(\d+)\.json", r"\.graphfeed-job": ".*", "shards": rf"{HASH}\.shard"},
+    {"parts": r"part-(\d+)\.json", _JOB_FOLDERS: ".*", "shards": rf"{HASH}\.shard"},
 )
 
 

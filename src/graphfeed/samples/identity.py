@@ -6,28 +6,26 @@ Pickle will not do: it gives functions and classes by name alone, and equal valu
 import contextlib
 import copyreg
 import dis
-import site
 import sys
 import sysconfig
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import _lru_cache_wrapper, cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
 import torch
 import xxhash
+from numba.core.dispatcher import Dispatcher
 
 from graphfeed._util.dtypes import tensor_bytes
 
 _LARGEST_MAP = 1 << 30  # bytes; reading more from a disk would hold up the start of every job
-_INSTALLED = (
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-    str(Path(__file__).parent.parent),
-)
+_ARRAYS = (np.ndarray, np.memmap)
+#: The folders of installed code: by path, and by name for packages that another environment lends.
+_INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent.parent)
+_PACKAGES = ("site-packages", "dist-packages")
 
 
 def identify(*values: object) -> str | None:
@@ -67,9 +65,7 @@ class _Hasher:
                 return str(value.dtype), *value.shape, tensor_bytes(value)
             case np.memmap() if value.nbytes > _LARGEST_MAP:
                 raise ValueError("the array is too large to read")
-            case np.ndarray() if (
-                type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject
-            ):
+            case np.ndarray() if type(value) in _ARRAYS and not value.dtype.hasobject:
                 data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
                 return repr(value.dtype), *value.shape, xxhash.xxh3_128_digest(data)
             case CodeType():
@@ -89,8 +85,9 @@ class _Hasher:
                 return value.fget, value.fset
             case cached_property():
                 return [value.func]
-            case _ if "__wrapped__" in dir(value):  # static methods, cached and compiled functions
-                return type(value), value.__wrapped__  # type: ignore[attr-defined]
+            # These add nothing to their function. Another wrapper may, and is taken apart below.
+            case staticmethod() | classmethod() | _lru_cache_wrapper() | Dispatcher():
+                return type(value), value.__wrapped__  # type: ignore[union-attr]
         reduce = copyreg.dispatch_table.get(type(value))
         pieces = reduce(value) if reduce else value.__reduce_ex__(4)
         if isinstance(pieces, str):
@@ -141,6 +138,6 @@ def _release(path: str) -> str | None:
     """An installed library is told by its file, since following its code would never end."""
     if path.startswith("<frozen"):
         return sys.version
-    if not path.startswith(_INSTALLED):
+    if not any(each in _INSTALLED or each.name in _PACKAGES for each in Path(path).parents):
         return None
     return xxhash.xxh3_128_hexdigest(Path(path).read_bytes())

@@ -102,9 +102,8 @@ def decode_runs(coding: Coding, payload: Payload, out: Array, count: int) -> Arr
     payload.need(count)
     lengths, indptr = empty_array((count,), np.int64), empty_array((count + 1,), out.dtype)
     decode(["packed", *coding[1:]], payload, lengths, 0, len(out))
-    expect(
-        bit_reader.expand_runs(lengths, indptr, out), "degrees disagree with the number of edges"
-    )
+    filled = bit_reader.expand_runs(lengths, indptr, out)
+    expect(filled, "degrees disagree with the number of edges")
     return indptr
 
 

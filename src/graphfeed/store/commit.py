@@ -14,7 +14,6 @@ from graphfeed.io.urls import Url
 from graphfeed.store.manifest import Manifest, read_manifest
 
 PARTS = "parts"
-JOB = ".graphfeed-job"  # what an unfinished `write_samples` keeps beside its shards
 _PART_NAME = re.compile(STORE.places[PARTS])
 _OVERWRITE = "overwrite"  # in a part's `source`: its writer was allowed to replace the store
 

@@ -11,13 +11,13 @@ from graphfeed import __version__
 from graphfeed._runtime.progress_bar import Advance
 from graphfeed._util.aliases import Fields
 from graphfeed.errors import StoreError
+from graphfeed.io.artifact import JOB
 from graphfeed.io.document import Kind
 from graphfeed.io.folder import Folder
 from graphfeed.io.malformed import MalformedError
 from graphfeed.samples.any_dataset import identity_of, indexed_epoch, portion_of, subset
 from graphfeed.samples.identity import identify
 from graphfeed.samples.source import AnyDataset, Indexed, Share
-from graphfeed.store.commit import JOB
 from graphfeed.store.manifest import checked_shard
 from graphfeed.store.shard import Shard, ShardWriter, read_index
 from graphfeed.store.strip import Notes, Record, Recorder
@@ -101,8 +101,8 @@ class Job:
 
     def tasks(self, here: bool, advance: Advance) -> Iterator[Task]:
         """Those that remain to be done. `here` says that they will stay in this process."""
-        scratch = self.folder.child(JOB)
-        share = cast(Share, cache(lambda it: (lambda: it) if here else it.share_through(scratch)))
+        folder = self.folder
+        share = cast(Share, cache(lambda it: (lambda: it) if here else it.share_through(folder)))
         # A portion is a copy, and would not share a transform's state with the next.
         cut = subset if self.in_turn else partial(portion_of, share=share)
         first = self._first if here else None
@@ -110,12 +110,12 @@ class Job:
             for start in range(0, len(view), self.size):
                 place, indices = (epoch, start), range(start, min(start + self.size, len(view)))
                 name = self._key and f"{self._key}-{epoch}-{start}.json"
-                receipt = name and name in self._earlier and _receipt(self.folder, name, place)
+                receipt = name and name in self._earlier and _receipt(folder, name, place)
                 if receipt and receipt.shard.samples == len(indices):
                     self.done.append(receipt)
                     advance(len(indices))
                 else:
-                    yield Task(self.folder, self.recorder, place, cut(view, indices), name, first)
+                    yield Task(folder, self.recorder, place, cut(view, indices), name, first)
                 first = None
 
 

@@ -17,6 +17,7 @@ from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeList
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import ADDED_REVERSES, AnyType, ByType, EdgeType, of_type, resolve_type
+from graphfeed.io.artifact import JOB
 from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
@@ -346,10 +347,11 @@ class Topology:
         return self.derived("layout", lambda: saved.describe(self._parts(), self.id_fingerprints))
 
     def share_through(self, folder: Folder) -> Callable[[], "Topology"]:
-        """For `SampleSource.portion_of`: it is saved to `folder` unless it has a URL already."""
+        """For `SampleSource.portion_of`: it is saved under `folder` unless it has a URL already."""
+        home = self._home or folder.child(f"{JOB}-{self.fingerprint}")  # a job may share several
         if self._home is None:
-            saved.save(folder, self._parts(), self._layout(), overwrite=True)
-        return Reference(self._home or folder, self.fingerprint).open
+            saved.save(home, self._parts(), self._layout(), overwrite=True)
+        return Reference(home, self.fingerprint).open
 
     def __reduce__(self) -> tuple[object, ...]:
         if self._home is None:
