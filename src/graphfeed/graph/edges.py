@@ -49,10 +49,10 @@ def _positions(like: torch.Tensor) -> torch.Tensor:
     return positions
 
 
-def checked_ends(ends: EdgeList, what: str, error: type[Exception]) -> tuple[Array, Array]:
-    """`(src, dst)` or a 2 x E array, as two vectors of ids that are equally long."""
+def checked_ends(ends: EdgeList, what: str, error: type[Exception], n: str) -> tuple[Array, Array]:
+    """`(src, dst)` or a 2 x E array, as two equally long vectors. Messages call the length `n`."""
     if not hasattr(ends, "__len__") or len(ends) != 2:
-        raise error(f"{what} must be (sources, destinations) or an array of shape (2, E)")
+        raise error(f"{what} must be (sources, destinations) or an array of shape (2, {n})")
     src = as_id_vector(ends[0], f"the sources of {what}")
     dst = as_id_vector(ends[1], f"the destinations of {what}")
     if len(src) != len(dst):
@@ -65,7 +65,7 @@ def edge_lists(edges: ByType[EdgeList]) -> EdgeLists:
     lists = {}
     for key, ends in edges.items() if isinstance(edges, Mapping) else [(ETYPE, edges)]:
         etype = check_etype(key)
-        lists[etype] = checked_ends(ends, f"the edges{of_type(etype)}", GraphError)
+        lists[etype] = checked_ends(ends, f"the edges{of_type(etype)}", GraphError, "E")
     return lists
 
 

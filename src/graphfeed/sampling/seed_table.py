@@ -202,7 +202,7 @@ def _finish(columns: Columns, seeds: Seeds, resolve: _Resolve[_Type]) -> SeedTab
 
 def _pairs(graph: Topology, etype: EdgeType, pairs: Any) -> dict[str, Array]:
     what = f"the seed pairs{of_type(etype)}"
-    src, dst = checked_ends(pairs, what, IdError)
+    src, dst = checked_ends(pairs, what, IdError, "N")
     return {
         "src": ids_below(src, graph.counts[etype[0]], f"the sources of {what}"),
         "dst": ids_below(dst, graph.counts[etype[2]], f"the destinations of {what}"),
