@@ -21,10 +21,6 @@ class Coded(NamedTuple):
     coding: Coding
     data: list[Array]
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.data))
-
 
 class Payload:
     """A record's payload, taken piece by piece. `bit_writer.SLACK` readable bytes follow it."""
@@ -106,9 +102,8 @@ def decode_runs(coding: Coding, payload: Payload, out: Array, count: int) -> Arr
     payload.need(count)
     lengths, indptr = empty_array((count,), np.int64), empty_array((count + 1,), out.dtype)
     decode(["packed", *coding[1:]], payload, lengths, 0, len(out))
-    expect(
-        bit_reader.expand_runs(lengths, indptr, out), "degrees disagree with the number of edges"
-    )
+    filled = bit_reader.expand_runs(lengths, indptr, out)
+    expect(filled, "degrees disagree with the number of edges")
     return indptr
 
 

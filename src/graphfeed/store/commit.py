@@ -14,7 +14,6 @@ from graphfeed.io.urls import Url
 from graphfeed.store.manifest import Manifest, read_manifest
 
 PARTS = "parts"
-JOB = ".graphfeed-job"  # what an unfinished `write_samples` keeps beside its shards
 _PART_NAME = re.compile(STORE.places[PARTS])
 _OVERWRITE = "overwrite"  # in a part's `source`: its writer was allowed to replace the store
 
@@ -33,10 +32,6 @@ def part_path(part: int) -> str:
 def finish_part(folder: Folder, part: int, manifest: Manifest, overwrite: bool) -> None:
     manifest.source = {**manifest.source, _OVERWRITE: overwrite}
     folder.write(part_path(part), manifest.to_bytes())
-
-
-def _finished_parts(folder: Folder) -> set[int]:
-    return {int(found[1]) for name in folder.sizes(PARTS) if (found := _PART_NAME.fullmatch(name))}
 
 
 def commit_samples(
@@ -65,7 +60,7 @@ def commit_samples(
         ```
     """
     folder, count = open_folder(url, storage_options), whole_number(parts, "parts", 1)
-    finished = _finished_parts(folder)
+    finished = {int(found[1]) for found in map(_PART_NAME.fullmatch, folder.sizes(PARTS)) if found}
     if missing := list(itertools.islice((k for k in range(count) if k not in finished), 10)):
         raise StoreError(
             f"part {listing(missing)} of {count} in {folder.name!r} is not finished. Every writer "

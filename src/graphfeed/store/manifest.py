@@ -4,8 +4,6 @@ import dataclasses
 
 from graphfeed._util.aliases import Fields
 from graphfeed.errors import StoreError
-from graphfeed.graph import fingerprints
-from graphfeed.graph.names import AnyType
 from graphfeed.io.artifact import STORE
 from graphfeed.io.document import DOCUMENT_BYTES, hash_of
 from graphfeed.io.folder import Folder
@@ -19,20 +17,16 @@ class Manifest:
     epochs: list[list[Shard]]
     edge_ids: bool
     keep: list[str]
-    has_blocks: bool
-    holds_batches: bool
+    has_blocks: bool = False
+    holds_batches: bool = False
     #: The format's name for the samples' origin: the graph's `num_nodes`, and the `sampling`.
-    source: Fields
+    source: Fields = dataclasses.field(default_factory=dict)
     #: The version of the format that it was read from.
     version: int = 1
 
     @property
     def shards(self) -> dict[str, Shard]:
         return {shard.name: shard for epoch in self.epochs for shard in epoch}
-
-    @property
-    def id_fingerprints(self) -> dict[AnyType, str]:
-        return fingerprints.from_json(self.source.get(fingerprints.KEY, ()))
 
     @property
     def contents(self) -> Fields:
