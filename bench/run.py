@@ -1,4 +1,4 @@
-"""Run graphfeed beside its peers, one process at a time, and compare with the targets.
+"""Run graphfeed beside its peers, one process at a time.
 
     python bench/run.py [WORKLOAD] [--only SECTION ...]
 

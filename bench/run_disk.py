@@ -1,4 +1,4 @@
-"""Run plans on the papers workload beside the baselines, and compare with the targets.
+"""Run plans on the papers workload beside the baselines.
 
     python bench/run_disk.py [--only SECTION ...] [--plot FILE]
 

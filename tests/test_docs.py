@@ -234,10 +234,8 @@ def undocumented(value):
 
 
 @pytest.mark.parametrize("name", CALLABLES)
-def test_a_public_name_has_an_example_and_describes_each_parameter(name, request):
+def test_a_public_name_has_an_example_and_describes_each_parameter(name):
     value = CALLABLES[name]
-    if value is LoaderStats and "Example:" not in docstring_of(value):
-        request.applymarker(pytest.mark.xfail(reason="its docstring lists no fields yet"))
     assert re.search(r"^Example:\n +```py", docstring_of(value), re.M)
     # Users make a topology with its class methods, and never call its constructor.
     assert value is gf.Topology or undocumented(value) == []

@@ -18,6 +18,8 @@ PROGRAMS = {
     "keyword default": "def it(x, *, k=?): return x + k",
     "closure": "it = (lambda k: lambda x: x + k)(?)",
     "global": "K = ?\ndef it(x): return x + K",
+    "global list": "K = [?]\ndef it(x): return x + K[0]",
+    "global dict": "K = {'k': ?}\ndef it(x): return K.get('k')",
     "global array": "K = np.full(3, ?)\ndef it(x): return x + K",
     "global options": "import argparse\nA = argparse.Namespace(k=?)\ndef it(x): return A.k",
     "helper": "def helper(x): return it(x) + ?\ndef it(x): return helper(x)",
@@ -75,7 +77,7 @@ def test_a_change_anywhere_gives_another_identity(identity_of, program):
 
 
 def test_comments_logs_and_locks_are_no_change(identity_of):
-    program = "import threading\nLOCK, LOG = threading.Lock(), ?\ndef it():\n with LOCK: LOG.pop()"
+    program = "import threading as t\nLOCK, LOG = t.Lock(), ?\ndef it():\n with LOCK: LOG.append(1)"
     edited = "# a comment\n\n" + program.replace("?", "[1]")
     assert identity_of(program.replace("?", "[]")) == identity_of(edited) is not None
 
@@ -86,6 +88,11 @@ def test_a_library_in_any_environment_is_told_by_its_file(identity_of, tmp_path)
     path.write_text("import threading\nclass A:\n lock = threading.Lock()\nit = A()")
     program = f"__file__ = {str(path)!r}\n{path.read_text()}"
     assert identity_of(program) is not None
+
+
+@pytest.mark.parametrize("value", ["(x for x in 'a')", "[[] for _ in range(1 << 19)]"])
+def test_a_function_of_a_global_that_cannot_be_read_has_none(identity_of, value):
+    assert identity_of(f"K = {value}\ndef it(): return K") is None
 
 
 def test_what_cannot_be_read_has_none(tmp_path):

@@ -117,6 +117,8 @@ def _hdfs_errors() -> Iterator[None]:
             raise
         if any(word in text for word in ("AccessControlException", "SASL", "GSSAPI")):
             raise PermissionError(text) from None
+        if "File does not exist" in text or "FileNotFoundException" in text:
+            raise FileNotFoundError(text) from None  # it was removed while it was being written
         if panic or type(error) is OSError or any(word in text for word in _HDFS_PASSING):
             raise ConnectionError(text) from None
         raise OSError(text) from None

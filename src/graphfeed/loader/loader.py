@@ -72,6 +72,7 @@ class GraphDataLoader:
 
     Attributes:
         stats (LoaderStats): Where the time has gone. Print it to see the bottleneck.
+        epoch (int): The epoch that the next pass reads.
 
     Example:
         ```python
@@ -240,7 +241,7 @@ class GraphDataLoader:
             What the plan chose, and what it expects to read. Print it.
 
         Raises:
-            PlanError: A budget is too small, or the dataset cannot be read ahead.
+            PlanError: A budget is too small, or the dataset is an iterator that runs only once.
 
         Example:
             ```python

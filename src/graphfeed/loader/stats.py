@@ -27,10 +27,12 @@ class Cost:
 
     @property
     def fetch_seconds(self) -> float:
+        """The time spent fetching all the features."""
         return sum(self.feature_seconds.values())
 
     @property
     def fetch_bytes(self) -> int:
+        """The bytes fetched for all the features."""
         return sum(self.feature_bytes.values())
 
     def add_fetch(self, name: str, seconds: float, size: int) -> None:
@@ -43,7 +45,34 @@ _TOTALS = [each.name for each in fields(Cost) if each.type in (int, float)]
 
 @dataclass
 class LoaderStats(Cost):
-    """Totals over the batches delivered since the loader was made, or since `reset`."""
+    """Totals over the batches delivered since the loader was made, or since `reset`.
+
+    Print it to see the time for a batch in each stage, and the bottleneck. The stages overlap, so
+    their times can add up to more than the total.
+
+    Attributes:
+        batches: How many batches were delivered.
+        total_seconds: The time from each pass's first `next()` to its latest.
+        wait_seconds: The time inside `next()`, during which training stood still.
+        read_seconds: The time in the dataset and its transforms, apart from decoding.
+        read_bytes: The bytes read from a store. Other datasets do not report them.
+        decode_seconds: The time spent decoding stored samples and collating.
+        feature_seconds: The time spent fetching each feature, by name.
+        feature_bytes: The bytes fetched for each feature, by name.
+        source_bytes: The bytes that a plan read from the features' storages, scans included.
+        pack_bytes: The bytes that a plan read from its packs.
+        transfer_seconds: The time spent starting copies to the device.
+        readers: How many processes shared the reading and decoding.
+
+    Example:
+        ```python
+        loader = gf.GraphDataLoader(batches)
+        loader.attach_ndata("feat", features, on="inputs")
+        for batch in loader:
+            pass
+        print(loader.stats)
+        ```
+    """
 
     batches: int = 0
     #: Inside `next()`: the time that training stood still.
@@ -61,10 +90,12 @@ class LoaderStats(Cost):
             self.add_fetch(name, seconds, cost.feature_bytes[name])
 
     def reset(self) -> None:
+        """Set all the totals back to zero."""
         vars(self).update(vars(LoaderStats(readers=self.readers)))
 
     @property
     def wait_share(self) -> float:
+        """The share of `total_seconds` that training spent waiting, from 0 to 1."""
         return self.wait_seconds / self.total_seconds if self.total_seconds else 0.0
 
     @property

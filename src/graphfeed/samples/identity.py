@@ -3,12 +3,11 @@
 Pickle will not do: it gives functions and classes by name alone, and equal values in many ways.
 """
 
-import contextlib
 import copyreg
 import dis
+import itertools
 import sys
 import sysconfig
-from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import _lru_cache_wrapper, cache, cached_property
 from pathlib import Path
@@ -22,6 +21,11 @@ from numba.core.dispatcher import Dispatcher
 from graphfeed._util.dtypes import tensor_bytes
 
 _LARGEST_MAP = 1 << 30  # bytes; reading more from a disk would hold up the start of every job
+_MOST_OBJECTS = 1 << 18  # likewise
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+# A global that the code adds to is a log, and one of these modules' is a lock, a queue or a file.
+_LOGGING = ("add", "append", "extend", "put")
+_HANDLES = ("_io", "_queue", "_thread", "multiprocessing", "queue", "threading")
 _ARRAYS = (np.ndarray, np.memmap)
 #: The folders of installed code: by path, and by name for packages that another environment lends.
 _INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent.parent)
@@ -44,12 +48,11 @@ class _Hasher:
     def hash(self, value: object) -> bytes:
         if type(value) in (type(None), bool, int, float, complex, str, bytes):
             return xxhash.xxh3_128_digest(ascii(value).encode())
+        if len(self._known) > _MOST_OBJECTS:
+            raise ValueError("there are too many objects to read")
         if id(value) not in self._known:
             self._known[id(value)] = value, bytes(16)  # for a reference back to it
-            try:
-                hashes = b"".join(map(self.hash, self._parts(value)))
-            finally:
-                del self._known[id(value)]
+            hashes = b"".join(map(self.hash, self._parts(value)))
             self._known[id(value)] = value, xxhash.xxh3_128_digest(hashes)
         return self._known[id(value)][1]
 
@@ -73,7 +76,7 @@ class _Hasher:
                 return value.co_code, value.co_consts, value.co_names, layout
             case FunctionType():
                 closure = [cell.cell_contents for cell in value.__closure__ or ()]
-                around = _release(value.__code__.co_filename) or list(self._globals(value))
+                around = _release(value.__code__.co_filename) or _globals(value)
                 defaults = value.__defaults__, value.__kwdefaults__
                 return value.__code__, *defaults, closure, around, vars(value)
             case type():
@@ -94,21 +97,21 @@ class _Hasher:
             return getattr(value, "__module__", None), pieces
         return [list(piece) if isinstance(piece, Iterator) else piece for piece in pieces]
 
-    def _globals(self, function: FunctionType) -> Iterator[bytes]:
-        """The hashes of the globals that it names, also in the user's other modules."""
-        steps = list(_instructions(function.__code__))
-        names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-        attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
-        values = [function.__globals__.get(name) for name in names]
-        for module in [each for each in values if isinstance(each, ModuleType)]:
-            values += [] if _release_of(module) else map(vars(module).get, attributes)
-        for value in values:
-            if isinstance(value, FunctionType | type):
-                yield self.hash(value)
-            # A global container is more often a log or a cache than a setting, and so is a handle.
-            elif not isinstance(value, list | dict | set | deque):
-                with contextlib.suppress(Exception):
-                    yield self.hash(value)
+
+def _globals(function: FunctionType) -> list[object]:
+    """The globals that it reads, also from the user's other modules."""
+    steps = list(_instructions(function.__code__))
+    names = [
+        step.argval
+        for step, then in itertools.pairwise(steps)
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+        and not (then.opname in _ATTRIBUTE_LOADS and then.argval in _LOGGING)
+    ]
+    attributes = [step.argval for step in steps if step.opname in _ATTRIBUTE_LOADS]
+    values = [function.__globals__.get(name) for name in names]
+    for module in [each for each in values if isinstance(each, ModuleType)]:
+        values += [] if _release_of(module) else map(vars(module).get, attributes)
+    return [each for each in values if type(each).__module__.partition(".")[0] not in _HANDLES]
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -89,7 +89,8 @@ class SampleSource(Dataset[Sample]):
 
         Returns:
             A dataset with `__len__` and `__getitem__`. It must stay valid while other epochs are
-                asked for, so return a copy, and leave this source as it is.
+                asked for, so leave this source as it is. If it is a `SampleSource`, give it just
+                this one epoch, since a loader that is handed it asks for its `epoch(0)`.
         """
         return self
 

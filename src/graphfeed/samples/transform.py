@@ -189,8 +189,8 @@ def _blank(written: type, style: type | None) -> object:
 class Map(Transform):
     """Applies a function to each sample.
 
-    Its identity covers the function's code, defaults and closure. A store keeps a column that the
-    function adds only if `write_samples` is given its name in `keep`.
+    Its identity covers the function's code, defaults and closure, and the globals that it reads. A
+    store keeps a column that the function adds only if `write_samples` is given its name in `keep`.
 
     Args:
         dataset: Any map-style or iterable dataset.
