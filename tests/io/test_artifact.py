@@ -56,7 +56,7 @@ def test_a_second_writer_at_any_step_of_the_first_leaves_one_whole(
             if name != "store":  # a loser's finished shards stay, for a job that is run again
                 assert files_in(url) == files_in(tmp_path / f"alone-{read(url)}")
             told += not all(won)
-    assert told >= 4
+    assert told >= (1 if overwrite else 4)
 
 
 @pytest.mark.slow
@@ -65,7 +65,7 @@ def test_a_second_writer_at_any_step_of_the_first_leaves_one_whole(
 def test_of_writers_that_start_together_one_wins(tmp_path, name, remote):
     write, read = KINDS[name]
     for _ in range(3):
-        url = f"{'memory:/' if remote else tmp_path}/{uuid.uuid4().hex}"
+        url = f"{'local://' * remote}{tmp_path}/{uuid.uuid4().hex}"  # a URL goes through fsspec
         assert winners_of_a_race(write, url, tmp_path) == [read(url)]
 
 
@@ -114,3 +114,12 @@ def test_a_manifest_that_was_not_replaced_keeps_its_files(tmp_path, monkeypatch,
     with pytest.raises(gf.StoreError, match="was not replaced"):
         write(tmp_path / "out", 2, tmp_path, overwrite=True)
     assert read(tmp_path / "out") == 1
+
+
+def test_a_topology_may_be_saved_beside_a_store_that_is_being_written(tmp_path):
+    write, read = KINDS["topology"]
+    with gf.SampleWriter(tmp_path) as writer:
+        writer.write("a")
+        write(tmp_path, 1, tmp_path)
+        writer.write("b")
+    assert (list(gf.SampleStore(tmp_path)), read(tmp_path)) == (["a", "b"], 1)

@@ -48,14 +48,17 @@ def test_only_one_holds_it_at_a_time(folder):
     assert (most, folder.sizes("")) == ([1] * 12, {})
 
 
-def test_a_claim_of_a_process_killed_on_this_machine_is_taken_at_once(folder, clock):
+@pytest.mark.parametrize("reaping", [0, os.WNOWAIT])
+def test_a_claim_of_a_process_killed_on_this_machine_is_taken_at_once(folder, clock, reaping):
     if not (child := os.fork()):
         with locked(folder):
             os.kill(os.getpid(), signal.SIGKILL)
-    os.waitpid(child, 0)
+    os.waitid(os.P_PID, child, os.WEXITED | reaping)
     assert len(folder.sizes("")) == 1
     with locked(folder):
         assert clock.now <= 10
+    if reaping:
+        os.waitpid(child, 0)
     assert folder.sizes("") == {}
 
 

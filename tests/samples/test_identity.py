@@ -1,5 +1,6 @@
 """Two things have one identity only if their code and their data are the same."""
 
+import runpy
 import sys
 import threading
 import types
@@ -24,6 +25,11 @@ PROGRAMS = {
     "global options": "import argparse\nA = argparse.Namespace(k=?)\ndef it(x): return A.k",
     "helper": "def helper(x): return it(x) + ?\ndef it(x): return helper(x)",
     "helper module": "import types\nm = types.ModuleType('m')\nm.k = ?\ndef it(x): return m.k",
+    "submodule": "m, c = M('m'), M('c')\nm.c, c.k = c, ?\ndef it(x): return m.c.k",
+    "module as a value": "m = M('m')\nm.k = ?\ndef it(x): return getattr(m, 'k')",
+    "module as an attribute": "it = [M('m')]\nit[0].k = ?",
+    "import inside": "K = ?\ndef it(x):\n from mine import K\n return K",
+    "sum, and no log": "K = torch.tensor(?)\ndef it(x): return K.add(x)",
     "cached": "import functools\n@functools.cache\ndef f(x): return ?\ndef it(x): return f(x)",
     "compiled": "import numba\n@numba.njit\ndef f(x): return ?\ndef it(x): return f(x)",
     "decorated": "@torch.no_grad()\ndef it(x): return x + ?",
@@ -62,7 +68,7 @@ def identity_of(monkeypatch):
     def run(program):
         module = types.ModuleType("mine")
         monkeypatch.setitem(sys.modules, "mine", module)
-        vars(module).update(np=np, torch=torch)
+        vars(module).update(np=np, torch=torch, M=types.ModuleType)
         exec(program, vars(module))
         return identify(module.it)
 
@@ -93,6 +99,17 @@ def test_a_library_in_any_environment_is_told_by_its_file(identity_of, tmp_path)
 @pytest.mark.parametrize("value", ["(x for x in 'a')", "[[] for _ in range(1 << 19)]"])
 def test_a_function_of_a_global_that_cannot_be_read_has_none(identity_of, value):
     assert identity_of(f"K = {value}\ndef it(): return K") is None
+
+
+def test_an_installed_package_is_told_by_all_its_files(tmp_path):
+    def installed(name, constant):
+        package = tmp_path / name / "site-packages/mine"
+        package.mkdir(parents=True)
+        (package / "settings.py").write_text(f"K = {constant}")
+        (package / "sampler.py").write_text("def it(): return helper()")
+        return identify(runpy.run_path(str(package / "sampler.py"))["it"])
+
+    assert installed("a", 1) == installed("b", 1) != installed("c", 2)
 
 
 def test_what_cannot_be_read_has_none(tmp_path):

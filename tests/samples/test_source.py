@@ -1,9 +1,12 @@
 """What a user's `SampleSource` gets for each thing that it declares."""
 
 import pickle
+import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
+import torch
 from support import assert_same, eventually, sampled, topology
 from torch.utils.data import Subset
 
@@ -60,6 +63,58 @@ def test_each_pass_reads_its_epoch(tmp_path, workers):
     assert [list(loader) for _ in range(3)] == [[0, 1], [10, 11], [0, 1]]
     gf.write_samples(tmp_path, Epochs(2), epochs=2)
     assert list(gf.SampleStore(tmp_path).epoch(1)) == [10, 11]
+
+
+class InPlace(Numbers):
+    thread_safe = True
+
+    def epoch(self, epoch):
+        self.first = 10 * epoch
+        return self
+
+
+@pytest.mark.parametrize("wrap", [lambda source: source, lambda source: Map(source, abs)])
+def test_epochs_that_are_one_object_are_written_one_at_a_time(tmp_path, wrap):
+    gf.write_samples(tmp_path / "a", wrap(InPlace(2)), epochs=3)
+    assert [gf.SampleStore(tmp_path / "a").epoch(e)[1] for e in range(3)] == [1, 11, 21]
+    with ThreadPoolExecutor() as pool, pytest.raises(TypeError, match="a new dataset"):
+        gf.write_samples(tmp_path / "b", wrap(InPlace(2)), epochs=3, executor=pool)
+
+
+def test_a_capability_of_the_wrong_type_is_not_taken_for_one(tmp_path):
+    class Methods(Numbers):
+        def thread_safe(self):
+            return False
+
+        def identity(self):
+            return "a"
+
+    mapped = Map(Methods(), abs, thread_safe=True)
+    assert (mapped.thread_safe, mapped.identity, mapped.metadata()) == (False, None, {})
+
+
+def test_a_portion_of_the_wrong_length_is_refused(tmp_path):
+    class Short(Numbers):
+        thread_safe = True
+
+        def portion_of(self, indices, share):
+            return [self[index] for index in indices[1:]]
+
+    with pytest.raises(gf.SampleError, match="portion_of gave 7 samples"):
+        gf.write_samples(tmp_path, Short())
+
+
+def records_gradients(sample):
+    time.sleep(0.003)
+    return threading.get_ident(), torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize("mode", [False, True])
+def test_threads_record_gradients_only_if_the_caller_does(monkeypatch, mode):
+    monkeypatch.setenv("GRAPHFEED_THREADS", "2")
+    with torch.set_grad_enabled(mode):
+        threads, modes = map(set, zip(*Map(sampled(), records_gradients), strict=True))
+    assert (len(threads) > 1, modes) == (True, {mode})
 
 
 def named(identity, **options):
@@ -124,6 +179,8 @@ def test_reading_ahead_is_closed_when_a_pass_stops_and_may_not_end_early():
     eventually(lambda: READ == ["closed"])
     with pytest.raises(gf.SampleError, match="fewer samples"):
         list(gf.GraphDataLoader(Ahead(fail=7)))
+    with pytest.raises(gf.SampleError, match="fewer samples"):
+        list(Ahead(fail=7))
 
 
 class Degrees:
@@ -186,10 +243,10 @@ def test_a_transform_may_use_any_name_for_its_own_attributes(tmp_path):
     class Mine(Transform):
         def __init__(self, dataset):
             super().__init__(dataset)
-            self.num_epochs, self.identity, self.holds_batches = 1, abs, False
+            self.num_epochs, self.identity, self.holds_batches = 1, torch.eye(2), False
 
         def apply(self, sample):
-            return self.identity(-sample)
+            return sample * int(self.identity[0, 0])
 
     gf.write_samples(tmp_path, Mine(named("a", count=3)))
     assert list(gf.SampleStore(tmp_path)) == [0, 1, 2]

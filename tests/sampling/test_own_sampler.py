@@ -1,5 +1,6 @@
 """What a subclass of `gf.Sampler` gets, alone and under a `Map`."""
 
+import dataclasses
 import itertools
 import json
 import pickle
@@ -267,6 +268,42 @@ def test_a_column_that_a_map_adds_is_stored_only_with_keep():
         assert set(gf.SampleStore("store")[0].ndata) == {gf.NID, "is_seed", *keep}
 
 
+def test_its_columns_are_stored_from_the_blocks_of_its_graph():
+    class Hops(gf.Sampler):
+        def sample(self, graph, seeds, rng):
+            hops = gf.HopSampler([2, 2]).sample(graph, seeds, rng)
+            hops.ndata["own"] = hops.ndata[gf.NID] + 1
+            return hops
+
+    blocks = Map(walks(Hops()), gf.Graph.to_blocks)
+    gf.write_samples("store", blocks)
+    assert_same(list(gf.SampleStore("store")), list(blocks))
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted(Walks):
+    steps: int
+    setting: object
+
+
+@pytest.mark.parametrize(
+    "make", [int, str, range, np.bool_, lambda n: {n}, lambda n: types.SimpleNamespace(k=n)]
+)
+def test_a_state_is_refused_after_any_attribute_changes(make):
+    one, again, other = (gf.GraphDataLoader(walks(Slotted(1, make(n)))) for n in (0, 0, 1))
+    again.load_state_dict(one.state_dict())
+    with pytest.raises(gf.StateError, match="another dataset"):
+        other.load_state_dict(one.state_dict())
+
+
+def test_it_is_copied_but_for_what_may_not_fit_in_memory():
+    sampler = with_attribute(np.memmap("large", mode="w+", shape=(9,)))
+    sampler.settings = [1]
+    batches = walks(sampler)
+    sampler.settings.append(2)
+    assert (batches.sampler.extra is sampler.extra, batches.sampler.settings) == (True, [1])
+
+
 class Echo(gf.Sampler):
     def sample(self, graph, seeds, rng):
         return {name: value for name, value in vars(seeds).items() if value is not None}
@@ -359,6 +396,8 @@ def test_mistakes_are_named():
         gf.sample(topology(), [NODES], Walks(1), batch_size=1)
     with pytest.raises(TypeError, match="Generator"):
         gf.SAINTSampler(1).sample(topology(), gf.Seeds(nodes=[0]), np.random.RandomState(0))
+    with pytest.raises(TypeError, match=r"seeds\.nodes"):
+        topology().subgraph(gf.Seeds(nodes=[0]))
     wrong = gf.Seeds(edges=[0], pairs=([0], [0]), positions=[0])
     with pytest.raises(gf.IdError, match="do not have the ends"):
         gf.LinkSampler(gf.HopSampler([1])).sample(topology(), wrong, np.random.default_rng())

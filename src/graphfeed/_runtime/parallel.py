@@ -10,6 +10,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
+import torch
+
 from graphfeed._runtime.executor import Call, Executor, shut_down
 
 _Item = TypeVar("_Item")
@@ -68,7 +70,9 @@ def map_ahead(
         yield result
         del result
         if slow and count > 1:
-            yield from on_threads(function, rest, count, 2 * count + extra)
+            # A new thread would record gradients, whether or not the caller does.
+            in_mode = torch.set_grad_enabled(torch.is_grad_enabled())(lambda each: function(each))
+            yield from on_threads(in_mode, rest, count, 2 * count + extra)
 
 
 @contextmanager

@@ -217,6 +217,8 @@ def as_storage(features: object) -> FeatureStorage:
         assert np.array_equal(rows, features[[7, 0, 7]])
         ```
     """
+    if isinstance(features, type):
+        raise TypeError(f"a storage is an instance, such as {features.__name__}(...), not a class")
     if peer := peer_storage(features):  # first: PyG's view answers to any attribute, `fetch` too
         return peer
     if callable(getattr(features, "fetch", None)):

@@ -54,7 +54,7 @@ class FeatureStorage:
         ```python
         class Squares(gf.FeatureStorage):
             shape, dtype = (10_000,), torch.int64
-            plannable, version = True, "1"
+            plannable, version = True, "the squares of 0 to 9,999"
 
             def fetch(self, indices, device, pin_memory=False, **kwargs):
                 return (indices**2).to(device)
@@ -241,6 +241,8 @@ class RowStorage(Backend):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         return (self.opened[1], ()) if self.opened else super().__reduce_ex__(protocol)
+
+    source_dtype = property(lambda self: self.stored_dtype)  # its name in release 04ea458
 
     def __setstate__(self, fields: dict[str, object]) -> None:
         # The pickles of release 04ea458 have the stored type under another name.

@@ -9,7 +9,7 @@ from graphfeed.graph.block import Block
 from graphfeed.graph.edges import EdgeList, Edges, edge_lists, node_counts
 from graphfeed.graph.frames import ColumnMap, Frame, FramesByType, TypeView
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import AnyType, ByType, Part, of_type, resolve_type
+from graphfeed.graph.names import SAMPLER_COLUMNS, AnyType, ByType, Part, of_type, resolve_type
 from graphfeed.graph.structure import Structure
 
 
@@ -100,6 +100,7 @@ class Graph(Structure):
                     raise GraphError(f"the edges{of_type(etype)} are not in hop order")
                 adjacency[etype] = Edges(index)
             blocks.append(Block.unchecked(adjacency, {"src": src, "dst": dst, "edge": frames}))
+            blocks[-1].attrs = {k: v for k, v in self.attrs.items() if k == SAMPLER_COLUMNS}
         return blocks
 
     def _hop_counts(self, part: Part, name: str) -> dict[AnyType, list[int]]:

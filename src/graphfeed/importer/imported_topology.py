@@ -23,7 +23,7 @@ from graphfeed.topology.topology import Topology
 #: A self-loop's edge features, as in DGL and PyG.
 LOOP_VALUE = 1
 #: Each column that samplers can use as weights or times is stored twice, so their number is capped.
-SAMPLER_COLUMNS = 8
+MOST_EDATA = 8
 
 _Maps = Mapping[str, IdMap]
 
@@ -96,7 +96,7 @@ def build_topology(
             if key[:2] == ("edge", etype) and len(rows.shape) == 1 and rows.classes is None
             if rows.dtype.kind in "biuf"
         ]
-        edata = {name: rows.whole() for name, rows in scalars[:SAMPLER_COLUMNS]}
+        edata = {name: rows.whole() for name, rows in scalars[:MOST_EDATA]}
         reverse = undirected and not _has_reverse(etype, edges)
         built, _, added = building.build({etype: ends}, counts, edata, reverse)
         if built[etype].mirrored:

@@ -119,7 +119,9 @@ def publish(
         # Some file systems will not move a file onto another, and do not say so.
         if not any(_manifest_in(folder, artifact) == manifest for _ in range(READ_ATTEMPTS)):
             raise StoreError(f"{folder.path_of(artifact.manifest)!r} was not replaced")
-        drafts = [name for name in folder.sizes("") if name.startswith(TEMPORARY)]
+        # A topology may be saved beside a store that is being written, whose drafts must stay.
+        names = () if artifact is TOPOLOGY else folder.sizes("")
+        drafts = [name for name in names if name.startswith(TEMPORARY)]
         _remove(folder, artifact, [*(n for n in present if n not in files), *drafts], renew)
 
 

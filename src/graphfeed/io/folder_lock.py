@@ -90,9 +90,10 @@ def _machine() -> str:
 
 def _has_died(claim: str) -> bool:
     machine, pid = _CLAIM.findall(claim)[0]
+    if machine != _machine():
+        return False
     try:
-        if machine == _machine():
-            os.kill(int(pid), 0)  # signal 0 only asks whether the process exists
+        os.kill(int(pid), 0)  # signal 0 only asks whether the process exists
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
     except OSError as error:
         return isinstance(error, ProcessLookupError)
-    return False

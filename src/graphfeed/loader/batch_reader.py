@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any, cast
 
 from graphfeed._util.aliases import Sample
-from graphfeed.errors import SampleError
 from graphfeed.loader.collate import collate
 from graphfeed.loader.options import Options
 from graphfeed.loader.order import DrawnAhead
@@ -15,7 +14,7 @@ from graphfeed.loader.ranks import chunks
 from graphfeed.loader.stats import Cost
 from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, read_ahead
 from graphfeed.samples.meter import METER
-from graphfeed.samples.source import AnyDataset, Indexed
+from graphfeed.samples.source import AnyDataset, Indexed, next_samples
 from graphfeed.samples.transform import Transform
 
 Samples = Generator[tuple[Sample, Cost], None, None]
@@ -87,11 +86,7 @@ class Reader:
             start = time.perf_counter()
             return self._precollated.take(items), Cost(decode_seconds=time.perf_counter() - start)
         if self._ahead is not None:
-            wanted, items = len(items), list(itertools.islice(self._ahead, len(items)))
-            if len(items) < wanted:
-                raise SampleError(
-                    "the dataset's read_ahead gave fewer samples than it was asked for"
-                )
+            items = list(next_samples(self._ahead, len(items)))
         elif self.map_style:
             view = self._epoch(epoch)
             many = self._collates and getattr(type(view), "__getitems__", None)

@@ -7,6 +7,7 @@ from typing import TypeGuard, cast
 from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 
 from graphfeed._util.aliases import Sample
+from graphfeed.errors import SampleError
 from graphfeed.samples.source import AnyDataset, Indexed, SampleSource, Share
 
 HIDDEN_EPOCHS = (
@@ -44,6 +45,15 @@ def varies(dataset: object) -> bool:
     return has_epochs(dataset) and dataset.num_epochs != 1
 
 
+def changes_in_place(dataset: object) -> bool:
+    """Whether its epochs differ but are one object, so that only one can be read at a time."""
+    return (
+        isinstance(dataset, SampleSource)
+        and varies(dataset)
+        and dataset.epoch(0) is dataset.epoch(1)
+    )
+
+
 def hides_epochs(dataset: object) -> bool:
     """Whether it is one of PyTorch's wrappers, which know of no epochs, around what has several."""
     inner = [dataset.dataset] if isinstance(dataset, Subset) else []
@@ -72,11 +82,12 @@ def each_sample(dataset: AnyDataset) -> Iterator[Sample]:
 
 
 def is_thread_safe(dataset: object) -> bool:
-    return isinstance(dataset, SampleSource) and bool(dataset.thread_safe)
+    return isinstance(dataset, SampleSource) and dataset.thread_safe is True
 
 
 def identity_of(dataset: object) -> str | None:
-    return (dataset.identity or None) if isinstance(dataset, SampleSource) else None
+    identity = dataset.identity if isinstance(dataset, SampleSource) else None
+    return identity if isinstance(identity, str) and identity else None
 
 
 def read_ahead(dataset: object, indices: Iterable[int]) -> Iterable[Sample] | None:
@@ -87,7 +98,9 @@ def read_ahead(dataset: object, indices: Iterable[int]) -> Iterable[Sample] | No
 
 def portion_of(dataset: Indexed, indices: range, share: Share) -> Indexed:
     if isinstance(dataset, SampleSource):
-        return dataset.portion_of(indices, share)
+        if len(portion := dataset.portion_of(indices, share)) != len(indices):
+            raise SampleError(f"portion_of gave {len(portion):,} samples for the {indices}")
+        return portion
     if type(dataset) is list or type(dataset) is tuple:
         return dataset[indices.start : indices.stop]
     return subset(dataset, indices)

@@ -7,6 +7,7 @@ from torch.utils.data import Dataset, Subset
 
 from graphfeed._runtime.parallel import map_ahead
 from graphfeed._util.aliases import Fields, Sample
+from graphfeed.errors import SampleError
 from graphfeed.io.folder import Folder
 
 
@@ -39,7 +40,8 @@ class SampleSource(Dataset[Sample]):
     are sample sources too.
 
     Attributes:
-        num_epochs: How many different epochs there are, or None if they never repeat.
+        num_epochs: How many different epochs there are, or None if they never repeat. The
+            default is 1, or None in a class that defines `epoch`.
         holds_batches: Whether each sample is a whole minibatch, which the loader does not collate.
         thread_safe: Whether several threads may index it and its epochs at once. Iterating and
             `write_samples` then use all cores.
@@ -73,13 +75,19 @@ class SampleSource(Dataset[Sample]):
     def __getitem__(self, index: int) -> Sample:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__(index)")
 
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if "epoch" in vars(cls) and cls.num_epochs == 1 and "num_epochs" not in vars(cls):
+            cls.num_epochs = None  # a plan must not take its epochs for the same
+
     def __iter__(self) -> Iterator[Sample]:
         indices = range(len(self))
         if (ahead := self.read_ahead(indices)) is not None:
-            return iter(ahead)
-        if self.thread_safe:
-            return map_ahead(self.__getitem__, indices)
-        return (self[index] for index in indices)
+            yield from next_samples(iter(ahead), len(indices))
+        elif self.thread_safe is True:
+            yield from map_ahead(self.__getitem__, indices)
+        else:
+            yield from (self[index] for index in indices)
 
     def epoch(self, epoch: int) -> Indexed:
         """The samples of one epoch. Define it, and `num_epochs`, if the epochs differ.
@@ -100,7 +108,7 @@ class SampleSource(Dataset[Sample]):
         Returns:
             By default, the `identity`.
         """
-        return {} if self.identity is None else {"identity": self.identity}
+        return {"identity": self.identity} if isinstance(self.identity, str) else {}
 
     def read_ahead(self, indices: Iterable[int]) -> Iterable[Sample] | None:
         """Read many samples faster than one at a time, given their order.
@@ -135,3 +143,12 @@ class SampleSource(Dataset[Sample]):
                 DGL's graphs. The default is this source.
         """
         return self
+
+
+def next_samples(ahead: Iterator[Sample], count: int) -> Iterator[Sample]:
+    """Exactly `count` of what `read_ahead` gives."""
+    for _ in range(count):
+        try:
+            yield next(ahead)
+        except StopIteration:
+            raise SampleError("read_ahead gave fewer samples than it was asked for") from None

@@ -158,7 +158,7 @@ def _is_thread_safe(transform: Transform) -> bool:
     for members in (vars(transform), *map(vars, _written_class(transform).__mro__)):
         if (declared := members.get("thread_safe")) is not None:
             declared = declared.__get__(transform) if hasattr(declared, "__get__") else declared
-            return bool(declared) and any_dataset.is_thread_safe(transform.dataset)
+            return declared is True and any_dataset.is_thread_safe(transform.dataset)
         if "apply" in members or "__getitem__" in members:
             break
     return False
@@ -223,7 +223,7 @@ class Map(Transform):
         super().__init__(dataset)
         self.fn = fn
         if thread_safe is not None:
-            self.thread_safe = thread_safe
+            self.thread_safe = bool(thread_safe)
 
     def apply(self, sample: Sample) -> Sample:
         return self.fn(sample)

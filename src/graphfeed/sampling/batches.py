@@ -14,6 +14,7 @@ from graphfeed._runtime.random import derive, permutation
 from graphfeed._util.aliases import Array, Fields, Ids, Sample
 from graphfeed._util.arguments import whole_number
 from graphfeed.errors import SampleError
+from graphfeed.features.storage import FeatureStorage
 from graphfeed.graph.edges import EdgeList
 from graphfeed.graph.marks import is_mark
 from graphfeed.graph.names import ADDED_REVERSES, SAMPLER_COLUMNS, SAMPLER_FIELDS, AnyType, ByType
@@ -168,7 +169,7 @@ def sample(
         graph: The graph to sample from.
         seeds: Ids, a mask, a dict of either by type, or a `Seeds`.
         sampler: One of graphfeed's samplers, or your own. It is copied, so a later change to it
-            has no effect.
+            has no effect. Attributes that are memory maps, topologies or storages are shared.
         batch_size: The number of seeds in a batch.
         shuffle: Whether each epoch deals the seeds into batches anew.
         drop_last: Whether to leave out a last batch that is not full.
@@ -202,8 +203,10 @@ def sample(
     if format == "pyg" and isinstance(sampler, BuiltinSampler) and sampler.gives_blocks:
         raise SampleError(NO_PYG_BLOCKS)
     adapter_named(format)
+    large = np.memmap | Topology | FeatureStorage
     try:
-        sampler = copy.deepcopy(sampler)
+        shared = {id(each): each for each in vars(sampler).values() if isinstance(each, large)}
+        sampler = copy.deepcopy(sampler, shared)
     except (TypeError, RuntimeError):  # it holds a lock, a file or the like, which must be shared
         sampler = copy.copy(sampler)
     batch_size, seed = whole_number(batch_size, "batch_size", 1), whole_number(seed, "seed", None)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-import torch
 
 from graphfeed._util.aliases import Sample
 from graphfeed.samples.identity import identify
@@ -52,16 +51,15 @@ class Sampler(ABC):
 
 def describe(sampler: Sampler) -> str:
     """Stores and loader states hold this text, so it has no address and no text of the user's."""
-    fields = ", ".join(f"{name}={_shown(value)}" for name, value in vars(sampler).items())
+    slots = [name for kind in type(sampler).__mro__ for name in vars(kind).get("__slots__", ())]
+    names = [name for name in (*vars(sampler), *slots) if not name.startswith("__")]
+    fields = ", ".join(f"{name}={_shown(getattr(sampler, name, None))}" for name in names)
     return f"{type(sampler).__name__}({fields})"
 
 
 def _shown(value: object) -> str:
-    if isinstance(value, int | float | np.number | None):
+    if isinstance(value, int | float | None):
         return str(value)
     if isinstance(value, list | tuple) and len(value) <= 16:
         return f"[{', '.join(map(_shown, value))}]"
-    if isinstance(value, Sampler):
-        return describe(value)
-    data = isinstance(value, str | list | tuple | dict | np.ndarray | torch.Tensor)
-    return f"<{type(value).__name__}{f' {identify(value)!s:.8}' if data else ''}>"
+    return f"<{type(value).__name__} {identify(value, code=False)!s:.8}>"

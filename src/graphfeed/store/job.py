@@ -120,7 +120,10 @@ class _JobWriter(SampleWriter):
         manifest.source = origin_of(samples)
         manifest.holds_batches = any_dataset.holds_batches(samples)
         in_turn = executor is None and not any_dataset.is_thread_safe(samples)
-        if in_turn and any_dataset.identity_of(samples) is None:
+        in_place = epochs > 1 and any_dataset.changes_in_place(samples)
+        if in_place and executor is not None:
+            raise TypeError("an executor needs epoch() to return a new dataset for each epoch")
+        if in_place or (in_turn and any_dataset.identity_of(samples) is None):
             self._write_each(samples, epochs, advance)
             return
         job = Job(self._folder, self._recorder, samples, epochs, self._samples_per_shard, in_turn)

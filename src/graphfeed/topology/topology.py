@@ -338,6 +338,8 @@ class Topology:
         return self.relations[self.to_canonical_etype(etype)]
 
     def _nodes(self, ntype: str, nodes: object) -> Array:
+        if type(nodes).__name__ == "Seeds":
+            raise TypeError("this takes node ids, such as seeds.nodes, and not the Seeds itself")
         return ids_or_mask(nodes, self.counts[ntype], f"the nodes{of_type(ntype)}", "nodes")
 
     def _parts(self) -> saved.Parts:
