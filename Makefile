@@ -19,7 +19,7 @@ test-quick: .venv/.test-installed
 	$(BIN)/pytest -q -m 'not slow and not services'
 
 docs: .venv/.test-installed
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 lint: .venv/.test-installed
 	$(BIN)/ruff check .
@@ -49,7 +49,7 @@ bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)
 
 clean:
-	rm -rf .venv .peers .bench
+	rm -rf .venv .peers .bench site
 
 # PyTorch is pinned for this environment only; the package takes any release from 2.3.
 .venv/.installed: pyproject.toml
