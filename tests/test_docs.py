@@ -59,6 +59,7 @@ def put_look_alike(folder):
     put(folder, "facebook.json", json.dumps(words))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
     if page.name.startswith("from-"):
@@ -214,6 +215,7 @@ def example_store(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("where", "source"), examples())
 def test_the_example_in_a_docstring_runs(where, source, example_store, tmp_path, monkeypatch):
     if "ClusterGCNSampler" in source:

@@ -135,6 +135,7 @@ def test_batches_equal_those_of_the_loader_of_pyg(pyg, shape):
         assert_same(mine.to_data_list(), other.to_data_list())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("marks", [False, True])
 @pytest.mark.parametrize("pack", [False, True])

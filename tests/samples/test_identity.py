@@ -96,6 +96,7 @@ def test_a_library_in_any_environment_is_told_by_its_file(identity_of, tmp_path)
     assert identity_of(program) is not None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["(x for x in 'a')", "[[] for _ in range(1 << 19)]"])
 def test_a_function_of_a_global_that_cannot_be_read_has_none(identity_of, value):
     assert identity_of(f"K = {value}\ndef it(): return K") is None

@@ -92,6 +92,7 @@ def test_the_clean_files(tmp_path):
     assert classes == {"kind": ["cat", "dog"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block", [1 << 20, 7])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_dataset_of_the_clean_files(tmp_path, monkeypatch, form, block):
