@@ -18,6 +18,8 @@ class Rows(NamedTuple):
     classes: list[str] | list[int] | None = None
     #: The type that rows are fetched as, where they are stored in a smaller one.
     cast: str | None = None
+    #: Whether they were dates, and so count seconds since 1970 in UTC.
+    dated: bool = False
 
     def whole(self) -> Array:
         return self.take(np.arange(self.shape[0]))
