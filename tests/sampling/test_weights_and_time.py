@@ -147,7 +147,8 @@ def test_a_type_without_times_is_always_there():
     world = WORLDS[1]
     graph = gf.Topology.from_edges(world.edges, edata={"t": {"by": np.full(120, 9)}})
     seeds = gf.Seeds(nodes={"user": range(30)}, time={"user": np.zeros(30)})
-    [block] = gf.sample(graph, seeds, gf.NeighborSampler([-1], time="t"), batch_size=30)[0][2]
+    with pytest.warns(gf.GraphfeedWarning, match="follows"):
+        [block] = gf.sample(graph, seeds, gf.NeighborSampler([-1], time="t"), batch_size=30)[0][2]
     assert (block.num_edges("by"), block.num_edges("follows")) == (0, 120)
 
 

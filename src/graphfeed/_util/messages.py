@@ -1,6 +1,17 @@
-"""Names and quantities as messages show them."""
+"""Names and quantities as messages show them, and warnings that point at the user's line."""
 
+import sys
+import warnings
 from collections.abc import Iterable
+
+from graphfeed.errors import GraphfeedWarning
+
+
+def warn_caller(message: str) -> None:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("graphfeed."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, GraphfeedWarning, stacklevel=level)
 
 
 def listing(names: Iterable[object]) -> str:

@@ -49,6 +49,7 @@ def sample(
     weights: Annotated[Text, text("Draw in proportion to this edge column.", "NAME")] = None,
     time: Annotated[Text, text("Draw only edges before the seed's.", "NAME")] = None,
     strategy: Annotated[Text, text("With --time.", "uniform|last")] = None,
+    untimed: Annotated[Text, text("With --time, the relations that have none.", "A,B")] = None,
     disjoint: Annotated[bool, typer.Option("--disjoint", help="A tree a seed.")] = False,
     over: Annotated[Text, text("Draw only from this split of the edges.", "NAME")] = None,
     negatives: Annotated[int | None, text("For each link.  [default: 1]", "K")] = None,

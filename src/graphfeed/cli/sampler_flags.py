@@ -1,7 +1,7 @@
 """From the flags of `graphfeed sample` to a sampler and its seeds."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from graphfeed._util.messages import listing
 from graphfeed.cli.common_flags import parse_storage
 from graphfeed.cli.terminal import type_name
 from graphfeed.dataset.timed_seeds import held_out_seeds, node_seeds
-from graphfeed.graph.names import AnyType, ByType
+from graphfeed.graph.names import AnyType
 from graphfeed.importer.file_roles import labelled, one_of_types
 from graphfeed.importer.seed_files import read_seeds
 from graphfeed.sampling.builtin import LayeredSampler
@@ -23,7 +23,7 @@ _Flags = Mapping[str, Any]
 _Chosen = Mapping[AnyType, Ids] | gf.Seeds
 
 _SHADOW = {"fanouts", "replace", "weights"}
-_LAYERS = _SHADOW | {"time", "strategy", "disjoint"}
+_LAYERS = _SHADOW | {"time", "strategy", "disjoint", "untimed"}
 _LINKS = {"negatives", "corrupt", "exclude"}
 _TAKES = {
     "neighbor": _LAYERS,
@@ -54,6 +54,11 @@ def make_sampler(kind: str, data: gf.Dataset, flags: _Flags) -> gf.Sampler:
         raise ValueError("--fanouts takes whole numbers between commas, as in 10,10") from None
     for name in given.keys() & {"weights", "time"}:
         given[name] = data.edata.entries(given[name])[0]["name"]
+    if "untimed" in given:
+        types = data.topology.relations
+        given["untimed"] = [
+            one_of_types(t, types, "edge", "--untimed") for t in given["untimed"].split(",")
+        ]
     classes: dict[str, type] = {"hop": gf.HopSampler, "shadow": gf.ShaDowKHopSampler}
     layers = classes.get(kind.removeprefix("link-"), gf.NeighborSampler)
     sampler: LayeredSampler = layers(
@@ -75,9 +80,8 @@ def graph_and_seeds(
     if ways > 1:
         raise ValueError("give only one of --split, --seeds and --type")
     if flags["over"] is not None:
-        graph = graph.edge_subset(
-            cast(ByType[Ids], _split(data, flags["over"], ("edge",), "--over"))
-        )
+        _split(data, flags["over"], ("edge",), "--over")
+        graph = data.topology_of(flags["over"])
     if kind == "cluster":
         if ways:
             raise ValueError("--sampler cluster takes all the parts, and no other seeds")

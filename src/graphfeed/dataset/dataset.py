@@ -22,11 +22,13 @@ from graphfeed.errors import CorruptStoreError, DatasetError, StoreNotFoundError
 from graphfeed.features.opening import KEEP_BYTES, open_features
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
-from graphfeed.graph.names import ByType, resolve_type
+from graphfeed.graph.names import ByType, EdgeType, resolve_type
 from graphfeed.io.artifact import DATASET
+from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url, local_path
 from graphfeed.sampling.seeds import Seeds
+from graphfeed.topology.spare_columns import SpareColumn
 from graphfeed.topology.topology import Topology, open_topology
 
 _T = TypeVar("_T")
@@ -129,7 +131,35 @@ class Dataset:
     @cached_property
     def topology(self) -> Topology:
         """The graph's structure, to sample from."""
-        return open_topology(self._folder.child(self._fields["topology"]))
+        spare: dict[str, dict[EdgeType, SpareColumn]] = {}
+        graph = open_topology(self._folder.child(self._fields["topology"]), spare)
+        for entry in filter(_is_edge_number, self._fields["features"]):
+            name, etype, file = entry["name"], entry["type"], entry["file"]
+            if name not in graph.relations[etype].edata:
+                read = partial(_read_array, self._folder, file, self._fields["files"][file])
+                spare.setdefault(name, {})[etype] = SpareColumn(file, read)
+        return graph
+
+    def topology_of(self, split: str) -> Topology:
+        """The topology with only one split's edges, and any loops that `self_loops=True` added.
+
+        Args:
+            split: The name of a split of the edges. Edge types that it does not divide stay whole.
+
+        Returns:
+            A topology in which the edges keep their ids.
+        """
+        if (kind := self.split_kind(split)) != "edge":
+            raise DatasetError(f"the split {split!r} is of {kind}s, not of edges")
+        kept = {entry["type"]: self._array(entry["file"]) for entry in self.splits.entries(split)}
+        for etype in [t for t in kept if self._fields["made"]["self_loops"] and t[0] == t[2]]:
+            relation = self.topology.relations[etype]
+            loops = relation.signed_ids[relation.sources == relation.destinations()]
+            for entry in self._fields["splits"]:
+                if (entry["part"], entry["type"]) == ("edge", etype):
+                    loops = np.setdiff1d(loops, self._array(entry["file"]))
+            kept[etype] = np.append(kept[etype], loops)
+        return self.topology.edge_subset(kept)
 
     def ids(self, ntype: str | None = None) -> IdMap:
         """The map between original ids and node numbers.
@@ -263,13 +293,22 @@ class Dataset:
         return check_file(self._folder, name, self._fields["files"][name], True, keep)
 
     def _array(self, name: str) -> Array:
-        return np.asarray(np.load(io.BytesIO(self._read(name))))
+        return _read_array(self._folder, name, self._fields["files"][name])
 
     def __reduce__(self) -> tuple[object, ...]:
         return Dataset, (self._url, self._storage_options)
 
     def __repr__(self) -> str:
         return f"Dataset({self._folder.name!r})"
+
+
+def _is_edge_number(feature: Fields) -> bool:
+    one_each = feature["part"] == "edge" and list(feature["shape"][1:]) in ([], [1])
+    return one_each and not feature["classes"] and "complex" not in feature["dtype"]
+
+
+def _read_array(folder: Folder, name: str, size: int) -> Array:
+    return np.asarray(np.load(io.BytesIO(check_file(folder, name, size, True, True))))
 
 
 def _open(

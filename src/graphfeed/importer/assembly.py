@@ -1,5 +1,6 @@
 """From what was read to what is stored: nodes get numbers, and all else follows them."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from graphfeed._util.messages import listing
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
 from graphfeed.graph.edges import EdgeLists
-from graphfeed.graph.names import AnyType, of_type
+from graphfeed.graph.names import AnyType, check_etype, of_type
 from graphfeed.importer.imported_topology import build_topology
 from graphfeed.importer.inputs import Column, Inputs, Key, Split
+from graphfeed.importer.link_splits import Links, Members
 from graphfeed.importer.numbering import NodeNumbering, Numbering
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.id_join import distinct_numbers
@@ -23,14 +25,15 @@ from graphfeed.topology.topology import Topology
 
 #: By part and type.
 _Numberings = dict[tuple[str, AnyType], Numbering]
+#: Each split with the numbers of its members.
+_Numbered = list[tuple[Split, Array]]
 
 
 class Contents(NamedTuple):
     topology: Topology
     maps: dict[str, IdMap]
     columns: dict[Key, Rows]
-    #: Each with the numbers of its members.
-    splits: list[tuple[Split, Array]]
+    splits: _Numbered
     graph_sizes: Array | None
 
 
@@ -46,11 +49,12 @@ def assemble(inputs: Inputs, undirected: bool, self_loops: bool, seed: int) -> C
     if sizes is not None:
         known["graph", ""] = Numbering("graph", "", IdMap(range(len(sizes))))
     columns = {key: _of(known, *key[:2], c.path).arranged(c) for key, c in inputs.columns.items()}
-    splits = _numbered(inputs.splits, known, seed)
+    given = _given(inputs.splits, known)
     edges: EdgeLists = {
         etype: (nodes[etype[0]].spent(src), nodes[etype[2]].spent(dst))
         for etype, (src, dst) in inputs.edges.items()
     }
+    splits = given + _drawn(inputs.splits, given, known, edges, undirected, seed)
     if sizes is not None:
         owners = np.repeat(np.arange(len(sizes)), sizes)
         for etype, (src, dst) in edges.items():
@@ -67,24 +71,13 @@ def _of(known: _Numberings, part: str, type_: AnyType, path: str) -> Numbering:
     return known[part, type_]
 
 
-def _numbered(splits: list[Split], known: _Numberings, seed: int) -> list[tuple[Split, Array]]:
-    keys = [(split.name, split.type) for split in splits]
+def _given(splits: list[Split], known: _Numberings) -> _Numbered:
+    keys = Counter((split.name, split.type) for split in splits)
+    parts = Counter(name for name, _ in {(split.name, split.part) for split in splits})
     for split in splits:
-        others = {each.part for each in splits if each.name == split.name}
-        if keys.count((split.name, split.type)) > 1 or len(others) > 1:
+        if keys[split.name, split.type] > 1 or parts[split.name] > 1:
             raise DatasetError(f"the split {split.name!r} is given twice")
-    given = [(s, _members(s, known)) for s in splits if not isinstance(s.members, float)]
-    shares = [each for each in splits if isinstance(each.members, float)]
-    ordered = [split for split, _ in given if split.part != "pair"] + shares
-    for owner in dict.fromkeys((split.part, split.type) for split in ordered):
-        free = np.ones(len(known[owner].map), np.bool_)
-        for split, members in [each for each in given if (each[0].part, each[0].type) == owner]:
-            if not free[members].all() and "/" not in split.name:
-                warn(f"the split {split.name!r} shares {split.part}s with another")
-            free[members] = False
-        if own := [each for each in shares if (each.part, each.type) == owner]:
-            given += zip(own, _drawn(own, np.flatnonzero(free), seed), strict=False)
-    return given
+    return [(s, _members(s, known)) for s in splits if not isinstance(s.members, float)]
 
 
 def _members(split: Split, known: _Numberings) -> Array:
@@ -100,10 +93,43 @@ def _members(split: Split, known: _Numberings) -> Array:
     return np.flatnonzero(own.arranged(mask).whole())
 
 
-def _drawn(shares: list[Split], left: Array, seed: int) -> list[Array]:
-    """Each one's share of what the other splits have `left`."""
-    ends = np.cumsum(np.array([split.members for split in shares]))
-    if ends[-1] > 1 + 1e-9:
-        raise DatasetError(f"the splits {listing(s.name for s in shares)} add up to {ends[-1]:.0%}")
-    left = left[permutation(len(left), derive(seed))]
-    return [np.sort(piece) for piece in np.split(left, np.round(ends * len(left)).astype(int))]
+def _drawn(
+    splits: list[Split],
+    given: _Numbered,
+    known: _Numberings,
+    edges: EdgeLists,
+    undirected: bool,
+    seed: int,
+) -> _Numbered:
+    """The splits that are shares of what the `given` ones have left."""
+    chosen: dict[tuple[str, AnyType], Members] = {}
+    shares: dict[tuple[str, AnyType], list[Split]] = {}
+    for split, members in given:
+        if split.part != "pair":
+            chosen.setdefault((split.part, split.type), {})[split.name] = members
+    for split in splits:
+        if isinstance(split.members, float):
+            chosen.setdefault((split.part, split.type), {})
+            shares.setdefault((split.part, split.type), []).append(split)
+    counts = {str(t): len(each.map) for (part, t), each in known.items() if part == "node"}
+    of_edges = {check_etype(t): dict(own) for (part, t), own in chosen.items() if part == "edge"}
+    links, drawn = Links(edges, counts, of_edges), _Numbered()
+    links.check(undirected)
+    for (part, type_), own in chosen.items():
+        free = np.ones(len(known[part, type_].map), np.bool_)
+        for name, members in own.items():
+            if not free[members].all() and "/" not in name:
+                warn(f"the split {name!r} shares {part}s with another")
+            free[members] = False
+        if not (wanted := shares.get((part, type_))):
+            continue
+        names, ends = [s.name for s in wanted], np.cumsum(np.array([s.members for s in wanted]))
+        if ends[-1] > 1 + 1e-9:
+            raise DatasetError(f"the splits {listing(names)} add up to {ends[-1]:.0%}")
+        order = np.flatnonzero(free)[permutation(int(free.sum()), derive(seed))]
+        if part == "edge":
+            pieces = links.draw(check_etype(type_), names, ends, order)
+        else:
+            pieces = list(map(np.sort, np.split(order, np.round(ends * len(order)).astype(int))))
+        drawn += zip(wanted, pieces, strict=False)
+    return drawn

@@ -19,6 +19,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph import fingerprints
 from graphfeed.importer.assembly import Contents
 from graphfeed.io.artifact import DATASET, TOPOLOGY, Publication, absent_folders, publishing
+from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.tables.rows import Rows, held
 from graphfeed.topology import saved
@@ -52,7 +53,7 @@ class _Writer:
 
     def write(self, contents: Contents, made: Fields) -> Fields:
         graph = contents.topology
-        topology = f"topology-{graph.fingerprint}"
+        topology = f"topology-{hash_of(graph._layout())}"
         saved.add_arrays(self._publication, graph._parts(), f"{topology}/")
         layout = TOPOLOGY.kind.seal(graph._layout())
         self._publication.add([layout], lambda _: f"{topology}/{TOPOLOGY.manifest}")

@@ -5,24 +5,24 @@ from collections.abc import Mapping
 import numpy as np
 import xxhash
 
-from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeLists
-from graphfeed.graph.names import AnyType, EdgeType, of_type
+from graphfeed.graph.names import AnyType, EdgeType, check_etype, of_type
 from graphfeed.importer.inputs import Key
 from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, rearranged
 from graphfeed.topology import building
 from graphfeed.topology.relation import CHUNK, Relation, count_degrees
+from graphfeed.topology.symmetry import Directions
 from graphfeed.topology.topology import Topology
 
 #: A self-loop's edge features, as in DGL and PyG.
 LOOP_VALUE = 1
-#: Each column that samplers can use as weights or times is stored twice, so their number is capped.
+#: So many columns are copied into the topology. Samplers read any others from the dataset.
 MOST_EDATA = 8
 
 _Maps = Mapping[str, IdMap]
@@ -62,18 +62,6 @@ def _edge_fingerprint(etype: EdgeType, ends: tuple[Array, Array], maps: _Maps) -
     return hasher.hexdigest()
 
 
-@kernel
-def _lopsidedness(src: Array, dst: Array) -> int:
-    """A sum of hashes, which is 0 if each edge comes as often as its reverse, and else hardly."""
-    total = np.uint64(0)
-    for i in range(len(src)):
-        low, high = np.uint64(min(src[i], dst[i])), np.uint64(max(src[i], dst[i]))
-        bits = (low * np.uint64(0x9E3779B97F4A7C15) + high) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ bits >> np.uint64(31)) * np.uint64(0x94D049BB133111EB)
-        total += (bits ^ bits >> np.uint64(29)) * np.uint64(np.sign(np.int64(dst[i]) - src[i]))
-    return int(total != 0)
-
-
 def _loops_once(relation: Relation) -> Relation:
     """A loop is its own reverse."""
     twice = (relation.sources == relation.destinations()) & (relation.signed_ids < 0)
@@ -89,29 +77,30 @@ def build_topology(
     if self_loops:
         _add_loops(edges, columns, counts)
     relations, reverses = dict[EdgeType, Relation](), dict[EdgeType, EdgeType]()
+    scalars: dict[AnyType, list[tuple[str, Rows]]] = {etype: [] for etype in edges}
+    for (part, type_, name), rows in columns.items():
+        if part == "edge" and len(rows.shape) == 1 and rows.classes is None:
+            scalars[type_] += [(name, rows)] * (rows.dtype.kind in "biuf")
     for etype, ends in edges.items():
-        scalars = [
-            (key[2], rows)
-            for key, rows in columns.items()
-            if key[:2] == ("edge", etype) and len(rows.shape) == 1 and rows.classes is None
-            if rows.dtype.kind in "biuf"
-        ]
-        edata = {name: rows.whole() for name, rows in scalars[:MOST_EDATA]}
+        edata = {name: rows.whole() for name, rows in scalars[etype][:MOST_EDATA]}
         reverse = undirected and not _has_reverse(etype, edges)
-        built, _, added = building.build({etype: ends}, counts, edata, reverse)
+        own = {ntype: counts[ntype] for ntype in etype[::2]}
+        built, _, added = building.build({etype: ends}, own, edata, reverse)
         if built[etype].mirrored:
             built[etype] = _loops_once(built[etype])
         relations |= built
         reverses |= added
         prints |= dict.fromkeys(built, _edge_fingerprint(etype, ends, maps))
     ordered = {etype: relations[etype] for etype in [*edges, *reverses]}
-    return Topology(ordered, counts, reverses, prints)
+    dated = [(check_etype(k[1]), k[2]) for k, r in columns.items() if k[0] == "edge" and r.dated]
+    return Topology(ordered, counts, reverses, prints, dated)
 
 
 def _has_reverse(etype: EdgeType, edges: EdgeLists) -> bool:
     (a, name, b), (src, dst) = etype, edges[etype]
     if a == b:
-        found = bool((src != dst).any()) and not _lopsidedness(src, dst)
+        directions = Directions.of_list(etype, src, dst)
+        found = directions.forward == directions.backward != 0
     else:
         forward = name.startswith("rev_") and (b, name.removeprefix("rev_"), a) in edges
         found = forward or (b, f"rev_{name}", a) in edges

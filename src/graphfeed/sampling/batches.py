@@ -28,6 +28,7 @@ from graphfeed.sampling.builtin import BuiltinSampler
 from graphfeed.sampling.sampler import Sampler, describe
 from graphfeed.sampling.seed_table import Columns, Form, SeedTable, as_seeds, link_seeds, node_seeds
 from graphfeed.sampling.seeds import Seeds
+from graphfeed.topology.spare_columns import versions
 from graphfeed.topology.topology import Topology
 
 _ORDER, _BATCH = 0, 1  # the two streams that an epoch draws from
@@ -58,7 +59,8 @@ class SampledBatches(EpochSource):
     @property
     def identity(self) -> str | None:  # type: ignore[override]
         # NumPy does not promise that a generator draws the same in its next version.
-        return identify(self.metadata(), self.sampler, self._form, self.format, np.__version__)
+        parts = self.sampler, self._form, self.format, np.__version__, *versions(self.graph.spare)
+        return identify(self.metadata(), *parts)
 
     def metadata(self) -> Fields:
         """The graph's size and how it is sampled, as plain values."""

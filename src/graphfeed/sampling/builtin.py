@@ -1,7 +1,7 @@
 """What graphfeed's own samplers have in common."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import ClassVar
 
 import numpy as np
@@ -13,17 +13,26 @@ from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.block import Block
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import AnyType, ByType, EdgeType
+from graphfeed.graph.names import AnyType, ByType, EdgeType, is_etype
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Roots, Rules
 from graphfeed.sampling.neighborhoods import neighborhoods
 from graphfeed.sampling.sampler import Sampler
-from graphfeed.sampling.seed_table import Columns, SeedTable, node_seeds, with_times
+from graphfeed.sampling.seed_table import Columns, SeedTable, node_seeds
 from graphfeed.sampling.seeds import Seeds
+from graphfeed.sampling.times import warn_of_untimed, with_times
 from graphfeed.topology.queries import checked_fanout
 from graphfeed.topology.topology import Topology
 
 Fanouts = Sequence[ByType[int]]
+Types = AnyType | Iterable[AnyType]
+
+
+def type_list(given: Types) -> tuple[AnyType, ...]:
+    """From one type or several. A set is sorted, so that a sampler's `repr` does not vary."""
+    if isinstance(given, str) or is_etype(given):
+        return (given,)
+    return tuple(sorted(given, key=str) if isinstance(given, set | frozenset) else given)
 
 
 class BuiltinSampler(Sampler):
@@ -93,6 +102,8 @@ class LayeredSampler(BuiltinSampler):
                 raise TypeError(f"{name} is the name of one of the topology's edata, not the data")
         if rules.strategy == "last" and (not rules.time or rules.replace or rules.weights):
             raise ValueError("strategy='last' needs time=, and takes neither replace nor weights")
+        if rules.untimed and not rules.time:
+            raise ValueError("untimed has no effect without time=")
         # In merged trees, one seed would see what another drew from its future.
         disjoint = bool(rules.disjoint or rules.time)
         self.rules = rules._replace(replace=bool(rules.replace), disjoint=disjoint)
@@ -106,8 +117,11 @@ class LayeredSampler(BuiltinSampler):
         return f"{type(self).__name__}({self.fanouts}{options})"
 
     def check(self, graph: Topology) -> None:
-        self.layers(graph)
+        layers = self.layers(graph)
         neighborhoods(graph, self.rules.weights, self.rules.time)
+        if self.rules.time:
+            drawn = [etype for etype in graph.relations if any(each[etype] for each in layers)]
+            warn_of_untimed(graph, self.rules.time, self.rules.untimed, drawn)
 
     def seed_table(self, graph: Topology, seeds: object) -> SeedTable:
         self.check(graph)
@@ -127,7 +141,8 @@ class LayeredSampler(BuiltinSampler):
 def _by_etype(layer: int | dict[AnyType, int], graph: Topology) -> dict[EdgeType, int]:
     if isinstance(layer, int):
         return dict.fromkeys(graph.relations, layer)
-    fanouts = {graph.to_canonical_etype(name): count for name, count in layer.items()}
+    names = graph.derived(("types", *layer), lambda: list(map(graph.to_canonical_etype, layer)))
+    fanouts = dict(zip(names, layer.values(), strict=True))
     if missing := [etype for etype in graph.relations if etype not in fanouts]:
         raise GraphError(f"the fan-outs leave out {listing(missing)}; give 0 to sample none")
     return fanouts

@@ -1,15 +1,15 @@
 """The edges that a link batch must not sample, because they are what it has to predict."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.names import AnyType, EdgeType
+from graphfeed.topology.hubs import EdgeFinder
 from graphfeed.topology.relation import Relation
 from graphfeed.topology.topology import Topology
 
@@ -31,61 +31,50 @@ class Excluded(NamedTuple):
     touched: Array
 
 
-def find_excluded(relation: Relation, targets: list[Targets]) -> Excluded:
+def find_excluded(finder: Callable[[bool], EdgeFinder], targets: list[Targets]) -> Excluded:
+    """`finder` gives the relation's finder by source or, for True, by id."""
     found, touched = [], np.zeros(_FILTER, np.bool_)
     for dst, others, by_id in targets:
-        order = np.lexsort((others, dst))
-        column = relation.signed_ids if by_id else relation.sources
-        found.append(np.array(_find(relation.starts, column, dst[order], others[order]), np.int64))
+        found.append(finder(by_id).find(dst, others))
         touched[dst & (_FILTER - 1)] = True
     return Excluded(np.unique(np.concatenate(found)), touched)
 
 
-@kernel
-def _find(starts: Array, column: Array, dst: Array, wanted: Array) -> list[int]:
-    """One pass over each destination's edges. Its `wanted` values are one sorted run."""
-    found = []
-    maybe = np.zeros(4096, np.bool_)
-    low = 0
-    while low < len(dst):
-        high = low
-        while high < len(dst) and dst[high] == dst[low]:
-            maybe[wanted[high] & 4095] = True
-            high += 1
-        for at in range(starts[dst[low]], starts[dst[low] + 1]):
-            value = column[np.uint64(at)]
-            if maybe[np.uint64(value & 4095)]:
-                left, right = low, high - 1
-                while left < right:
-                    middle = (left + right) >> 1
-                    left, right = (middle + 1, right) if wanted[middle] < value else (left, middle)
-                if wanted[left] == value:
-                    found.append(at)
-        for i in range(low, high):
-            maybe[wanted[i] & 4095] = False
-        low = high
-    return found
+def by_ids(relation: Relation, dst: Array, ids: Array) -> Targets:
+    """With any added reverse that has the same id and destination, as that of a loop has."""
+    if relation.mirrored:
+        dst, ids = np.tile(dst, 2), np.append(ids, ~ids)
+    return Targets(dst, ids, True)
 
 
 def reverse_types(
-    graph: Topology, etype: EdgeType, given: Mapping[AnyType, AnyType]
+    graph: Topology, etype: EdgeType, pairs: Mapping[EdgeType, list[EdgeType]]
 ) -> list[EdgeType]:
     """The types that hold the reverses of `etype`'s edges. It never guesses among several."""
-    pairs = [tuple(map(graph.to_canonical_etype, pair)) for pair in given.items()]
-    pairs += graph.named_reverses()
-    for one, other in pairs:
-        if (one[0], one[2]) != (other[2], other[0]):
-            raise GraphError(
-                f"reverse_etypes pairs {one!r} with {other!r}, whose ends do not match"
-            )
-    opposite = [t for t in graph.relations if (t[2], t[0]) == (etype[0], etype[2])]
-    found = [t for t in opposite if (t, etype) in pairs or (etype, t) in pairs]
-    if graph.relations[etype].mirrored or opposite == [etype]:
+    found = list(pairs.get(etype, ()))
+    if graph.relations[etype].mirrored:
         found.append(etype)
-    if opposite and not found:
+    opposite = [] if found else [t for t in graph.relations if t[::-2] == etype[::2]]
+    if opposite not in ([], [etype]):
         raise GraphError(
             f"exclude='reverse' needs to know which type reverses {etype!r}: it could be "
             f"{listing(opposite)}. Pass reverse_etypes={{type: its reverse}}, or exclude='self' "
             "if it has none."
         )
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found or opposite))
+
+
+def reverse_pairs(
+    graph: Topology, given: Mapping[AnyType, AnyType]
+) -> dict[EdgeType, list[EdgeType]]:
+    """The reverses of each type that has them by its name, or by the user's word."""
+    reverses: dict[EdgeType, list[EdgeType]] = {}
+    named = [tuple(map(graph.to_canonical_etype, pair)) for pair in given.items()]
+    for one, other in [*named, *graph.named_reverses()]:
+        if one[::2] != other[::-2]:
+            raise GraphError(
+                f"reverse_etypes pairs {one!r} with {other!r}, whose ends do not match"
+            )
+        reverses.setdefault(one, []).append(other)
+        reverses.setdefault(other, []).append(one)
+    return reverses

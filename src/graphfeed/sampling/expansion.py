@@ -1,5 +1,6 @@
 """One sample as it grows outward from its roots."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Array
 from graphfeed.graph.frames import Frame
-from graphfeed.graph.names import NID, EdgeType
+from graphfeed.graph.names import NID, AnyType, EdgeType
 from graphfeed.sampling.exclusion import Targets, find_excluded
 from graphfeed.sampling.neighborhoods import neighborhoods
 from graphfeed.sampling.seed_table import Columns
 from graphfeed.topology import picks
 from graphfeed.topology.local_numbers import Numbering
-from graphfeed.topology.queries import NONE, Drawn, edges_among, frame_of
+from graphfeed.topology.queries import NONE, Drawn, check_room, edges_among, frame_of
 from graphfeed.topology.topology import Topology
 
 _NO_SKIPS: Array = np.empty((0, 2), np.int64)
@@ -27,6 +28,7 @@ class Rules(NamedTuple):
     time: str | None = None
     strategy: str = "uniform"
     disjoint: bool = False
+    untimed: tuple[AnyType, ...] = ()
 
 
 class Roots(NamedTuple):
@@ -60,7 +62,7 @@ class Expansion:
     ) -> None:
         self._graph, self._rules, self._targets = graph, rules, targets
         self._around = neighborhoods(graph, rules.weights, rules.time)
-        self._excluded = {t: find_excluded(self._around[t].relation, targets[t]) for t in targets}
+        self._excluded = {t: find_excluded(self._around[t].finder, targets[t]) for t in targets}
         self._numberings = {}
         keys, trees = dict(roots.nodes), 1
         if rules.disjoint:
@@ -104,20 +106,21 @@ class Expansion:
             etype: self._draw(etype, before[etype], fanouts[etype], derive(key, number))
             for number, etype in enumerate(self._around)
         }
-        for ntype, numbering in self._numberings.items():
-            numbering.add(
-                [d.pairs[0, len(before[t].ids) :] for t, d in drawn.items() if t[0] == ntype]
-            )
+        sources: dict[str, list[Array]] = {}
+        for etype, each in drawn.items():
+            sources.setdefault(etype[0], []).append(each.pairs[0, len(before[etype].ids) :])
+        for ntype, groups in sources.items():
+            self._numberings[ntype].add(groups)
         return drawn
 
     def induce(self) -> dict[EdgeType, Drawn]:
         """Every edge among the nodes so far, whatever its weight."""
         drawn = {}
         for etype, relation in self._graph.relations.items():
-            targets = self._targets.get(etype)
-            excluded = find_excluded(relation, targets).entries if targets else NONE
+            targets, finder = self._targets.get(etype), partial(self._graph.finder, etype)
+            excluded = find_excluded(finder, targets).entries if targets else NONE
             numbering, nodes = self._numberings[etype[0]], self._nodes(etype[2])
-            drawn[etype] = edges_among(relation, numbering, nodes, excluded)
+            drawn[etype] = edges_among(relation, finder(), numbering, nodes, excluded)
         return drawn
 
     def _draw(self, etype: EdgeType, before: Drawn, fanout: int, key: int) -> Drawn:
@@ -153,10 +156,10 @@ class Expansion:
             picks.set_aside(entries, nodes, excluded.touched, spans, skips)
         offsets = empty_array((len(nodes) + 1,), np.int64)
         picks.count_picks(spans, fanout, replace, offsets)
+        check_room(int(offsets[-1]), fanout)
         whole = empty_array((room + int(offsets[-1]),), np.int64)
         chosen = whole[room:]
-        if around.weights is not None and around.sums is not None:
-            weighed = around.weights, around.sums
+        if (weighed := around.weights) is not None:
             picks.pick_weighted(spans, offsets, *weighed, entries, skips, replace, stream, chosen)
         elif rules.strategy == "last" and around.times is not None:
             picks.pick_last(spans, offsets, chosen)

@@ -9,7 +9,7 @@ from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import AnyType, ByType, EdgeType
-from graphfeed.sampling.builtin import Fanouts, LayeredSampler
+from graphfeed.sampling.builtin import Fanouts, LayeredSampler, Types, type_list
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Expansion, Roots, Rules, roots_of
 from graphfeed.sampling.fields import as_attr, seed_attrs
@@ -36,6 +36,8 @@ class HopSampler(LayeredSampler):
             are drawn, and the sample is `disjoint`.
         strategy: "uniform", or with `time`, "last" for the latest edges.
         disjoint: Whether each seed has a tree of its own, which the nodes' `"batch"` column names.
+        untimed: With `time`, a list of the edge types that are meant to have no times. Any other
+            type without them gives a warning, since every seed sees all its edges.
 
     Example:
         ```python
@@ -55,6 +57,7 @@ class HopSampler(LayeredSampler):
         time: str | None = None,
         strategy: str = "uniform",
         disjoint: bool = False,
+        untimed: Types = (),
     ) -> None:
         if isinstance(num_neighbors, Mapping):
             try:
@@ -62,7 +65,9 @@ class HopSampler(LayeredSampler):
             except (TypeError, ValueError):
                 raise ValueError("num_neighbors needs an equally long list for each type") from None
             num_neighbors = [dict(zip(num_neighbors, hop, strict=True)) for hop in hops]
-        super().__init__(num_neighbors, Rules(replace, weights, time, strategy, disjoint))
+        super().__init__(
+            num_neighbors, Rules(replace, weights, time, strategy, disjoint, type_list(untimed))
+        )
 
     def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
         sample = self.around(graph, roots_of(seeds), {}, key)

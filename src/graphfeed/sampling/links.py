@@ -13,12 +13,13 @@ from graphfeed.graph.edges import Edges
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import BY_POSITION, EID, NID, AnyType, EdgeType
 from graphfeed.sampling.builtin import BuiltinSampler, LayeredSampler
-from graphfeed.sampling.exclusion import Targets, reverse_types
+from graphfeed.sampling.exclusion import Targets, by_ids, reverse_pairs, reverse_types
 from graphfeed.sampling.expansion import Roots
 from graphfeed.sampling.fields import OF_LINKS, ByField, as_attrs, nodes_in, seed_fields
 from graphfeed.sampling.hops import HopSampler
 from graphfeed.sampling.negatives import Negatives
-from graphfeed.sampling.seed_table import Columns, SeedTable, count_of, link_seeds, with_times
+from graphfeed.sampling.seed_table import Columns, SeedTable, count_of, link_seeds
+from graphfeed.sampling.times import with_times
 from graphfeed.topology.queries import NONE, frame_of
 from graphfeed.topology.topology import Topology
 
@@ -110,14 +111,16 @@ class LinkSampler(BuiltinSampler):
 
     def _targets(self, graph: Topology, seeds: Columns) -> dict[EdgeType, list[Targets]]:
         targets: dict[EdgeType, list[Targets]] = {}
+        pairs = reverse_pairs(graph, self.reverse_etypes) if self.exclude == "reverse" else {}
         for etype, columns in seeds.items() if self.exclude else ():
             # Reverses are found by their ends, since their ids may be in any order.
-            by_id = self.exclude == "self" and "id" in columns
-            own = Targets(columns["dst"], columns["id" if by_id else "src"], by_id)
+            own = Targets(columns["dst"], columns["src"], False)
+            if self.exclude == "self" and "id" in columns:
+                own = by_ids(graph.relations[etype], columns["dst"], columns["id"])
             targets.setdefault(etype, []).append(own)
             if self.exclude == "reverse":
                 turned = Targets(columns["src"], columns["dst"], False)
-                for other in reverse_types(graph, etype, self.reverse_etypes):
+                for other in reverse_types(graph, etype, pairs):
                     targets.setdefault(other, []).append(turned)
         return targets
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from graphfeed._runtime.random import derive, integers
 from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import one_of, whole_number
+from graphfeed._util.capacity import refuse_beyond_memory
+from graphfeed.errors import SampleError
 
 MOST_NEGATIVES = 1 << 20
 
@@ -41,7 +43,9 @@ class Negatives:
     def draw(self, positives: int, num_src: int, num_dst: int, key: int) -> dict[str, Array]:
         """Columns with a row per positive. No edge affects them, so no split can leak in."""
         ends = {"neg_dst": num_dst} | ({"neg_src": num_src} if self.corrupt == "both" else {})
+        count = positives * self.k
+        refuse_beyond_memory(32 * count, f"{count:,} negatives in one batch", SampleError)
         return {
-            name: integers(positives * self.k, max(1, count), derive(key, n)).reshape(-1, self.k)
-            for n, (name, count) in enumerate(ends.items() if self.k else ())
+            name: integers(count, max(1, nodes), derive(key, n)).reshape(-1, self.k)
+            for n, (name, nodes) in enumerate(ends.items() if self.k else ())
         }

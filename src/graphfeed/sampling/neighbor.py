@@ -6,7 +6,7 @@ from graphfeed._runtime.random import derive
 from graphfeed.graph.block import Block
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.names import NID, EdgeType
-from graphfeed.sampling.builtin import Fanouts, LayeredSampler
+from graphfeed.sampling.builtin import Fanouts, LayeredSampler, Types, type_list
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Expansion, Roots, Rules, roots_of
 from graphfeed.sampling.fields import Nodes, as_nodes, nodes_in, seed_fields
@@ -30,6 +30,8 @@ class NeighborSampler(LayeredSampler):
             are drawn, and the sample is `disjoint`.
         strategy: "uniform", or with `time`, "last" for the latest edges.
         disjoint: Whether each seed has a tree of its own, which the nodes' `"batch"` column names.
+        untimed: With `time`, a list of the edge types that are meant to have no times. Any other
+            type without them gives a warning, since every seed sees all its edges.
 
     Example:
         ```python
@@ -49,8 +51,11 @@ class NeighborSampler(LayeredSampler):
         time: str | None = None,
         strategy: str = "uniform",
         disjoint: bool = False,
+        untimed: Types = (),
     ) -> None:
-        super().__init__(fanouts, Rules(replace, weights, time, strategy, disjoint))
+        super().__init__(
+            fanouts, Rules(replace, weights, time, strategy, disjoint, type_list(untimed))
+        )
 
     def _draw_batch(
         self, graph: Topology, seeds: Columns, key: int

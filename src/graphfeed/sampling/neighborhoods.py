@@ -1,5 +1,7 @@
 """A relation arranged for drawing by weight or by time."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +11,43 @@ from graphfeed._util.aliases import Array
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.names import EdgeType, of_type
+from graphfeed.topology import picks
+from graphfeed.topology.hubs import EdgeFinder, Hubs
 from graphfeed.topology.relation import Relation, unsigned
 from graphfeed.topology.topology import Topology
 
 HEAVIEST = 1e200  # so that no sum of weights overflows
+# A tree draws other edges for the same key than running sums do, so this is released behaviour.
+_LARGEST_WITHOUT_TREE = 10_000
+
+
+class Weights(NamedTuple):
+    """As `picks.pick_weighted` takes them. None is 0."""
+
+    values: Array
+    #: Running sums of `values`, starting again at each node.
+    sums: Array
+    hub_firsts: Array
+    hub_offsets: Array
+    trees: Array
+
+    @classmethod
+    def of(cls, relation: Relation, values: Array) -> "Weights":
+        sums, hubs = np.empty_like(values), Hubs.of(relation, _LARGEST_WITHOUT_TREE)
+        _running_sums(relation.starts, values, sums)
+        if len(trees := np.empty(hubs.offsets[-1])):
+            picks.grow_trees(values, *hubs, trees)
+        return cls(values, sums, *hubs, trees)
 
 
 class Neighborhoods(NamedTuple):
-    """With `times`, each node's edges are oldest first. With `weights`, none of them weighs 0."""
+    """With `times`, each node's edges are oldest first."""
 
     relation: Relation
     times: Array | None
-    weights: Array | None
-    #: Running sums of `weights`, starting again at each node.
-    sums: Array | None
+    weights: Weights | None
+    #: Gives the finder of these entries by source or, for True, by id.
+    finder: Callable[[bool], EdgeFinder]
 
     def cutoffs(self, times: Array, name: str) -> Array:
         """Seeds' times in the type of the edges', such that `edge < seed` keeps its meaning."""
@@ -46,29 +71,28 @@ def neighborhoods(
     """An edge type without the named edata is drawn from uniformly, or at any time."""
 
     def make() -> dict[EdgeType, Neighborhoods]:
-        names = sorted({name for relation in graph.relations.values() for name in relation.edata})
+        names = graph.edata_names
         for argument, name in (("weights", weights), ("time", time)):
             if name is not None and name not in names:
                 raise GraphError(
                     f"{argument}={name!r} is not among the topology's edata, which are "
                     f"{listing(names)}. Pass it as edata= when you build the topology."
                 )
+        relations = {etype: graph.with_edata(etype, (weights, time)) for etype in graph.relations}
         for pair in graph.named_reverses():
-            if len({time in graph.relations[etype].edata for etype in pair}) > 1:
+            if len({time in relations[etype].edata for etype in pair}) > 1:
                 raise GraphError(
                     f"only one of {listing(pair)} has the edata {time!r}, so the other would show "
                     "the future. Give it to both."
                 )
-        return {t: _arrange(t, relation, weights, time) for t, relation in graph.relations.items()}
+        return {t: _arrange(t, each, weights, time) for t, each in relations.items()}
 
     return graph.derived(("neighborhoods", weights, time), make)
 
 
 def _arrange(
-    etype: EdgeType, whole: Relation, weight: str | None, time: str | None
+    etype: EdgeType, relation: Relation, weight: str | None, time: str | None
 ) -> Neighborhoods:
-    relation = whole._replace(edata={k: v for k, v in whole.edata.items() if k in (weight, time)})
-
     def refuse(name: str, good: Array, rule: str) -> None:
         if not good.all():
             at = int(good.argmin())
@@ -83,21 +107,20 @@ def _arrange(
             order = np.lexsort((relation.edata[time], relation.destinations()))
             edata = {name: values[order] for name, values in relation.edata.items()}
             relation = relation._replace(entries=relation.entries[order], edata=edata)
-    weights = sums = times = None
+    weighed = times = None
     if weight in relation.edata:
         refuse(weight, np.array([relation.edata[weight].dtype.kind != "M"]), "dates are no weights")
         weights = relation.edata[weight].astype(np.float64)
         refuse(weight, (weights >= 0) & (weights <= HEAVIEST), f"weights are from 0 to {HEAVIEST}")
         if not weights.all():
             relation, weights = relation.select(weights > 0), weights[weights > 0]
-        sums = np.empty_like(weights)
-        _running_sums(relation.starts, weights, sums)
+        weighed = Weights.of(relation, weights)
     if time in relation.edata:
         given = relation.edata[time]
         given = given.view(np.int64) if given.dtype.kind == "M" else given
         times = np.require(given, np.float64 if given.dtype.kind == "f" else np.int64).view()
         times.flags.writeable = False
-    return Neighborhoods(relation, times, weights, sums)
+    return Neighborhoods(relation, times, weighed, cache(partial(EdgeFinder, relation)))
 
 
 def _is_ascending(indptr: Array, times: Array) -> bool:

@@ -15,7 +15,6 @@ from graphfeed.graph.ids import as_id_vector, as_ids
 from graphfeed.graph.names import AnyType, EdgeType, is_etype, of_type, resolve_type
 from graphfeed.sampling.seeds import Seeds
 from graphfeed.topology.checked_arrays import as_numbers, ids_below, ids_or_mask, one_each
-from graphfeed.topology.queries import pick_entries
 from graphfeed.topology.relation import id_noun
 from graphfeed.topology.topology import Topology
 
@@ -107,26 +106,6 @@ def link_seeds(graph: Topology, given: object, time: str | None) -> SeedTable:
     return _finish(columns, seeds, resolve)
 
 
-def with_times(graph: Topology, table: SeedTable, time: str | None) -> SeedTable:
-    """Check the seeds' times against the edata `time`, and turn dates into numbers."""
-    for each in table.columns.values():
-        if "time" in each and not time:
-            raise ValueError(
-                "the seeds have times, but the sampler has no time=, so it would draw from their "
-                "future"
-            )
-        if not time:
-            continue
-        if "time" not in each:
-            raise ValueError("a sampler with time= needs a time for each seed: pass Seeds(time=)")
-        own = each["time"].dtype
-        for theirs in (r.edata[time].dtype for r in graph.relations.values() if time in r.edata):
-            if (own.kind == "M") != (theirs.kind == "M"):
-                raise GraphError(f"the seeds' times, of {own}, cannot be compared with {theirs}")
-        each["time"] = each["time"].view(np.int64) if own.kind == "M" else each["time"]
-    return table
-
-
 class Form(NamedTuple):
     """How the user gave the seeds, so that their own sampler gets each batch in the same way."""
 
@@ -213,9 +192,11 @@ def _edges(
     graph: Topology, etype: EdgeType, given: object, time: str | None, ends: dict[str, Array] | None
 ) -> dict[str, Array]:
     """A batch's edges come with their `ends`, which spare a search through all the edges."""
-    relation, what = graph.relations[etype], f"the seed edges{of_type(etype)}"
+    relation, what = graph.with_edata(etype, [time]), f"the seed edges{of_type(etype)}"
     ids = ids_or_mask(given, relation.num_ids, what, id_noun(relation))
-    among = pick_entries(relation, np.unique(ends["dst"]))[0] if ends else None
+    if ends and len(ids) != count_of(ends):
+        raise IdError(f"{what} number {len(ids):,}, but there are {count_of(ends):,} pairs")
+    among = graph.finder(etype, True).find(ends["dst"], ids) if ends else None
     entries = relation.locate(ids, among)
     if ends and ((entries < 0).any() or not np.array_equal(relation.sources[entries], ends["src"])):
         raise IdError(f"{what} do not have the ends that pairs= gives. Pass only one of the two.")

@@ -16,8 +16,9 @@ from graphfeed.sampling.builtin import BuiltinSampler, Fanouts, LayeredSampler
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Expansion, Roots, Rules, roots_of
 from graphfeed.sampling.fields import Nodes, as_attrs, as_nodes, nodes_in, seed_attrs, seed_fields
-from graphfeed.sampling.seed_table import Columns, SeedTable, node_seeds, with_times
+from graphfeed.sampling.seed_table import Columns, SeedTable, node_seeds
 from graphfeed.sampling.seeds import Seeds
+from graphfeed.sampling.times import with_times
 from graphfeed.topology.checked_arrays import ids_or_mask
 from graphfeed.topology.queries import NONE, graph_of, induced, pick_entries
 from graphfeed.topology.topology import Topology
@@ -99,7 +100,7 @@ class SAINTSampler(BuiltinSampler):
             steps.append(outgoing.sources[chosen].astype(np.int64))
         visits = np.concatenate(steps)
         nodes = visits[np.sort(np.unique(visits, return_index=True)[1])]
-        subgraph = induced(graph.relations, graph.counts, flat.by_type(graph, nodes))
+        subgraph = induced(graph.relations, graph.counts, flat.by_type(graph, nodes), graph.finder)
         rows = {ntype: _rows(columns["id"]) for ntype, columns in seeds.items()}
         subgraph.attrs = as_attrs(seed_fields(seeds) | {"seed_index": rows})
         return subgraph
@@ -148,7 +149,7 @@ class ClusterGCNSampler(BuiltinSampler):
 
     def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
         nodes = {ntype: seeds[ntype]["id"] for ntype in graph.counts}
-        subgraph = induced(graph.relations, graph.counts, nodes)
+        subgraph = induced(graph.relations, graph.counts, nodes, graph.finder)
         subgraph.attrs = {"input_id": torch.from_numpy(seeds[_PARTS]["position"])}
         return subgraph
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphfeed._util.aliases import Array
+from graphfeed._util.capacity import refuse_beyond_memory
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.edges import EdgeLists, edge_lists, node_counts
@@ -27,6 +28,13 @@ def build(edges: Any, num_nodes: object, edata: Mapping[str, object], add_revers
             )
     columns = _columns(edata, lists)
     reverses = _reverse_types(lists) if add_reverse else {}
+    if rows := [etype[2] for etype in (*lists, *reverses)]:
+        most = max(rows, key=counts.__getitem__)
+        what, size = (
+            f"a graph of {counts[most]:,} nodes{of_type(most)}",
+            4 * sum(counts[t] for t in rows),
+        )
+        refuse_beyond_memory(size, what, GraphError, "Number the nodes from 0, without gaps.")
 
     def relation(etype: EdgeType, src: Array, dst: Array, data: dict[str, Array]) -> Relation:
         mirror = add_reverse and etype[0] == etype[2]

@@ -1,5 +1,7 @@
 """Users' masks, times, weights and labels, as checked arrays."""
 
+import datetime
+
 import numpy as np
 import torch
 
@@ -37,6 +39,8 @@ def as_numbers(given: object, what: str) -> Array:
     if isinstance(given, torch.Tensor):
         given = (given.float() if given.dtype == torch.bfloat16 else given).numpy(force=True)
     values = np.asarray(given)
+    if values.dtype == object and values.size and isinstance(values.flat[0], datetime.date):
+        values = _as_dates(values, what)
     if values.dtype.kind == "M":
         exact = values.astype("M8[ns]")
         if (exact.astype(values.dtype) != values).any():  # NaT differs from itself
@@ -49,6 +53,17 @@ def as_numbers(given: object, what: str) -> Array:
             raise GraphError(f"{what} must be below 2**63, but include {int(values.max()):,}")
         return values.astype(np.int64)
     return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _as_dates(objects: Array, what: str) -> Array:
+    """From Python's or pandas' dates, in UTC if they have a zone."""
+    import pyarrow as pa
+
+    try:
+        dates = pa.array(objects.reshape(-1), from_pandas=True).to_numpy(zero_copy_only=False)
+    except (pa.ArrowException, TypeError) as error:
+        raise GraphError(f"{what} mix dates with other values: {error}") from None
+    return np.asarray(dates).reshape(objects.shape)
 
 
 def one_each(given: object, count: int, what: str) -> Array:

@@ -36,8 +36,11 @@ class Numbering:
         # A batch that is kept would hold on to the spare room.
         self.keys = keys[:count] if 2 * count > most else copy_array(keys[:count])
 
-    def edges_into(self, relation: Relation, nodes: Array) -> Array:
-        """The edges from numbered nodes to `nodes`: rows of sources, destinations and entries."""
+    def edges_into(self, relation: Relation, nodes: Array, most: int) -> Array:
+        """The edges from numbered nodes to `nodes`: rows of sources, destinations and entries.
+
+        It leaves out the nodes that have more than `most` in-edges.
+        """
         self._make_room(len(self.keys))
         room = 8 * len(nodes)
         while True:
@@ -49,6 +52,7 @@ class Numbering:
                 relation.starts,
                 relation.sources,
                 nodes,
+                most,
                 found,
             )
             if count <= room:
@@ -116,12 +120,20 @@ def _add_hashed(table: Array, keys: Array, count: int, group: Array) -> int:
 
 @kernel
 def _edges_into(
-    table: Array, direct: bool, keys: Array, starts: Array, sources: Array, nodes: Array, out: Array
+    table: Array,
+    direct: bool,
+    keys: Array,
+    starts: Array,
+    sources: Array,
+    nodes: Array,
+    most: int,
+    out: Array,
 ) -> int:
     """Returns how many there are. Those that `out` has no room for land in its last column."""
     count = 0
     for i in range(len(nodes)):
-        for at in range(starts[nodes[i]], starts[nodes[i] + 1]):
+        first, end = starts[nodes[i]], starts[nodes[i] + 1]
+        for at in range(first, end if end - first <= most else first):
             number = table[_slot(table, direct, keys, sources[at])]
             if number >= 0:
                 column = min(count, out.shape[1] - 1)

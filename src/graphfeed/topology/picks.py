@@ -82,9 +82,14 @@ def set_aside(excluded: Array, nodes: Array, touched: Array, spans: Array, skips
 def step_over(excluded: Array, skips: Array, offsets: Array, picks: Array) -> None:
     """Move picks among the entries that were not set aside to their true positions."""
     for i in range(len(skips)):
-        for skip in range(skips[i, 0], skips[i, 1]):
-            for at in range(offsets[i], offsets[i + 1]):
-                picks[at] += picks[at] >= excluded[skip]
+        skip, end = skips[i, 0], skips[i, 1]
+        for at in range(offsets[i], offsets[i + 1] if skip < end else 0):
+            low, high = skip, end
+            while low < high:
+                middle = (low + high) >> 1
+                passed = excluded[middle] - (middle - skip) <= picks[at]
+                low, high = (middle + 1, high) if passed else (low, middle)
+            picks[at] += low - skip
 
 
 @kernel
@@ -170,6 +175,9 @@ def pick_weighted(
     offsets: Array,
     weights: Array,
     sums: Array,
+    hub_firsts: Array,
+    hub_offsets: Array,
+    trees: Array,
     excluded: Array,
     skips: Array,
     replace: bool,
@@ -179,7 +187,7 @@ def pick_weighted(
     """Each draw is in proportion to the weights that are left. `skips` is empty, or by node.
 
     A repeat is drawn again. Where that happens often, the node gets its own running sums, without
-    the edges that it has; those edges then weigh 0 in `own`.
+    the edges that it has; those edges then weigh 0 in `own`. A hub draws from its tree instead.
     """
     own, own_sums = np.empty(0), np.empty(0)
     for i in range(len(spans)):
@@ -194,6 +202,13 @@ def pick_weighted(
         stream, private, done, draws = _draw(key, i), False, 0, 0
         while done < count:
             if misses >= _MISSES:
+                hub = _rank(hub_firsts, 0, len(hub_firsts), first, False)
+                if hub < len(hub_firsts) and hub_firsts[hub] == first:
+                    tree = trees[hub_offsets[hub] : hub_offsets[hub + 1]]
+                    barred, mine = excluded[skip:end], picks[at : at + count]
+                    rest = _draw(stream, -1)
+                    _pick_at_hub(weights, tree, first, degree, barred, replace, rest, mine, done)
+                    break
                 if not private:
                     if len(own) < degree:
                         own, own_sums = np.empty(2 * degree), np.empty(2 * degree)
@@ -226,6 +241,92 @@ def _copy_without(weights: Array, first: int, excluded: Array, out: Array) -> No
         while skip < len(excluded) and excluded[skip] == first + j + skip:
             skip += 1
         out[j] = weights[first + j + skip]
+
+
+@kernel
+def grow_trees(weights: Array, firsts: Array, offsets: Array, trees: Array) -> None:
+    """A hub's edges are halved again and again. Each range's weight is kept at its middle."""
+    for hub in range(len(firsts)):
+        tree, own = trees[offsets[hub] : offsets[hub + 1]], weights[firsts[hub] :]
+        stack = [(0, len(tree), False)]
+        while stack:
+            low, high, halved = stack.pop()
+            middle = (low + high) >> 1
+            if halved:
+                tree[middle] = _weight(own, tree, low, middle) + _weight(own, tree, middle, high)
+            elif high - low > 1:
+                stack.append((low, high, True))
+                stack.append((low, middle, False))
+                stack.append((middle, high, False))
+
+
+@kernel
+def _weight(own: Array, tree: Array, low: int, high: int) -> float:
+    return float(own[low] if high - low == 1 else tree[(low + high) >> 1])
+
+
+@kernel
+def _pick_at_hub(
+    weights: Array,
+    tree: Array,
+    first: int,
+    degree: int,
+    barred: Array,
+    replace: bool,
+    stream: np.uint64,
+    picks: Array,
+    done: int,
+) -> None:
+    """Fill `picks[done:]` from the first `degree` entries that are not `barred`.
+
+    Threads share the tree, so an edge is taken out in a copy of the path to it. Row `n` of `halves`
+    has the weights of a range's two halves, and that of `below` their rows, or 0 if they have none.
+    Sums are only ever added up anew: subtracting a heavy edge would wipe out the light ones.
+    """
+    own, end = weights[first:], degree + len(barred)
+    halves, below = np.empty((256, 2)), np.empty((256, 2), np.int64)
+    path, rows, draws = np.empty((64, 2), np.int64), 0, 0
+    # Before any draw come the edges from `end` on, which are too late, and those already picked.
+    step = -1 if end < len(tree) else 0
+    while step < len(picks):
+        if rows + len(path) > len(halves):
+            halves, below = np.concatenate((halves, halves)), np.concatenate((below, below))
+        target = end if step < 0 else picks[step] - first if step < done else -1
+        low, high, row, depth, point = 0, len(tree), 0, 0, -1.0
+        while high - low > 1:
+            middle = (low + high) >> 1
+            if row == rows:
+                halves[row, 0] = _weight(own, tree, low, middle)
+                halves[row, 1] = _weight(own, tree, middle, high)
+                below[row, 0] = below[row, 1] = 0
+                rows += 1
+            left, right = halves[row, 0], halves[row, 1]
+            if depth == 0:
+                point, draws = _fraction(stream, draws) * (left + right), draws + 1
+            side = int(target >= middle if target >= 0 else point >= left and right > 0)
+            point -= left * side
+            if step < 0 and not side:
+                halves[row, 1] = 0.0
+            low, high = (middle, high) if side else (low, middle)
+            path[depth, 0], path[depth, 1] = row, side
+            depth += 1
+            if below[row, side] == 0 and high - low > 1:
+                below[row, side] = rows
+            row = below[row, side]
+        if target < 0:
+            passed = _rank(barred, 0, len(barred), first + low, False)
+            if passed == len(barred) or barred[passed] != first + low:
+                picks[step] = first + low - passed
+                step += 1
+                if replace:
+                    continue
+        else:
+            step += 1
+        total = 0.0
+        for level in range(depth - 1, -1, -1):
+            row = path[level, 0]
+            halves[row, path[level, 1]] = total
+            total = halves[row, 0] + halves[row, 1]
 
 
 @kernel

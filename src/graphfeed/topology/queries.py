@@ -1,5 +1,6 @@
 """Edges drawn from a topology's relations, and the graphs that are made of them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +9,20 @@ import torch
 from graphfeed._runtime.pool import copy_array
 from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import whole_number
+from graphfeed._util.capacity import refuse_beyond_memory
+from graphfeed.errors import SampleError
 from graphfeed.graph.edges import Edges
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import EID, NID, EdgeType
 from graphfeed.topology import picks
+from graphfeed.topology.hubs import LONGEST_PASS, EdgeFinder
 from graphfeed.topology.local_numbers import Numbering
 from graphfeed.topology.relation import Relation, unsigned
 
 MOST_NEIGHBORS = (1 << 31) - 1
 NONE: Array = np.empty(0, np.int64)
+_PASSED_IN_A_SEARCH = 64  # edges, in the time that it takes to look for one at a hub
 
 
 class Drawn(NamedTuple):
@@ -35,6 +40,10 @@ def checked_fanout(count: object) -> int:
     return fanout
 
 
+def check_room(edges: int, fanout: int) -> None:
+    refuse_beyond_memory(24 * edges, f"{edges:,} edges, at a fan-out of {fanout:,},", SampleError)
+
+
 def pick_entries(
     relation: Relation, nodes: Array, fanout: int = -1, replace: bool = False, key: int = 0
 ) -> tuple[Array, Array]:
@@ -43,6 +52,7 @@ def pick_entries(
     replace = replace and fanout >= 0
     picks.find_spans(relation.starts, nodes, spans)
     picks.count_picks(spans, fanout, replace, offsets)
+    check_room(int(offsets[-1]), fanout)
     entries = np.empty(offsets[-1], np.int64)
     picks.pick_uniform(spans, offsets, replace, np.uint64(key), entries)
     return entries, offsets
@@ -57,9 +67,21 @@ def one_hop(
     return src, np.repeat(nodes, np.diff(offsets)), ids
 
 
-def edges_among(relation: Relation, src: Numbering, dst: Array, excluded: Array = NONE) -> Drawn:
+def edges_among(
+    relation: Relation, finder: EdgeFinder, src: Numbering, dst: Array, excluded: Array = NONE
+) -> Drawn:
     """Every edge from the numbered nodes to `dst`, except the entries `excluded`."""
-    found = src.edges_into(relation, dst)
+    most = _PASSED_IN_A_SEARCH * len(src.keys) + 8 * LONGEST_PASS
+    found = src.edges_into(relation, dst, most)
+    if finder.largest_degree > most:
+        keys, numbers = np.unique(src.keys, return_index=True)
+        pieces = [found]
+        for at in np.flatnonzero(relation.indptr[dst + 1] - relation.indptr[dst] > most):
+            entries = np.sort(finder.find(np.full(len(keys), dst[at]), keys))
+            sources = numbers[np.searchsorted(keys, relation.sources[entries])]
+            pieces.append(np.stack([sources, np.full(len(entries), at), entries]))
+        found = np.hstack(pieces)
+        found = found[:, np.argsort(found[1], kind="stable")]
     if len(excluded):
         found = found[:, ~np.isin(found[2], excluded)]
     offsets = np.searchsorted(found[1], np.arange(len(dst) + 1))
@@ -68,11 +90,17 @@ def edges_among(relation: Relation, src: Numbering, dst: Array, excluded: Array 
 
 
 def induced(
-    relations: dict[EdgeType, Relation], counts: dict[str, int], nodes: dict[str, Array]
+    relations: dict[EdgeType, Relation],
+    counts: dict[str, int],
+    nodes: dict[str, Array],
+    finder: Callable[[EdgeType], EdgeFinder],
 ) -> Graph:
     """The subgraph on `nodes`, which are checked and distinct."""
     numbered = {t: Numbering(count, nodes.get(t, NONE).copy()) for t, count in counts.items()}
-    drawn = {t: edges_among(r, numbered[t[0]], numbered[t[2]].keys) for t, r in relations.items()}
+    drawn = {
+        t: edges_among(r, finder(t), numbered[t[0]], numbered[t[2]].keys)
+        for t, r in relations.items()
+    }
     return graph_of({t: frame_of({NID: each.keys}) for t, each in numbered.items()}, drawn)
 
 

@@ -23,7 +23,9 @@ Parts = tuple[dict[EdgeType, Relation], dict[str, int], dict[EdgeType, EdgeType]
 
 LAYOUT = TOPOLOGY.manifest
 _ARRAY_NAME = re.compile(TOPOLOGY.places[""])
-_FIELDS = ("nodes", "relations", fingerprints.KEY)
+#: A field that says which edata count seconds since 1970. It is no part of the fingerprint.
+DATED = "dated"
+_FIELDS = ("nodes", "relations", fingerprints.KEY, DATED)
 _INDEX_TYPES = ("int32", "int64")
 _DOWNLOAD_BYTES = 64 << 20
 _LARGEST = 1 << 62

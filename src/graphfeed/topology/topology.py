@@ -1,7 +1,7 @@
 """The whole graph, in the form that samplers read."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,20 +11,29 @@ from graphfeed._runtime.locks import ForkSafeLock
 from graphfeed._runtime.random import key_from
 from graphfeed._util.aliases import Array, Fields, Ids, Numbers, StorageOptions
 from graphfeed._util.arguments import name_list
-from graphfeed._util.messages import listing
-from graphfeed.errors import GraphError, GraphfeedWarning, IdError, StoreError
+from graphfeed.errors import GraphError, IdError, StoreError
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeList
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import ADDED_REVERSES, AnyType, ByType, EdgeType, of_type, resolve_type
+from graphfeed.graph.names import (
+    ADDED_REVERSES,
+    AnyType,
+    ByType,
+    EdgeType,
+    check_etype,
+    of_type,
+    resolve_type,
+)
 from graphfeed.io.artifact import JOB
 from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
-from graphfeed.topology import building, queries, saved
-from graphfeed.topology.checked_arrays import ids_or_mask
+from graphfeed.topology import building, queries, saved, subsets
+from graphfeed.topology.checked_arrays import ids_or_mask, one_each
+from graphfeed.topology.hubs import EdgeFinder
 from graphfeed.topology.relation import Relation, id_noun, unsigned
+from graphfeed.topology.spare_columns import SpareColumns, versions
 
 _T = TypeVar("_T")
 
@@ -49,6 +58,8 @@ class Topology:
         counts: dict[str, int],
         added_reverses: dict[EdgeType, EdgeType],
         id_fingerprints: Mapping[AnyType, str] | None = None,
+        dated: Iterable[tuple[EdgeType, str]] = (),
+        spare: SpareColumns | None = None,
     ) -> None:
         self.relations = relations
         self.counts = counts
@@ -56,6 +67,9 @@ class Topology:
         self.added_reverses = added_reverses
         #: By type, for an imported graph: see `graph.fingerprints`.
         self.id_fingerprints = dict(id_fingerprints or {})
+        #: The edge columns that were imported from dates, and so count seconds since 1970.
+        self.dated = frozenset(dated)
+        self.spare = {} if spare is None else spare
         self._home: Folder | None = None
         self._derived: dict[Hashable, object] = {}
         self._lock = ForkSafeLock()
@@ -138,23 +152,8 @@ class Topology:
         """
         given = ids_or_mask if isinstance(ids_or_mask, Mapping) else {None: ids_or_mask}
         masks = dict(self._mask(name, edges) for name, edges in given.items())
-        for pair in self.added_reverses.items():
-            for one, other in (pair, pair[::-1]):
-                if other in masks:
-                    masks.setdefault(one, masks[other])
-        for pair in self.named_reverses():
-            if (pair[0] in masks) != (pair[1] in masks):
-                warnings.warn(
-                    f"the subset names only one of {listing(pair)}, so the other keeps the "
-                    "reverses of the edges that are left out. Name both.",
-                    GraphfeedWarning,
-                    stacklevel=2,
-                )
-        relations = {
-            etype: relation.select(relation.by_entry(masks[etype])) if etype in masks else relation
-            for etype, relation in self.relations.items()
-        }
-        return Topology(relations, self.counts, self.added_reverses, self.id_fingerprints)
+        kept = subsets.subset(self.relations, masks, self.added_reverses, self.named_reverses())
+        return Topology(kept, *self._arguments()[1:])
 
     def _mask(self, name: AnyType | None, edges: object) -> tuple[EdgeType, Array]:
         etype = self.to_canonical_etype(name)
@@ -240,7 +239,7 @@ class Topology:
                     f"a subgraph has each node once, but the nodes{of_type(ntype)} repeat "
                     f"{repeats[0]:,}. Pass np.unique(nodes)."
                 )
-        graph = queries.induced(self.relations, self.counts, chosen)
+        graph = queries.induced(self.relations, self.counts, chosen, self.finder)
         if self.added_reverses:
             graph.attrs[ADDED_REVERSES] = tuple(self.added_reverses)
         return graph
@@ -255,7 +254,11 @@ class Topology:
             overwrite: Whether to replace a topology that is there.
             storage_options: Arguments for the file system's client.
         """
-        saved.save(open_folder(url, storage_options), self._parts(), self._layout(), overwrite)
+        whole = self
+        if self.spare:  # it must not depend on the dataset that it came from
+            relations = {t: self.with_edata(t, self.edata_names) for t in self.relations}
+            whole = Topology(relations, *self._arguments()[1:-1])
+        saved.save(open_folder(url, storage_options), whole._parts(), whole._layout(), overwrite)
 
     @classmethod
     def open(cls, url: Url, *, storage_options: StorageOptions | None = None) -> "Topology":
@@ -272,8 +275,9 @@ class Topology:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of all that it holds."""
-        return self.derived("fingerprint", lambda: hash_of(self._layout()))
+        """A hash of its nodes, its edges and the edge data that it holds."""
+        fields = {name: each for name, each in self._layout().items() if name != saved.DATED}
+        return self.derived("fingerprint", lambda: hash_of(fields))
 
     @property
     def ntypes(self) -> list[str]:
@@ -287,8 +291,11 @@ class Topology:
 
     def to_canonical_etype(self, etype: AnyType | None) -> EdgeType:
         """The type that a name means. None means the only one that the user's input had."""
-        own = [each for each in self.relations if each not in self.added_reverses]
-        return resolve_type(etype, own if etype is None else self.relations, "edge")
+        if etype is not None:
+            return resolve_type(etype, self.relations, "edge")
+        return resolve_type(
+            None, [t for t in self.relations if t not in self.added_reverses], "edge"
+        )
 
     def named_reverses(self) -> list[tuple[EdgeType, EdgeType]]:
         """The pairs of types `(a, "r", b)` and `(b, "rev_r", a)`, as PyG names them too."""
@@ -334,6 +341,32 @@ class Topology:
                 self._derived[key] = make()
             return cast(_T, self._derived[key])
 
+    @property
+    def edata_names(self) -> list[str]:
+        """The names that samplers can take as `weights=` or `time=`."""
+        return sorted({name for r in self.relations.values() for name in r.edata} | {*self.spare})
+
+    def with_edata(self, etype: EdgeType, names: Iterable[str | None]) -> Relation:
+        """For samplers: a relation with those of the named edata that its type has, and no more."""
+        relation, forward = self.relations[etype], self.added_reverses.get(etype, etype)
+
+        def read(name: str) -> Array:
+            values = self.spare[name][forward].read()
+            return relation.by_entry(one_each(values, relation.num_ids, f"the edata {name!r}"))
+
+        edata = {}
+        for name in filter(None, names):
+            if name in relation.edata:
+                edata[name] = relation.edata[name]
+            elif forward in self.spare.get(name, ()):
+                edata[name] = self.derived(("edata", etype, name), partial(read, name))
+        return relation._replace(edata=edata)
+
+    def finder(self, etype: EdgeType, by_id: bool = False) -> EdgeFinder:
+        """For samplers: what finds this type's entries by their sources, or by their ids."""
+        make = partial(EdgeFinder, self.relations[etype], by_id)
+        return self.derived(("finder", etype, by_id), make)
+
     def _relation(self, etype: AnyType | None) -> Relation:
         return self.relations[self.to_canonical_etype(etype)]
 
@@ -346,27 +379,35 @@ class Topology:
         return self.relations, self.counts, self.added_reverses
 
     def _layout(self) -> Fields:
-        return self.derived("layout", lambda: saved.describe(self._parts(), self.id_fingerprints))
+        def describe() -> Fields:
+            dated = {saved.DATED: sorted(self.dated)} if self.dated else {}
+            return saved.describe(self._parts(), self.id_fingerprints) | dated
+
+        return self.derived("layout", describe)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return *self._parts(), self.id_fingerprints, self.dated, self.spare
 
     def share_through(self, folder: Folder) -> Callable[[], "Topology"]:
         """For `SampleSource.portion_of`: it is saved under `folder` unless it has a URL already."""
         home = self._home or folder.child(f"{JOB}-{self.fingerprint}")  # a job may share several
         if self._home is None:
             saved.save(home, self._parts(), self._layout(), overwrite=True)
-        return Reference(home, self.fingerprint).open
+        return Reference(home, self.fingerprint, self.spare).open
 
     def __reduce__(self) -> tuple[object, ...]:
         if self._home is None:
-            return Topology, (*self._parts(), self.id_fingerprints)
-        return Reference.open, (Reference(self._home, self.fingerprint),)
+            return Topology, self._arguments()
+        return Reference.open, (Reference(self._home, self.fingerprint, self.spare),)
 
     def __repr__(self) -> str:
         return f"Topology(num_nodes={self.num_nodes():,}, num_edges={self.num_edges():,})"
 
 
-def open_topology(folder: Folder) -> Topology:
+def open_topology(folder: Folder, spare: SpareColumns | None = None) -> Topology:
     parts, layout = saved.load(folder)
-    graph = Topology(*parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())))
+    dated = [(check_etype(tuple(etype)), name) for etype, name in layout.get(saved.DATED, ())]
+    graph = Topology(*parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), dated, spare)
     graph._home, graph._derived["layout"] = folder, layout
     return graph
 
@@ -376,17 +417,27 @@ class Reference:
 
     _lock = ForkSafeLock()
     _last: Topology | None = None
+    spare: SpareColumns | None = None  # older pickles have none
 
-    def __init__(self, folder: Folder, fingerprint: str) -> None:
+    def __init__(self, folder: Folder, fingerprint: str, spare: SpareColumns | None = None) -> None:
         self.folder = folder
         self.fingerprint = fingerprint
+        self.spare = spare
 
     def open(self) -> Topology:
         with Reference._lock():
             graph = Reference._last
-            wanted = (self.folder.name, self.fingerprint)
-            if not graph or not graph._home or (graph._home.name, graph.fingerprint) != wanted:
-                graph = Reference._last = open_topology(self.folder)
+            known = (
+                graph
+                and graph._home
+                and (graph._home.name, graph.fingerprint, versions(graph.spare))
+            )
+            if not graph or known != (
+                self.folder.name,
+                self.fingerprint,
+                versions(self.spare or {}),
+            ):
+                graph = Reference._last = open_topology(self.folder, self.spare)
         if graph.fingerprint != self.fingerprint:
             raise StoreError(
                 f"the topology in {self.folder.name!r} was replaced after it was opened"
