@@ -37,7 +37,8 @@ def find_excluded(finder: Callable[[bool], EdgeFinder], targets: list[Targets]) 
     for dst, others, by_id in targets:
         found.append(finder(by_id).find(dst, others))
         touched[dst & (_FILTER - 1)] = True
-    return Excluded(np.unique(np.concatenate(found)), touched)
+    entries = np.sort(np.concatenate(found))
+    return Excluded(entries[np.diff(entries, prepend=-1) > 0], touched)
 
 
 def by_ids(relation: Relation, dst: Array, ids: Array) -> Targets:

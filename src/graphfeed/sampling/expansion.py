@@ -12,7 +12,7 @@ from graphfeed._util.aliases import Array
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.names import NID, AnyType, EdgeType
 from graphfeed.sampling.exclusion import Targets, find_excluded
-from graphfeed.sampling.neighborhoods import neighborhoods
+from graphfeed.sampling.neighborhoods import cutoffs, neighborhoods
 from graphfeed.sampling.seed_table import Columns
 from graphfeed.topology import picks
 from graphfeed.topology.local_numbers import Numbering
@@ -64,6 +64,7 @@ class Expansion:
         self._around = neighborhoods(graph, rules.weights, rules.time)
         self._excluded = {t: find_excluded(self._around[t].finder, targets[t]) for t in targets}
         self._numberings = {}
+        self._cutoffs: dict[np.dtype, Array] = {}
         keys, trees = dict(roots.nodes), 1
         if rules.disjoint:
             self._groups = np.concatenate([NONE, *roots.groups.values()])
@@ -130,8 +131,9 @@ class Expansion:
         picks.find_spans(around.relation.starts, nodes, spans)
         trees = self._trees(etype[2], start) if rules.disjoint else NONE
         if rules.time and around.times is not None:
-            cutoffs = np.concatenate([around.cutoffs(each, rules.time) for each in self._times])
-            picks.keep_earlier(around.times, cutoffs[trees], spans)
+            if (dtype := around.relation.edata[rules.time].dtype) not in self._cutoffs:
+                self._cutoffs[dtype] = np.concatenate([cutoffs(t, dtype) for t in self._times])
+            picks.keep_earlier(around.times, self._cutoffs[dtype][trees], spans)
         offsets, ids = self._choose(etype, nodes, spans, fanout, key, room)
         pairs = empty_array((2, len(ids)), np.int64)
         src, dst = pairs[0, room:], pairs[1, room:]

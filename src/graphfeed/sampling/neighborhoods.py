@@ -35,7 +35,7 @@ class Weights(NamedTuple):
     def of(cls, relation: Relation, values: Array) -> "Weights":
         sums, hubs = np.empty_like(values), Hubs.of(relation, _LARGEST_WITHOUT_TREE)
         _running_sums(relation.starts, values, sums)
-        if len(trees := np.empty(hubs.offsets[-1])):
+        if len(trees := np.empty(hubs.offsets[-1] // picks.EDGES_PER_SUM)):
             picks.grow_trees(values, *hubs, trees)
         return cls(values, sums, *hubs, trees)
 
@@ -49,20 +49,20 @@ class Neighborhoods(NamedTuple):
     #: Gives the finder of these entries by source or, for True, by id.
     finder: Callable[[bool], EdgeFinder]
 
-    def cutoffs(self, times: Array, name: str) -> Array:
-        """Seeds' times in the type of the edges', such that `edge < seed` keeps its meaning."""
-        dtype = self.relation.edata[name].dtype
-        if times.dtype.kind == "f" and (dtype.kind != "f" or times.itemsize < dtype.itemsize):
-            # It may have been rounded up, so take the earliest time that would round to it.
-            below = np.nextafter(times, -np.inf, dtype=times.dtype).astype(np.float64)
-            times = below if times.itemsize == 8 else (below + times) / 2
-        if dtype.kind == "f":
-            # Rounded as the edges' times were, or an edge could seem earlier than itself.
-            with np.errstate(over="ignore"):
-                return times.astype(dtype).astype(np.float64)
-        if times.dtype.kind == "f":
-            times = np.clip(np.ceil(times.astype(np.float64)), -(2.0**63), 2.0**63 - 1024)
-        return times.astype(np.int64)
+
+def cutoffs(times: Array, dtype: np.dtype) -> Array:
+    """Seeds' times for edges' times of `dtype`, such that `edge < seed` keeps its meaning."""
+    if times.dtype.kind == "f" and (dtype.kind != "f" or times.itemsize < dtype.itemsize):
+        # It may have been rounded up, so take the earliest time that would round to it.
+        below = np.nextafter(times, -np.inf, dtype=times.dtype).astype(np.float64)
+        times = below if times.itemsize == 8 else (below + times) / 2
+    if dtype.kind == "f":
+        # Rounded as the edges' times were, or an edge could seem earlier than itself.
+        with np.errstate(over="ignore"):
+            return times.astype(dtype).astype(np.float64)
+    if times.dtype.kind == "f":
+        times = np.clip(np.ceil(times.astype(np.float64)), -(2.0**63), 2.0**63 - 1024)
+    return times.astype(np.int64)
 
 
 def neighborhoods(

@@ -15,11 +15,9 @@ LONGEST_PASS = 2048
 
 
 class Hubs(NamedTuple):
-    """A layout for arrays that have a place for each edge of a hub, and none for other edges."""
-
     #: Each hub's first entry, ascending.
     firsts: Array
-    #: Hub `h` has the places from `offsets[h]` to `offsets[h + 1]`.
+    #: The number of edges that the hubs before each have, and then that of all.
     offsets: Array
 
     @classmethod
@@ -42,8 +40,9 @@ class EdgeFinder:
         self._degrees = np.diff(offsets)
         #: Or 0, if there is no hub.
         self.largest_degree = int(self._degrees.max(initial=0))
-        #: The hubs' orders, one after another, and where each one's starts, or -1.
-        self._orders: Array = np.empty(0, index_type(self.largest_degree))
+        #: Hub after hub, the sorted values with their positions; and where each hub starts, or -1.
+        dtype = np.promote_types(self._column.dtype, index_type(self.largest_degree))
+        self._orders: Array = np.empty((0, 2), dtype)
         self._places, self._used = np.full(len(self._firsts), -1), 0
         self._lock = ForkSafeLock()
 
@@ -52,9 +51,7 @@ class EdgeFinder:
         if self.largest_degree:
             self._sort(dst)
         order, hubs = np.lexsort((wanted, dst)), (self._firsts, self._places, self._orders)
-        return np.array(
-            _find(self._starts, self._column, *hubs, dst[order], wanted[order]), np.int64
-        )
+        return _find(self._starts, self._column, *hubs, dst[order], wanted[order])
 
     def _sort(self, nodes: Array) -> None:
         firsts = self._starts[nodes]
@@ -63,12 +60,13 @@ class EdgeFinder:
         )
         with self._lock():
             for hub in np.unique(hubs[self._places[hubs] < 0]):
-                order = np.argsort(self._column[self._firsts[hub] :][: self._degrees[hub]])
+                values = self._column[self._firsts[hub] :][: self._degrees[hub]]
+                order = np.argsort(values)
                 if (end := self._used + len(order)) > len(self._orders):
-                    grown = np.empty(2 * end, self._orders.dtype)
+                    grown = np.empty((2 * end, 2), self._orders.dtype)
                     grown[: self._used] = self._orders[: self._used]
                     self._orders = grown  # a search on another thread goes on with the old one
-                self._orders[self._used : end] = order
+                self._orders[self._used : end] = np.column_stack([values[order], order])
                 self._places[hub], self._used = self._used, end
 
 
@@ -81,7 +79,7 @@ def _find(
     orders: Array,
     dst: Array,
     wanted: Array,
-) -> list[int]:
+) -> Array:
     """Each destination's `wanted` values are one sorted run."""
     found = [0][:0]  # so that Numba knows its type
     maybe = np.zeros(4096, np.bool_)
@@ -93,26 +91,27 @@ def _find(
         first, end = starts[dst[low]], starts[dst[low] + 1]
         if end - first > LONGEST_PASS:
             place = places[np.searchsorted(firsts, first)]
-            _search(column, first, orders[place : place + end - first], wanted[low:high], found)
+            _search(orders[place : place + end - first], first, wanted[low:high], found)
         else:
             _pass_over(column, first, end, wanted[low:high], maybe, found)
         low = high
-    return found
+    return np.array(found, np.int64)
 
 
 @kernel
-def _search(column: Array, first: int, order: Array, wanted: Array, found: list[int]) -> None:
+def _search(ordered: Array, first: int, wanted: Array, found: list[int]) -> None:
+    """All the searches take each step together, so that their cache misses overlap."""
+    lows, width = np.zeros(len(wanted), np.int64), len(ordered)
+    while width > 1:
+        half = width >> 1
+        for i in range(len(wanted)):
+            lows[i] += half * (ordered[lows[i] + half - 1, 0] < wanted[i])
+        width -= half
     for i in range(len(wanted)):
-        if i and wanted[i] == wanted[i - 1]:
-            continue
-        low, high = 0, len(order)
-        while low < high:
-            middle = (low + high) >> 1
-            before = column[first + order[middle]] < wanted[i]
-            low, high = (middle + 1, high) if before else (low, middle)
-        while low < len(order) and column[first + order[low]] == wanted[i]:
-            found.append(first + order[low])
-            low += 1
+        at = len(ordered) if i and wanted[i] == wanted[i - 1] else lows[i]
+        while at < len(ordered) and ordered[at, 0] == wanted[i]:
+            found.append(first + ordered[at, 1])
+            at += 1
 
 
 @kernel

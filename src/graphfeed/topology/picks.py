@@ -15,6 +15,9 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _AHEAD = 64
 _MISSES = 3
 _FEW = 32
+_GROUP, _DEEPEST = 16, 12
+#: A hub's tree has room for one sum for so many of its edges.
+EDGES_PER_SUM = _GROUP // 2
 
 
 @kernel
@@ -190,6 +193,7 @@ def pick_weighted(
     the edges that it has; those edges then weigh 0 in `own`. A hub draws from its tree instead.
     """
     own, own_sums = np.empty(0), np.empty(0)
+    groups, below = np.empty((0, _GROUP)), np.empty((0, _GROUP), np.int64)
     for i in range(len(spans)):
         first, degree = spans[i, 0], spans[i, 1]
         at, count = offsets[i], offsets[i + 1] - offsets[i]
@@ -204,10 +208,18 @@ def pick_weighted(
             if misses >= _MISSES:
                 hub = _rank(hub_firsts, 0, len(hub_firsts), first, False)
                 if hub < len(hub_firsts) and hub_firsts[hub] == first:
-                    tree = trees[hub_offsets[hub] : hub_offsets[hub + 1]]
-                    barred, mine = excluded[skip:end], picks[at : at + count]
+                    edges = weights[first:][: hub_offsets[hub + 1] - hub_offsets[hub]]
+                    most = min((count + end - skip) * _DEEPEST, len(edges) // EDGES_PER_SUM)
+                    if len(groups) < (most := most + 2 * _DEEPEST):
+                        groups, below = np.empty((most, _GROUP)), np.empty((most, _GROUP), np.int64)
+                    tree, mine = trees[hub_offsets[hub] // EDGES_PER_SUM :], picks[at : at + count]
+                    barred, limit = excluded[skip:end] - first, degree + end - skip
+                    mine -= first
                     rest = _draw(stream, -1)
-                    _pick_at_hub(weights, tree, first, degree, barred, replace, rest, mine, done)
+                    _pick_at_hub(
+                        edges, tree, barred, limit, replace, rest, mine, done, groups, below
+                    )
+                    mine += first
                     break
                 if not private:
                     if len(own) < degree:
@@ -245,88 +257,90 @@ def _copy_without(weights: Array, first: int, excluded: Array, out: Array) -> No
 
 @kernel
 def grow_trees(weights: Array, firsts: Array, offsets: Array, trees: Array) -> None:
-    """A hub's edges are halved again and again. Each range's weight is kept at its middle."""
+    """A hub's tree has the sums of its weights in groups, then the sums of those, and so on."""
     for hub in range(len(firsts)):
-        tree, own = trees[offsets[hub] : offsets[hub + 1]], weights[firsts[hub] :]
-        stack = [(0, len(tree), False)]
-        while stack:
-            low, high, halved = stack.pop()
-            middle = (low + high) >> 1
-            if halved:
-                tree[middle] = _weight(own, tree, low, middle) + _weight(own, tree, middle, high)
-            elif high - low > 1:
-                stack.append((low, high, True))
-                stack.append((low, middle, False))
-                stack.append((middle, high, False))
-
-
-@kernel
-def _weight(own: Array, tree: Array, low: int, high: int) -> float:
-    return float(own[low] if high - low == 1 else tree[(low + high) >> 1])
+        level = weights[firsts[hub] :][: offsets[hub + 1] - offsets[hub]]
+        start = offsets[hub] // EDGES_PER_SUM
+        while len(level) > _GROUP:
+            above = trees[start : start + (len(level) + _GROUP - 1) // _GROUP]
+            for j in range(len(above)):
+                above[j] = level[j * _GROUP : (j + 1) * _GROUP].sum()
+            level, start = above, start + len(above)
 
 
 @kernel
 def _pick_at_hub(
-    weights: Array,
+    own: Array,
     tree: Array,
-    first: int,
-    degree: int,
     barred: Array,
+    end: int,
     replace: bool,
     stream: np.uint64,
     picks: Array,
     done: int,
+    groups: Array,
+    below: Array,
 ) -> None:
-    """Fill `picks[done:]` from the first `degree` entries that are not `barred`.
+    """Fill `picks[done:]` with ranks among the edges before `end` that are not `barred`.
 
-    Threads share the tree, so an edge is taken out in a copy of the path to it. Row `n` of `halves`
-    has the weights of a range's two halves, and that of `below` their rows, or 0 if they have none.
-    Sums are only ever added up anew: subtracting a heavy edge would wipe out the light ones.
+    An edge that may not be drawn is taken out of the tree when a draw first hits it. Threads share
+    the tree, so that happens in `groups`, which are copies of the groups on the way to it. `below`
+    has the row of each sum's own group, or 0 if that is unchanged. Sums are only ever added up
+    anew, since subtracting a heavy edge would wipe out the light ones.
     """
-    own, end = weights[first:], degree + len(barred)
-    halves, below = np.empty((256, 2)), np.empty((256, 2), np.int64)
-    path, rows, draws = np.empty((64, 2), np.int64), 0, 0
-    # Before any draw come the edges from `end` on, which are too late, and those already picked.
-    step = -1 if end < len(tree) else 0
-    while step < len(picks):
-        if rows + len(path) > len(halves):
-            halves, below = np.concatenate((halves, halves)), np.concatenate((below, below))
-        target = end if step < 0 else picks[step] - first if step < done else -1
-        low, high, row, depth, point = 0, len(tree), 0, 0, -1.0
-        while high - low > 1:
-            middle = (low + high) >> 1
-            if row == rows:
-                halves[row, 0] = _weight(own, tree, low, middle)
-                halves[row, 1] = _weight(own, tree, middle, high)
-                below[row, 0] = below[row, 1] = 0
-                rows += 1
-            left, right = halves[row, 0], halves[row, 1]
-            if depth == 0:
-                point, draws = _fraction(stream, draws) * (left + right), draws + 1
-            side = int(target >= middle if target >= 0 else point >= left and right > 0)
-            point -= left * side
-            if step < 0 and not side:
-                halves[row, 1] = 0.0
-            low, high = (middle, high) if side else (low, middle)
-            path[depth, 0], path[depth, 1] = row, side
-            depth += 1
-            if below[row, side] == 0 and high - low > 1:
-                below[row, side] = rows
-            row = below[row, side]
-        if target < 0:
-            passed = _rank(barred, 0, len(barred), first + low, False)
-            if passed == len(barred) or barred[passed] != first + low:
-                picks[step] = first + low - passed
-                step += 1
-                if replace:
-                    continue
-        else:
-            step += 1
-        total = 0.0
-        for level in range(depth - 1, -1, -1):
-            row = path[level, 0]
-            halves[row, path[level, 1]] = total
-            total = halves[row, 0] + halves[row, 1]
+    # By level, from the edges up: its start in `tree`, its length, and the last draw's way.
+    levels, top = np.zeros((_DEEPEST, 4), np.int64), 0
+    levels[0, 1] = len(own)
+    while levels[top, 1] > _GROUP:
+        levels[top + 1, 0] = levels[top, 0] + levels[top, 1] * (top > 0)
+        levels[top + 1, 1] = (levels[top, 1] + _GROUP - 1) // _GROUP
+        top += 1
+    taken = np.full(4 * len(picks), -1)
+    for j in range(done):
+        _is_new(taken, picks[j])
+    rows, draws, total = 0, 0, 0.0
+    while done < len(picks):
+        cutting = rows == 0  # the first way leads to the last edge that is early enough
+        point, at, row, spare = _fraction(stream, draws) * total, 0, 0, rows
+        for level in range(top, -1, -1):
+            if row == spare:
+                low, width = at * _GROUP, min(_GROUP, levels[level, 1] - at * _GROUP)
+                for j in range(width):
+                    groups[row, j] = tree[levels[level, 0] + low + j] if level else own[low + j]
+                groups[row, width:], below[row], spare = 0.0, 0, spare + 1
+            if cutting:
+                j = ((end - 1) // _GROUP**level) % _GROUP
+                groups[row, j + 1 :] = 0.0
+            else:
+                j = 0
+                while j < _GROUP - 1 and point >= groups[row, j]:
+                    point, j = point - groups[row, j], j + 1
+                while groups[row, j] == 0:  # rounding took it past the last that weighs anything
+                    j -= 1
+            levels[level, 2], levels[level, 3], at = row, j, at * _GROUP + j
+            row = below[row, j] or spare
+        draws += 1
+        passed = _rank(barred, 0, len(barred), at, False)
+        allowed = not cutting and (passed == len(barred) or barred[passed] != at)
+        if allowed and (replace or _is_new(taken, at - passed)):
+            picks[done], done = at - passed, done + 1
+            continue
+        total, rows, row = own[at] * cutting, spare, 0
+        for level in range(top + 1):
+            parent, j = levels[level, 2], levels[level, 3]
+            groups[parent, j], below[parent, j], row, total = total, row, parent, 0.0
+            for j in range(_GROUP):
+                total += groups[parent, j]
+
+
+@kernel
+def _is_new(table: Array, value: int) -> bool:
+    """Enter it in a hash table that has room."""
+    slot = _below(np.uint64(0), value, len(table))
+    while table[slot] >= 0 and table[slot] != value:
+        slot = slot + 1 if slot + 1 < len(table) else 0
+    new, table[slot] = table[slot] < 0, value
+    return bool(new)
 
 
 @kernel
