@@ -7,7 +7,6 @@ exceptions are the intrinsics here, whose meaning never changes.
 
 import contextlib
 import os
-import secrets
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -17,6 +16,8 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+from graphfeed._runtime.kernel_cache import KernelCache
+
 LINE = 64  # the bytes of a cache line
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -24,16 +25,10 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 def kernel(function: _F) -> _F:
     """Compile `function` on first use, to run without the GIL; cache it on disk if possible."""
-    try:
-        compiled = numba.njit(nogil=True, cache=True)(function)
-    except RuntimeError:  # no folder is writable
-        return cast(_F, numba.njit(nogil=True)(function))
-    # Numba numbers a kernel's cached files from 1, without a lock. Ranks that compile at once would
-    # then run the code of another dtype, or of an earlier release. So no name is used twice.
-    with contextlib.suppress(AttributeError):
-        files = compiled._cache._cache_file
-        numbered = files._data_name
-        files._data_name = lambda number: numbered(secrets.randbits(63))
+    compiled = numba.njit(nogil=True)(function)
+    # No folder may be writable, and Numba does not promise to keep its cache's inner names.
+    with contextlib.suppress(RuntimeError, OSError, AttributeError):
+        compiled._cache = KernelCache(function)
     return cast(_F, compiled)
 
 
