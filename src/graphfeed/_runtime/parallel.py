@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import torch
 
+from graphfeed._runtime.cores import usable_cores
 from graphfeed._runtime.executor import Call, Executor, shut_down
 
 _Item = TypeVar("_Item")
@@ -25,14 +26,14 @@ _kept = threading.local()
 
 
 def thread_count(most: int | None = MOST_THREADS) -> int:
-    """How many threads one piece of work may use: a thread per core, up to `most`."""
+    """How many threads one piece of work may use: a thread per usable core, up to `most`."""
     setting = os.environ.get("GRAPHFEED_THREADS")
     if setting:
         if not setting.isdecimal() or int(setting) < 1:
             raise ValueError(f"GRAPHFEED_THREADS must be a positive number, but is {setting!r}")
         return int(setting)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, most or cores or 1)
+    cores = usable_cores()
+    return min(cores, most or cores)
 
 
 def on_threads(

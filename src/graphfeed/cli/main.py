@@ -1,11 +1,13 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 from graphfeed import __version__
+from graphfeed._runtime.cores import usable_cores, visible_cores
 from graphfeed.cli import import_command, info, replay, sample_command, terminal, verify
 
 app = typer.Typer(
@@ -60,6 +62,9 @@ def demo(
 
 
 def main() -> None:
+    if usable_cores() < visible_cores():
+        # PyTorch, pyarrow and BLAS size their pools by this when they load. The process is ours.
+        os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
     root = typer.main.get_group(app)
     chosen = next((root.commands[word] for word in sys.argv[1:] if word in root.commands), root)
     flags = {flag for each in chosen.params for flag in (*each.opts, *each.secondary_opts)}
