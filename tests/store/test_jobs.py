@@ -4,9 +4,7 @@ import os
 import pickle
 import signal
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -117,10 +115,6 @@ def test_a_job_that_failed_does_only_the_rest(tmp_path, executor):
     gf.write_samples(tmp_path / "whole", watched(tmp_path), samples_per_shard=4)
     with pytest.raises(OSError, match="the machine failed"):
         gf.write_samples(store, watched(tmp_path, fail=17), samples_per_shard=4, executor=executor)
-    if hasattr(executor, "run"):  # Dask calls a task cancelled while its worker is still at it
-        time.sleep(0.5)
-        busy = partial(executor.run, lambda dask_worker: len(dask_worker.active_keys))
-        eventually(lambda: not any(busy().values()))
     with pytest.raises(gf.StoreNotFoundError, match="unfinished"):
         gf.SampleStore(store)
     done = {int(path.stem.split("-")[-1]) for path in (store / JOB).glob("*-0-*.json")}

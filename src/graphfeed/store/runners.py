@@ -8,9 +8,11 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, cast
 
+from graphfeed._runtime.executor import SIGNAL_WAIT
 from graphfeed._runtime.parallel import map_ahead
 from graphfeed._runtime.progress_bar import Advance
 from graphfeed._util.extras import import_extra
+from graphfeed.store.stopping import Brake, StoppedError
 from graphfeed.store.tasks import Job, Receipt, Task
 
 SUBMITTED = 2048  # tasks hold their seeds, so only this many exist at a time
@@ -44,28 +46,31 @@ def run_on(executor: Executor, job: Job, advance: Advance) -> list[Receipt]:
     tasks: Iterator[Task | bytes] = job.tasks(isinstance(executor, ThreadPoolExecutor), advance)
     if type(executor).__module__.startswith("distributed."):
         tasks = map(import_extra("cloudpickle", "graphfeed[dask]", "Dask").dumps, tasks)
-    pending: list[Future[Receipt]] = []
+    pending: list[Future[Receipt | None]] = []
     receipts: list[Receipt] = []
+    brake = Brake.new()
     try:
         while True:
             for task in itertools.islice(tasks, SUBMITTED - len(pending)):
-                pending.append(executor.submit(write_shard, task))
+                pending.append(executor.submit(partial(write_shard, brake.name), task))
             if not pending:
                 return receipts
-            for future in wait(pending, return_when="FIRST_COMPLETED").done:
+            for future in wait(pending, SIGNAL_WAIT, "FIRST_COMPLETED").done:
                 pending.remove(future)
-                receipts.append(future.result())
+                receipts.append(cast(Receipt, future.result()))
                 advance(receipts[-1].shard.samples)
-    except Exception:
-        # What is under way is left to finish, so that it is kept and does not race a new job.
-        wait([future for future in pending if not future.cancel()])
+    except BaseException as error:
+        brake.stop(job.folder, executor, pending, error)
         raise
-    finally:
-        for future in pending:
-            future.cancel()
 
 
-def write_shard(sent: Task | bytes) -> Receipt:
-    """Dask gets bytes, since a worker that cannot import a user's class would die, and not tell."""
+def write_shard(brake: str, sent: Task | bytes) -> Receipt | None:
+    """Dask gets bytes, since a worker that cannot import a user's class would die, and not tell.
+
+    A task that is stopped returns None, because Dask would log an error for each that raised.
+    """
     task: Task = pickle.loads(sent) if isinstance(sent, bytes) else sent
-    return task.write((task.record(i) for i in range(len(task.samples))), lambda steps: None)
+    try:
+        return task.write(Brake(brake).records(task), lambda steps: None)
+    except StoppedError:
+        return None
