@@ -52,11 +52,16 @@ def generate(nodes: int, seed: int) -> tuple[gf.Topology, Array, Array]:
 
 
 def run(nodes: int, epochs: int, seed: int) -> None:
+    # Windows cannot remove a file while it is mapped, so all that uses the folder ends first.
+    with tempfile.TemporaryDirectory(prefix="graphfeed-demo-", ignore_cleanup_errors=True) as path:
+        _run_in(Path(path), nodes, epochs, seed)
+
+
+def _run_in(folder: Path, nodes: int, epochs: int, seed: int) -> None:
     torch.manual_seed(seed)
     console = Console(stderr=True)
-    progress = Progress(console=console, disable=not console.is_terminal)
-    with tempfile.TemporaryDirectory(prefix="graphfeed-demo-") as temporary, progress:
-        store, feature_file = Path(temporary, "train"), Path(temporary, "feat.npy")
+    with Progress(console=console, disable=not console.is_terminal) as progress:
+        store, feature_file = folder / "train", folder / "feat.npy"
         for _ in progress.track([None], description="Generating a graph"):
             graph, features, labels = generate(nodes, seed)
             np.save(feature_file, features)

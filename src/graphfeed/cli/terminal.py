@@ -13,6 +13,7 @@ from graphfeed.cli.flag_spelling import with_flags
 from graphfeed.errors import GraphfeedError
 
 _EXPECTED = (GraphfeedError, OSError, ValueError, TypeError, ImportError)
+_BROKEN_PIPE = 141  # as a shell reports SIGPIPE, which Windows does not name
 
 
 def inert(text: object) -> str:
@@ -64,7 +65,7 @@ def run(command: Callable[[], object], flags: Container[str]) -> int:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return _BROKEN_PIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except Exception as error:
