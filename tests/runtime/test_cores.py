@@ -2,9 +2,12 @@
 
 import os
 import sys
+from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 
+import graphfeed as gf
 from graphfeed._runtime import cores
 from graphfeed._runtime.parallel import thread_count
 from graphfeed.cli.main import main
@@ -100,3 +103,20 @@ def test_the_commands_hold_other_libraries_to_the_quota(
     with pytest.raises(SystemExit):
         main()
     assert os.environ.get("OMP_NUM_THREADS") == expected
+
+
+@pytest.mark.parametrize("new_writer", [pa.ipc.new_file, pa.ipc.new_stream])
+@pytest.mark.parametrize(("quota", "on_pool"), [(None, True), (200_000, False)])
+def test_arrow_uses_its_pool_only_if_that_fits_the_quota(
+    machine, monkeypatch, tmp_path, new_writer, quota, on_pool
+):
+    machine(2, "/", {"": quota})
+    table, path = pa.table({"x": [4, 5, 6]}), str(tmp_path / "x.arrow")
+    with new_writer(path, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as sink:
+        sink.write(table)
+    asked, make = [], pa.ipc.IpcReadOptions
+    monkeypatch.setattr(pa, "cpu_count", lambda: 64)
+    monkeypatch.setattr(pa, "ipc", SimpleNamespace(**vars(pa.ipc)))
+    pa.ipc.IpcReadOptions = lambda **options: asked.append(options) or make(**options)
+    assert gf.open_features(path).fetch([2, 0], "cpu").flatten().tolist() == [6, 4]
+    assert {options["use_threads"] for options in asked} == {on_pool}

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from graphfeed._runtime.parallel import thread_count
 from graphfeed.errors import FeatureError, GraphfeedError
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables.array_layouts import kind_of
@@ -25,6 +26,8 @@ def _reader(file: InputFile, verify: bool) -> Iterator[_Reader]:
     kind = kind_of(file, raw=False)
     if kind not in ("Parquet", "Arrow"):
         raise FeatureError(f"{file.path!r} is neither Parquet nor Arrow, among files that are")
+    # Arrow decompresses on a pool whose size ignores a quota, and is the user's to set.
+    options = pa.ipc.IpcReadOptions(use_threads=pa.cpu_count() <= thread_count(None))
     try:
         with file.open(verify) if file.remote else pa.OSFile(file.path) as stream:
             if kind == "Parquet":
@@ -32,9 +35,9 @@ def _reader(file: InputFile, verify: bool) -> Iterator[_Reader]:
                     stream, pre_buffer=file.remote, page_checksum_verification=True
                 )
             elif file.head.startswith(b"ARROW1"):
-                yield pa.ipc.open_file(stream)
+                yield pa.ipc.open_file(stream, options=options)
             else:
-                yield pa.ipc.open_stream(stream)
+                yield pa.ipc.open_stream(stream, options=options)
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, GraphfeedError | FileNotFoundError | MemoryError):
             raise
