@@ -38,10 +38,11 @@ def open_at(request, tmp_path):
 def assert_table(storage, table=TABLE):
     table = torch.as_tensor(table)
     assert (storage.shape, storage.dtype) == (tuple(table.shape), table.dtype)
-    assert_same(storage.fetch(IDS, "cpu"), table[IDS])
+    chosen = torch.stack([table[i] for i in IDS.tolist()])  # PyTorch 2.3 cannot index float8
+    assert_same(storage.fetch(IDS, "cpu"), chosen)
     assert_same(storage.fetch(IDS[:0], "cpu"), table[:0])
     assert_same(torch.cat([rows for _, rows in storage.scan(7)]), table)
-    assert_same(pickle.loads(pickle.dumps(storage)).fetch(IDS, "cpu"), table[IDS])
+    assert_same(pickle.loads(pickle.dumps(storage)).fetch(IDS, "cpu"), chosen)
     with pytest.raises(gf.IdError):
         storage.fetch([50], "cpu")
 
@@ -63,7 +64,7 @@ def test_safetensors(tmp_path, open_at, dtype):
     table = (torch.from_numpy(TABLE) % 7).to(dtype)
     save_file({"a": torch.ones(3, dtype=torch.float64), "x": table}, tmp_path / "f", {"by": "us"})
     assert_table(open_at("f", key="x"), table)
-    assert_same(open_at("f", key="x", dtype="float32").fetch(IDS, "cpu"), table[IDS].float())
+    assert_same(open_at("f", key="x", dtype="float32").fetch(IDS, "cpu"), table.float()[IDS])
 
 
 @pytest.mark.slow
