@@ -61,8 +61,12 @@ def meanwhile(*steps):
     return thread
 
 
+@pytest.fixture
 def ctrl_c():
-    signal.raise_signal(signal.SIGINT)
+    """A shell's background job starts with the signal ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, earlier)
 
 
 def test_after_an_error_the_task_under_way_ends_first_and_no_other_starts(tmp_path, executor):
@@ -77,7 +81,7 @@ def test_after_an_error_the_task_under_way_ends_first_and_no_other_starts(tmp_pa
     assert {path.name for path in (tmp_path / "store").iterdir()} == {"manifest.json", "shards"}
 
 
-def test_after_ctrl_c_the_tasks_under_way_give_up_and_are_awaited(tmp_path, executor):
+def test_after_ctrl_c_the_tasks_under_way_give_up_and_are_awaited(tmp_path, executor, ctrl_c):
     user = meanwhile((lambda: marks(tmp_path, "began") == 2, ctrl_c))
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path, executor, Held(tmp_path, 40))
@@ -86,7 +90,7 @@ def test_after_ctrl_c_the_tasks_under_way_give_up_and_are_awaited(tmp_path, exec
     user.join()
 
 
-def test_a_long_task_gives_up_in_the_middle(tmp_path, monkeypatch):
+def test_a_long_task_gives_up_in_the_middle(tmp_path, monkeypatch, ctrl_c):
     monkeypatch.setattr(stopping, "LOOK_EVERY", 0)
     user = meanwhile((lambda: marks(tmp_path, "began") == 1, ctrl_c))
     with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
@@ -96,7 +100,7 @@ def test_a_long_task_gives_up_in_the_middle(tmp_path, monkeypatch):
 
 
 def test_ctrl_c_ends_the_wait_and_the_late_task_publishes_nothing(
-    tmp_path, executor, monkeypatch, caplog
+    tmp_path, executor, monkeypatch, caplog, ctrl_c
 ):
     monkeypatch.setattr(stopping, "TELL_AFTER", 0)
     monkeypatch.setattr(logging.getLogger("graphfeed"), "handlers", [caplog.handler])
