@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKLOAD ?= products
 export DGLBACKEND := pytorch
+QUICK_TESTS := -q -m 'not slow and not services'
 # The ignored tests import packages that only .venv has.
 PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/importer/test_joining.py \
 	--ignore tests/dataset/test_fingerprints.py --ignore tests/cli/test_flags.py \
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py
 
-.PHONY: demo test test-quick lint docs test-peers test-services test-wheel bench bench-remote bench-disk clean
+.PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel bench bench-remote bench-disk clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
@@ -16,7 +17,7 @@ test: .venv/.test-installed
 	$(BIN)/pytest
 
 test-quick: .venv/.test-installed
-	$(BIN)/pytest -q -m 'not slow and not services'
+	$(BIN)/pytest $(QUICK_TESTS)
 
 docs: .venv/.test-installed
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
@@ -25,6 +26,7 @@ lint: .venv/.test-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports --no-cache
 
 # Two releases of Numba would take turns to empty one cache.
@@ -32,6 +34,10 @@ test-peers: export NUMBA_CACHE_DIR := $(CURDIR)/.peers/kernels
 test-peers: .peers/.installed
 	GRAPHFEED_TEST_NEEDS=dgl,graphbolt .peers/dgl/bin/python -m pytest $(PEER_TESTS)
 	GRAPHFEED_TEST_NEEDS=pyg,pyg-samplers .peers/pyg/bin/python -m pytest $(PEER_TESTS)
+
+test-lowest: export NUMBA_CACHE_DIR := $(CURDIR)/.lowest/kernels
+test-lowest: .lowest/.installed
+	GRAPHFEED_TEST_NEEDS=dgl,pyg,dask,pymetis .lowest/bin/python -m pytest $(QUICK_TESTS)
 
 test-services: .venv/.test-installed
 	tests/services/with-services.sh $(BIN)/pytest -m services
@@ -49,7 +55,7 @@ bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)
 
 clean:
-	rm -rf .venv .peers .bench site
+	rm -rf .venv .lowest .peers .bench site
 
 # PyTorch is pinned for this environment only; the package takes any release from 2.3.
 .venv/.installed: pyproject.toml
@@ -59,6 +65,10 @@ clean:
 
 .venv/.test-installed: .venv/.installed requirements-dev.txt
 	$(BIN)/pip install -q -e '.[cluster,dask,hdfs,plot,redis,s3,test]' -r requirements-dev.txt
+	touch $@
+
+.lowest/.installed: pyproject.toml requirements-dev.txt tests/lowest-env.sh
+	tests/lowest-env.sh .lowest
 	touch $@
 
 .peers/.installed: pyproject.toml bench/peer-envs.sh
