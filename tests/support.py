@@ -28,6 +28,8 @@ _MODULES = {
     "pyg-samplers": "pyg_lib",
     "lightning": "lightning",
     "dask": "distributed",
+    "adlfs": "adlfs",
+    "gcsfs": "gcsfs",
     "pymetis": "pymetis",
 }
 

@@ -53,8 +53,7 @@ def test_a_second_writer_at_any_step_of_the_first_leaves_one_whole(
             won.append(second[0].result())
             assert won[read(url) - 1]
             assert overwrite or won.count(True) == 1
-            if name != "store":  # a loser's finished shards stay, for a job that is run again
-                assert files_in(url) == files_in(tmp_path / f"alone-{read(url)}")
+            assert files_in(url) == files_in(tmp_path / f"alone-{read(url)}")
             told += not all(won)
     assert told >= (1 if overwrite else 4)
 

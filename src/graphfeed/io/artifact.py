@@ -7,6 +7,7 @@ own files, and is told.
 """
 
 import contextlib
+import logging
 import os
 import posixpath
 import re
@@ -14,18 +15,20 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-import xxhash
-
 from graphfeed.errors import GraphfeedWarning, StoreError, StoreExistsError
-from graphfeed.io.document import READ_ATTEMPTS, Kind, read_document
+from graphfeed.io.document import Kind, is_sealed, read_document, reread
 from graphfeed.io.folder import TEMPORARY, Folder
 from graphfeed.io.folder_lock import locked
-from graphfeed.io.malformed import MalformedError
+from graphfeed.io.malformed import MalformedError, expect
+from graphfeed.io.retry import OutageError
 
 HASH = "[0-9a-f]{32}"
 #: The folder of an unfinished job's receipts. With a hash added, it holds a topology for workers.
 JOB = ".graphfeed-job"
 _JOB_FOLDERS = f"{re.escape(JOB)}(-{HASH})?"
+# Only these are ever removed, so a subfolder that is a link to a user's own loses nothing.
+_TOPOLOGY_FILES = rf"topology\.json|{HASH}\.array|\.graphfeed-(tmp|lock)-[\w-]+"
+_JOB_FILES = rf"\w+-\d+-\d+\.json|{_TOPOLOGY_FILES}"
 
 
 class Artifact(NamedTuple):
@@ -53,18 +56,21 @@ TOPOLOGY = Artifact(
 DATASET = Artifact(
     Kind("graphfeed-dataset", 1, "dataset"),
     "dataset.json",
-    {"arrays": rf"{HASH}\.(npy|arrow|json)", f"topology-{HASH}": ".*"},
+    {"arrays": rf"{HASH}\.(npy|arrow|json)", f"topology-{HASH}": _TOPOLOGY_FILES},
 )
 STORE = Artifact(
     Kind("graphfeed-samples", 1, "sample store"),
     "manifest.json",
     # Parts go first: left behind, they could be committed again without their shards.
-    {"parts": r"part-(\d+)\.json", _JOB_FOLDERS: ".*", "shards": rf"{HASH}\.shard"},
+    {"parts": r"part-(\d+)\.json", _JOB_FOLDERS: _JOB_FILES, "shards": rf"{HASH}\.shard"},
 )
 
 
-def check_folder(folder: Folder, artifact: Artifact, overwrite: bool) -> None:
-    """What every writer asks before it starts, so that no work is done in vain."""
+def check_folder(folder: Folder, artifact: Artifact, overwrite: bool) -> bytes:
+    """What every writer asks before it starts, so that no work is done in vain.
+
+    Returns the manifest that is there, if any.
+    """
     _check_manifest(folder, artifact, overwrite)
     # The commands take a folder that has both for a dataset, and so could not reach the store.
     if artifact is DATASET and STORE.files_in(folder):
@@ -75,6 +81,7 @@ def check_folder(folder: Folder, artifact: Artifact, overwrite: bool) -> None:
             "the dataset cannot be imported again. Choose another folder, such as one inside it."
         )
         warnings.warn(message, GraphfeedWarning, stacklevel=3)
+    return manifest_in(folder, artifact) if overwrite else b""
 
 
 def _check_manifest(folder: Folder, artifact: Artifact, overwrite: bool) -> None:
@@ -115,21 +122,56 @@ def publish(
                     "worker see another folder under this name?"
                 )
         renew()
-        folder.write(artifact.manifest, manifest)
-        # Some file systems will not move a file onto another, and do not say so.
-        if not any(_manifest_in(folder, artifact) == manifest for _ in range(READ_ATTEMPTS)):
-            raise StoreError(f"{folder.path_of(artifact.manifest)!r} was not replaced")
+        _replace_manifest(folder, artifact, manifest)
         # A topology may be saved beside a store that is being written, whose drafts must stay.
-        names = () if artifact is TOPOLOGY else folder.sizes("")
-        drafts = [name for name in names if name.startswith(TEMPORARY)]
-        _remove(folder, artifact, [*(n for n in present if n not in files), *drafts], renew)
+        with _tidying(folder):
+            names = () if artifact is TOPOLOGY else folder.sizes("")
+            drafts = [name for name in names if name.startswith(TEMPORARY)]
+            _remove(folder, artifact, [*(n for n in present if n not in files), *drafts], renew)
 
 
-def _manifest_in(folder: Folder, artifact: Artifact) -> bytes:
+def _replace_manifest(folder: Folder, artifact: Artifact, manifest: bytes) -> None:
+    """A move that fails halfway may take the earlier manifest with it, which is then put back."""
+    try:
+        earlier = reread(lambda: _sealed_manifest(folder, artifact))
+    except MalformedError:
+        earlier = manifest_in(folder, artifact)
+    try:
+        folder.write(artifact.manifest, manifest)
+    except OutageError:
+        raise
+    except (OSError, StoreError):
+        with contextlib.suppress(OSError, StoreError):
+            if not earlier:
+                folder.remove(artifact.manifest)
+            elif manifest_in(folder, artifact) != earlier:
+                folder.write(artifact.manifest, earlier)
+        raise
+
+
+def _sealed_manifest(folder: Folder, artifact: Artifact) -> bytes:
+    """Its bytes, if they match their checksum, or nothing if there is none."""
+    data = manifest_in(folder, artifact)
+    expect(not data or is_sealed(data), "it does not match its checksum")
+    return data
+
+
+def manifest_in(folder: Folder, artifact: Artifact) -> bytes:
     try:
         return folder.read(artifact.manifest, 0, folder.size(artifact.manifest)).tobytes()
     except FileNotFoundError:
         return b""
+
+
+def withdraw(folder: Folder, artifact: Artifact, names: Iterable[str]) -> None:
+    """Remove the files of a writer that has failed, except those that the manifest needs.
+
+    The manifest may be that writer's after all, or name the same content for another.
+    """
+    with contextlib.suppress(OSError, StoreError, MalformedError), locked(folder) as renew:
+        manifest = reread(lambda: _sealed_manifest(folder, artifact))
+        used = set(re.findall(HASH, manifest.decode("latin-1")))
+        _remove(folder, artifact, [n for n in names if used.isdisjoint(re.findall(HASH, n))], renew)
 
 
 def _remove(
@@ -137,10 +179,25 @@ def _remove(
 ) -> None:
     for name in names:
         renew()
-        folder.remove(name)
+        # Behind a link, files of this kind may be another folder's.
+        if not folder.is_link(posixpath.dirname(name)):
+            with _tidying(folder):
+                folder.remove(name)
     for name, size in folder.entries("").items():
         if size is None and any(re.fullmatch(where, name) for where in artifact.places):
             folder.prune(name)
+
+
+@contextlib.contextmanager
+def _tidying(folder: Folder) -> Iterator[None]:
+    """A file that cannot be removed, as an open one cannot on Windows, is no reason to fail."""
+    try:
+        yield
+    except OutageError:
+        raise
+    except OSError as error:
+        message = "an unused file stays in %r until the folder is next written: %s"
+        logging.getLogger("graphfeed").warning(message, folder.name, error)
 
 
 class Publication:
@@ -152,13 +209,11 @@ class Publication:
 
     def add(self, pieces: Iterable[bytes | memoryview], named: Callable[[str], str]) -> str:
         """Write a file, and return its name: `named` of its content's hash."""
-        hasher = xxhash.xxh3_128()
         with contextlib.closing(self._folder.draft()) as draft:
             for piece in pieces:
-                hasher.update(piece)
                 draft.write(piece)
-            name = named(hasher.hexdigest())
-            self.files[name] = draft.file.tell()
+            name = named(draft.hasher.hexdigest())
+            self.files[name] = draft.size
             self._folder.publish(draft, name)
         return name
 
@@ -175,13 +230,9 @@ def publishing(folder: Folder, artifact: Artifact, overwrite: bool) -> Iterator[
     try:
         yield publication
     except BaseException:
-        with contextlib.suppress(OSError, StoreError):
-            if added := publication.files.keys() - before.keys():
-                with locked(folder) as renew:
-                    # The manifest may be ours after all, or name the same content for another.
-                    used = set(re.findall(HASH, _manifest_in(folder, artifact).decode("latin-1")))
-                    unused = [name for name in added if used.isdisjoint(re.findall(HASH, name))]
-                    _remove(folder, artifact, unused, renew)
+        if added := publication.files.keys() - before.keys():
+            withdraw(folder, artifact, added)
+        with contextlib.suppress(OSError):
             for path in absent:
                 os.rmdir(path)
         raise
@@ -190,7 +241,7 @@ def publishing(folder: Folder, artifact: Artifact, overwrite: bool) -> Iterator[
 def absent_folders(folder: Folder) -> list[str]:
     """A local folder and those of its parents that do not exist yet, innermost first."""
     absent, path = [], folder.name
-    while not folder.remote and not os.path.lexists(path):
+    while not folder.remote and not os.path.lexists(path) and path not in absent:  # as `Z:/` may be
         absent.append(path)
         path = os.path.dirname(path)
     return absent

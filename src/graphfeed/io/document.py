@@ -62,6 +62,15 @@ def hash_of(document: object) -> str:
     return xxhash.xxh3_128_hexdigest(_canonical(document))
 
 
+def is_sealed(data: bytes) -> bool:
+    """Whether these are a document's bytes, and match its checksum."""
+    try:
+        document = json.loads(data)
+        return bool(document.pop("checksum") == hash_of(document))
+    except MISSHAPEN:
+        return False
+
+
 def reread(read: Callable[[], _T]) -> _T:
     """Call `read` until its bytes pass their checks: a network can garble what is stored well."""
     for _ in range(READ_ATTEMPTS - 1):

@@ -1,6 +1,7 @@
 """A folder of files that appear whole or not at all."""
 
 import contextlib
+import errno
 import os
 import posixpath
 import uuid
@@ -10,12 +11,20 @@ from stat import S_ISDIR
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from graphfeed._runtime.pool import empty_array
 from graphfeed._util.aliases import Array
 from graphfeed.errors import StoreError
+from graphfeed.io.retry import OutageError
 
 TEMPORARY = ".graphfeed-tmp-"
+_PIECE_BYTES = 16 << 20
+_READS = 3  # a network can garble what is stored well
+
+
+class NotMovedError(StoreError):
+    """A move raised nothing, but left its file where it was."""
 
 
 class Stat(NamedTuple):
@@ -31,9 +40,12 @@ class Draft:
         self.path = os.path.join(directory, TEMPORARY + uuid.uuid4().hex)
         # Unbuffered, so that a forked worker has nothing of ours to flush a second time.
         self.file = open(self.path, "xb", buffering=0)  # noqa: SIM115
+        self.size, self.hasher = 0, xxhash.xxh3_128()
 
     def write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
+        self.hasher.update(rest)
+        self.size += rest.nbytes
         while rest:
             rest = rest[self.file.write(rest) :]
 
@@ -81,14 +93,52 @@ class Folder(ABC):
     def _move(self, draft: Draft, name: str) -> None: ...
 
     def publish(self, draft: Draft, name: str) -> None:
-        """Make `draft` the file `name` in one step, in place of any that is there."""
+        """Make `draft` the file `name` in one step, in place of any that is there.
+
+        A move may do nothing without a word, or raise after it has happened. Unless it plainly went
+        well, what is then under `name` decides.
+        """
         try:
             self._move(draft, name)
+            if self.size(name) != draft.size:
+                raise NotMovedError
+        except (OSError, NotMovedError) as error:
+            with contextlib.suppress(OSError):
+                if not isinstance(error, OutageError) and self.holds(name, draft):
+                    return
+            if isinstance(error, NotMovedError):
+                raise self._not_replaced(name) from None
+            if isinstance(error, FileNotFoundError):
+                raise StoreError(
+                    f"{self.path_of(name)!r} cannot be written: its folder does not exist, or "
+                    "another job has published there and removed this one's unfinished files"
+                ) from None
+            raise
+
+    def holds(self, name: str, draft: Draft) -> bool:
+        """Whether the file `name` has the bytes that were written to `draft`."""
+
+        def matches() -> bool:
+            hasher = xxhash.xxh3_128()
+            for start in range(0, draft.size, _PIECE_BYTES):
+                hasher.update(self.read(name, start, min(draft.size, start + _PIECE_BYTES)).data)
+            return hasher.digest() == draft.hasher.digest()
+
+        try:
+            return self.size(name) == draft.size and any(matches() for _ in range(_READS))
         except FileNotFoundError:
-            raise StoreError(
-                f"{self.path_of(name)!r} cannot be written: its folder does not exist, or another "
-                "job has published there and removed this one's unfinished files"
-            ) from None
+            return False
+
+    def _not_replaced(self, name: str) -> StoreError:
+        return StoreError(
+            f"{self.path_of(name)!r} was not replaced or made, although its file system reported "
+            "no error. Some will not move a file onto another: write to a new folder there. Or is "
+            "another job writing to this one?"
+        )
+
+    def is_link(self, subfolder: str) -> bool:
+        """Whether what is in `subfolder` is known to lie somewhere else."""
+        return False
 
     @abstractmethod
     def remove(self, name: str) -> None:
@@ -102,9 +152,12 @@ class Folder(ABC):
         """Remove `subfolder`, if it is there and empty."""
 
     def write(self, name: str, data: bytes | memoryview) -> None:
+        """For a small file, whose name does not tell its content. It is read back."""
         with contextlib.closing(self.draft()) as draft:
             draft.write(data)
             self.publish(draft, name)
+            if not self.holds(name, draft):
+                raise self._not_replaced(name)
 
 
 class LocalFolder(Folder):
@@ -112,7 +165,12 @@ class LocalFolder(Folder):
         self.name = path
 
     def stat(self, name: str) -> Stat | None:
-        found = os.stat(self.path_of(name))
+        try:
+            found = os.stat(path := self.path_of(name))
+        except OSError as error:
+            if error.errno == errno.EINVAL:  # on Windows, a name that no file can have, as with `*`
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+            raise
         return None if S_ISDIR(found.st_mode) else Stat(found.st_size, str(found.st_mtime_ns))
 
     def read(self, name: str, start: int, end: int) -> Array:
@@ -143,6 +201,8 @@ class LocalFolder(Folder):
         os.fsync(draft.file.fileno())
         draft.file.close()
         os.replace(draft.path, path)
+        if os.path.lexists(draft.path):
+            raise NotMovedError
         with contextlib.suppress(OSError):  # not every system can sync a directory
             directory = os.open(os.path.dirname(path), os.O_RDONLY)
             try:
@@ -150,11 +210,15 @@ class LocalFolder(Folder):
             finally:
                 os.close(directory)
 
+    def is_link(self, subfolder: str) -> bool:
+        inside = os.path.join(os.path.realpath(self.name), subfolder)
+        return os.path.realpath(inside) != os.path.normpath(inside)
+
     def remove(self, name: str) -> None:
         Path(self.name, name).unlink(missing_ok=True)
 
     def child(self, subfolder: str) -> Folder:
-        return LocalFolder(os.path.join(self.name, subfolder))
+        return LocalFolder(self.path_of(subfolder))
 
     def prune(self, subfolder: str) -> None:
         with contextlib.suppress(OSError):

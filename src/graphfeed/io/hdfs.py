@@ -48,6 +48,8 @@ def _library() -> ModuleType:
 class HdfsClient:
     """hdfs-native's own client: its fsspec wrapper cuts a path short at `#` or `?`."""
 
+    atomic = True
+
     def __init__(self, server: str, options: StorageOptions) -> None:
         # Left alone it tries for minutes. A name service needs some tries, to find the active node.
         attempts = "0" if server.rpartition(":")[2].isdecimal() else "3"

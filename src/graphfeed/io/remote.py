@@ -65,6 +65,9 @@ class RemoteFolder(Folder):
 
     def _move(self, draft: Draft, name: str) -> None:
         draft.file.close()
+        # A move that is really a copy could stop halfway, and spoil a file that is in use.
+        if not self._call(name, lambda client, _: client.atomic) and self.holds(name, draft):
+            return
         self._call(name, lambda client, path: client.put(draft.path, path, path[: -len(name)]))
 
     def remove(self, name: str) -> None:

@@ -24,6 +24,8 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 _REFUSED = {
     "AuthenticationError",
     "AuthorizationError",
+    "ClientAuthenticationError",
+    "DefaultCredentialsError",
     "NoCredentialsError",
     "NoPermissionError",
     "PartialCredentialsError",
@@ -31,6 +33,8 @@ _REFUSED = {
 }
 _LASTING = {"SSLCertVerificationError", "ClientSSLError", "SSLError"}
 _PASSING = {
+    "ChecksumError",
+    "ChunkedEncodingError",
     "ClientConnectionError",
     "ClientPayloadError",
     "ConnectionError",
@@ -40,10 +44,26 @@ _PASSING = {
     "IncompleteReadError",
     "InvalidResponse",
     "ResponseParserError",
+    "ServiceRequestError",
+    "ServiceResponseError",
+    "Timeout",
     "TimeoutError",
+    "TransportError",
 }
 _PASSING_STATUS = {408, 429, 500, 502, 503, 504}
-_PASSING_CODES = {"BadDigest", "IncompleteBody", "RequestTimeout", "XAmzContentSHA256Mismatch"}
+_PASSING_CODES = {
+    "BadDigest",
+    "IncompleteBody",
+    "InternalError",
+    "RequestTimeout",
+    "XAmzContentSHA256Mismatch",
+}
+# Where the status is: in the errors of aiohttp, of Azure and requests, and of Google's clients.
+_STATUS_NAMES = ("status", "status_code", "code")
+
+
+class OutageError(RemoteError):
+    """A server did not recover in time, so there is no use in asking it anything else."""
 
 
 class Gate:
@@ -87,7 +107,9 @@ def http_reply(error: BaseException) -> tuple[int | None, str | None]:
         if isinstance(reply := getattr(each, "response", None), Mapping):
             status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
             return status, reply.get("Error", {}).get("Code")
-    return getattr(error, "status", None) or getattr(error.__cause__, "status", None), None
+    holders = (error, getattr(error, "response", None), error.__cause__)
+    statuses = (getattr(holder, name, None) for holder in holders for name in _STATUS_NAMES)
+    return next((status for status in statuses if isinstance(status, int) and status), None), None
 
 
 def persist(action: Callable[[], _T], shown: str, url: str, options: StorageOptions) -> _T:
@@ -113,7 +135,7 @@ def persist(action: Callable[[], _T], shown: str, url: str, options: StorageOpti
             raise RemoteError(f"a request for {shown!r} failed ({said})")
         since = since or time.monotonic()
         if time.monotonic() - since >= allowed:
-            raise RemoteError(
+            raise OutageError(
                 f"requests for {shown!r} have failed for {allowed:g} seconds ({said}). "
                 "GRAPHFEED_RETRY_SECONDS sets how long to keep trying."
             )
@@ -125,7 +147,8 @@ def _judge(error: Exception) -> str:
     status, code = http_reply(error)
     # fsspec's HTTP client reports every failure as a missing file, with the real one as its cause.
     names = {kind.__name__ for each in (error, error.__cause__) for kind in type(each).__mro__}
-    if names & _REFUSED or status in (401, 403):
+    forbidden = type(error) is OSError and str(error).startswith("Forbidden")  # gcsfs's 403
+    if names & _REFUSED or status in (401, 403) or forbidden:
         return "refused"
     passing = names & _PASSING or status in _PASSING_STATUS or code in _PASSING_CODES
     if passing and not names & _LASTING:

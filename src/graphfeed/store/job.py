@@ -113,6 +113,8 @@ def _total(samples: AnyDataset, epochs: int) -> int | None:
 class _JobWriter(SampleWriter):
     """It takes a whole dataset, whose shards may be written elsewhere, or be there already."""
 
+    _job: Job | None = None
+
     def write_all(
         self, samples: AnyDataset, epochs: int, executor: Executor | None, advance: Advance
     ) -> None:
@@ -127,11 +129,16 @@ class _JobWriter(SampleWriter):
             self._write_each(samples, epochs, advance)
             return
         job = Job(self._folder, self._recorder, samples, epochs, self._samples_per_shard, in_turn)
-        written = run_here(job, advance) if executor is None else run_on(executor, job, advance)
+        self._job = job
+        with self._writing():
+            written = run_here(job, advance) if executor is None else run_on(executor, job, advance)
         manifest.epochs = [[] for _ in range(epochs)]
         for (epoch, _), shard, notes in sorted(job.done + written):
             manifest.epochs[epoch].append(shard)
             self._notes |= notes
+
+    def _own_files(self) -> list[str]:
+        return super()._own_files() + (self._job.files() if self._job else [])
 
     def _write_each(self, samples: AnyDataset, epochs: int, advance: Advance) -> None:
         for epoch in range(epochs):

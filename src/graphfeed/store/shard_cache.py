@@ -53,7 +53,8 @@ class ShardCache:
         return origin
 
     def forget(self, shard: Shard) -> None:
-        self._folder.remove(shard.path)
+        with contextlib.suppress(OSError):  # it may be another user's or, on Windows, be open
+            self._folder.remove(shard.path)
 
     def _lock(self, name: str) -> contextlib.AbstractContextManager[object]:
         from filelock import FileLock
@@ -77,7 +78,7 @@ class ShardCache:
                 os.replace(part, path)
         finally:
             part.unlink(missing_ok=True)
-        return True
+        return os.path.isfile(path)
 
     def _make_room(self, size: int) -> bool:
         files = []

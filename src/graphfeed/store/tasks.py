@@ -118,6 +118,12 @@ class Job:
                     yield Task(folder, self.recorder, place, cut(view, indices), name, first)
                 first = None
 
+    def files(self) -> list[str]:
+        """Its receipts, and the shards that they name."""
+        names = [n for n in self.folder.sizes(JOB) if self._key and n.startswith(f"{self._key}-")]
+        receipts = filter(None, (_receipt(self.folder, name, (0, 0)) for name in names))
+        return [f"{JOB}/{name}" for name in names] + [each.shard.path for each in receipts]
+
 
 def _receipt(folder: Folder, name: str, place: Place) -> Receipt | None:
     """The receipt of this name, if both it and its shard are still there and sound."""

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from graphfeed._util.aliases import Sample, StorageOptions
 from graphfeed._util.arguments import name_list, whole_number
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphfeedWarning, StoreError
-from graphfeed.io.artifact import STORE, check_folder
+from graphfeed.io.artifact import STORE, check_folder, manifest_in, withdraw
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.store import limits
@@ -75,7 +75,7 @@ class SampleWriter:
         self._manifest = Manifest([[]], self._recorder.edge_ids, sorted(self._recorder.keep))
         self._shard: ShardWriter | None = None
         self._state = "open"
-        check_folder(self._folder, STORE, overwrite)
+        self._earlier = check_folder(self._folder, STORE, overwrite)
         if self._part is not None:
             # If this writer dies, an earlier job's part must not be committed in its place.
             self._folder.remove(part_path(self._part))
@@ -160,6 +160,18 @@ class SampleWriter:
         """After a failure inside, the store would lack samples, so the writer takes no more."""
         try:
             yield
-        except BaseException:
-            self._stop("abandoned after an error")
+        except BaseException as error:
+            if self._state == "open":
+                self._stop("abandoned after an error")
+                if isinstance(error, StoreError) and self._part is None:
+                    self._give_way()
             raise
+
+    def _give_way(self) -> None:
+        """If another job has published meanwhile, no later commit may come to remove our files."""
+        with suppress(OSError):
+            if manifest_in(self._folder, STORE) != self._earlier:
+                withdraw(self._folder, STORE, self._own_files())
+
+    def _own_files(self) -> list[str]:
+        return [shard.path for shard in self._manifest.shards.values()]
