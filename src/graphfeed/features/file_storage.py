@@ -1,6 +1,7 @@
 """Storages over arrays in one file or many, and the one that has them all in memory or mapped."""
 
-import mmap
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from graphfeed.graph.ids import first_outside
 from graphfeed.io.direct import DirectFile
 from graphfeed.io.file_series import AT_ONCE
 from graphfeed.io.input_file import InputFile, stamp_of
+from graphfeed.io.mapped_file import MappedFile
 from graphfeed.tables.array_layouts import Layout
 
 Parts = list[tuple[InputFile, Layout]]
@@ -38,7 +40,7 @@ class PartedStorage(RowStorage):
         super().__init__(parts[0][1].element, dtype)
         self.shape, self.parts, self.verify = whole_shape(parts), parts, verify
         #: Each part's first row, and then the number of rows.
-        self.firsts = np.cumsum([0, *(layout.shape[0] for _, layout in parts)])
+        self.firsts = np.cumsum([0, *(layout.shape[0] for _, layout in parts)], dtype=np.int64)
 
     def scannable(self) -> bool:
         return True
@@ -71,16 +73,31 @@ def _opened(file: InputFile) -> DirectFile | InputFile:
     return file if file.remote else DirectFile(open(file.path, "rb", buffering=0))
 
 
+@contextmanager
+def _reading(maps: Collection[MappedFile]) -> Iterator[None]:
+    for mapped in maps:
+        mapped.check_length()
+    yield
+    for mapped in maps:
+        mapped.check_unchanged()
+
+
 class FileStorage(PartedStorage):
     in_memory = True
 
     def __init__(self, parts: Parts, dtype: DType | None, verify: bool) -> None:
         super().__init__(parts, dtype, verify)
-        self._maps: list[tuple[mmap.mmap, int, str]] = []
         self._parts = [ArrayStorage(self._load(file, layout)) for file, layout in parts]
+        maps = enumerate(mapping_of(part.array) for part in self._parts)
+        self._maps = {number: each for number, each in maps if isinstance(each, MappedFile)}
 
     def scannable(self) -> bool:
         return any(mapping_of(part.array) for part in self._parts)
+
+    def current_version(self, ask_servers: bool) -> None:
+        super().current_version(ask_servers)
+        for mapped in self._maps.values() if ask_servers else ():
+            mapped.check_unchanged()
 
     def _load(self, file: InputFile, layout: Layout) -> Array:
         if layout.unpacked is not None or not layout.size:
@@ -92,25 +109,27 @@ class FileStorage(PartedStorage):
                 at += len(piece)
             file.check_unchanged()
             return layout.over(data)
-        with open(file.path, "rb") as opened:
-            mapped = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
-        self._maps.append((mapped, layout.offset + layout.size, file.path))
+        with open(file.path, "rb", buffering=0) as opened:
+            mapped = MappedFile(opened, file.path, FeatureError)
+        file.check_unchanged()  # since its header was read
         return layout.over(mapped, layout.offset)
 
     def gather(self, ids: Array, out: torch.Tensor) -> bool:
-        # Reading a mapped page that is no longer in the file would kill the process.
-        for mapped, end, path in self._maps:
-            if mapped.size() < end:
-                raise FeatureError(f"{path!r} has been cut short since it was opened")
         if len(self._parts) == 1:
-            return self._parts[0].gather(ids, out)
+            with _reading(self._maps.values()):
+                return self._parts[0].gather(ids, out)
         if first_outside(ids, len(self)) is not None:
             return False
         owners = np.searchsorted(self.firsts, ids, "right") - 1
+        touched = np.flatnonzero(np.bincount(owners)).tolist()
+        with _reading([self._maps[number] for number in touched if number in self._maps]):
+            return self._gather_from(owners, ids, out)
+
+    def _gather_from(self, owners: Array, ids: Array, out: torch.Tensor) -> bool:
         rows = ids - self.firsts[owners]
         if all(p.array.flags.c_contiguous and p.array.dtype.isnative for p in self._parts):
             # All of memory is then one table, whose ids are addresses.
-            addresses = np.array([part.array.ctypes.data for part in self._parts])[owners]
+            addresses = np.array([part.array.ctypes.data for part in self._parts], np.int64)[owners]
             addresses += rows * self.row_bytes
             return gather_rows(0, 1 << 62, 1, self.row_bytes, addresses, out.data_ptr())
         for number in np.unique(owners).tolist():

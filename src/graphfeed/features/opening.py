@@ -15,6 +15,7 @@ from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError
 from graphfeed.features import redis
 from graphfeed.features.file_storage import FileStorage, whole_shape
+from graphfeed.features.file_versions import version_of
 from graphfeed.features.memory import LEARNABLE, ArrayStorage, TensorStorage
 from graphfeed.features.peers import peer_storage
 from graphfeed.features.ranged import RangedStorage
@@ -45,6 +46,7 @@ def open_features(
     Files may be local or remote, and their first bytes tell what they are: a `.npy`, `.npz` or
     safetensors file, a raw array, or a Parquet or Arrow table. A local array is mapped into
     memory, and a table is read whole. The storage can be pickled, and its copy opens the URL again.
+    If a file changes, either gives the rows that were opened or raises `FeatureError`.
 
     Args:
         url: A path or a URL, which names a file, a folder of parts, parts by a `*` in its last
@@ -91,8 +93,9 @@ def open_features(
         storage = redis.RedisStorage(urls[0], dtype, storage_options, **cast(Fields, options))
     else:
         files = [file for each in urls for file in find_files(each, storage_options)]
+        versions = [version_of(file) for file in files]
         storage = _open_files(files, listed, shown, dtype, dict(options))
-        storage.files = files
+        storage.files, storage.file_versions = files, versions
         storage.id_fingerprint = getattr(options.get("ids"), "fingerprint", None)
         storage.recipe = repr([options.get(name) for name in _RECIPE])
     again = urls if listed else urls[0]

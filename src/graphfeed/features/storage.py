@@ -11,6 +11,7 @@ from graphfeed._runtime.pool import empty_tensor
 from graphfeed._util.aliases import Array, Device, DType, Ids
 from graphfeed._util.dtypes import torch_dtype
 from graphfeed.errors import FeatureError, IdError
+from graphfeed.features.file_versions import FileVersion, check_versions
 from graphfeed.graph.ids import as_ids, first_outside
 from graphfeed.io.direct import DirectFile
 from graphfeed.io.document import hash_of
@@ -220,6 +221,8 @@ class RowStorage(Backend):
     thread_safe = True
     #: For one from `open_features`: how messages show its URL, and the call that opens it again.
     opened: tuple[str, Callable[[], FeatureStorage]] | None = None
+    #: Those of its `files` when it was opened. A copy must find the same.
+    file_versions: Sequence[FileVersion] = ()
 
     def __init__(self, stored_dtype: torch.dtype, dtype: object) -> None:
         wanted = stored_dtype if dtype is None else torch_dtype(dtype)
@@ -240,7 +243,9 @@ class RowStorage(Backend):
         return self.shape[0]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
-        return (self.opened[1], ()) if self.opened else super().__reduce_ex__(protocol)
+        if not self.opened:
+            return super().__reduce_ex__(protocol)
+        return _open_copy, (*self.opened, self.file_versions)
 
     source_dtype = property(lambda self: self.stored_dtype)  # its name in release 04ea458
 
@@ -251,6 +256,15 @@ class RowStorage(Backend):
     def __repr__(self) -> str:
         url = f"{self.opened[0]!r}, " if self.opened else ""
         return f"{type(self).__name__}({url}shape={self.shape}, dtype={self.dtype})"
+
+
+def _open_copy(
+    shown: str, reopen: Callable[[], RowStorage], versions: Sequence[FileVersion]
+) -> RowStorage:
+    storage = reopen()
+    check_versions(shown, storage.files, storage.file_versions, versions)
+    storage.file_versions = versions
+    return storage
 
 
 class LocalStorage(RowStorage):

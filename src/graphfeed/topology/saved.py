@@ -3,19 +3,21 @@
 import mmap
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import xxhash
 
 from graphfeed._util.aliases import Array, Fields
 from graphfeed.errors import CorruptStoreError, StoreNotFoundError
+from graphfeed.features.memory import mapping_of
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import AnyType, EdgeType, check_etype
 from graphfeed.io.artifact import TOPOLOGY, Publication, publishing
 from graphfeed.io.document import reread
 from graphfeed.io.folder import Folder
 from graphfeed.io.malformed import MalformedError, bounded, expect
+from graphfeed.io.mapped_file import MappedFile
 from graphfeed.topology.relation import CHUNK, Relation, unsigned
 
 #: Relations, node counts, and the added reverse types.
@@ -26,6 +28,8 @@ _ARRAY_NAME = re.compile(TOPOLOGY.places[""])
 _FIELDS = ("nodes", "relations", fingerprints.KEY)
 _INDEX_TYPES = ("int32", "int64")
 _DOWNLOAD_BYTES = 64 << 20
+#: A shorter array is read whole, since a mapped one must be checked for each batch.
+MAPPED_BYTES = 1 << 20
 _LARGEST = 1 << 62
 
 
@@ -118,7 +122,7 @@ def _array(folder: Folder, name: str, length: int, *types: str) -> Array:
     def read() -> Array:
         found = folder.size(name)
         expect(found == size, f"it has {found:,} bytes, but was written with {size:,}")
-        data = _mapped(folder, name, size) if size else np.empty(0, np.uint8)
+        data = _bytes_of(folder, name, size)
         expect(len(data) == size and _name(data) == name, "it does not match its checksum")
         return data
 
@@ -129,12 +133,22 @@ def _array(folder: Folder, name: str, length: int, *types: str) -> Array:
         raise CorruptStoreError(f"{name} in {folder.name!r} cannot be used: {reason}") from None
 
 
-def _mapped(folder: Folder, name: str, size: int) -> Array:
+def _bytes_of(folder: Folder, name: str, size: int) -> Array:
+    if size < MAPPED_BYTES:
+        return np.frombuffer(folder.read(name, 0, size).tobytes(), np.uint8)
+    if not folder.remote:
+        with open(path := folder.path_of(name), "rb", buffering=0) as stored:
+            return np.frombuffer(MappedFile(stored, path, CorruptStoreError), np.uint8)
     # A temporary file has no name, so its space is freed however the process ends.
-    with tempfile.TemporaryFile() if folder.remote else open(folder.path_of(name), "rb") as file:
-        if folder.remote:
-            for start in range(0, size, _DOWNLOAD_BYTES):
-                file.write(folder.read(name, start, min(size, start + _DOWNLOAD_BYTES)).data)
-            expect(file.tell() == size, "it was cut short")
-            file.flush()
+    with tempfile.TemporaryFile() as file:
+        for start in range(0, size, _DOWNLOAD_BYTES):
+            file.write(folder.read(name, start, min(size, start + _DOWNLOAD_BYTES)).data)
+        expect(file.tell() == size, "it was cut short")
+        file.flush()
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def mapped_files(relations: Iterable[Relation]) -> list[MappedFile]:
+    """The saved files that these lie in."""
+    arrays = (a for each in relations for a in (each.indptr, each.entries, *each.edata.values()))
+    return [each for each in map(mapping_of, arrays) if isinstance(each, MappedFile)]
