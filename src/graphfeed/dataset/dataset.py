@@ -18,12 +18,13 @@ from graphfeed._util.messages import listing
 from graphfeed.dataset.dataset_manifest import ARRAYS, check_file, read_manifest
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.dataset.small_graphs import SmallGraphs
-from graphfeed.errors import CorruptStoreError, DatasetError, StoreNotFoundError
+from graphfeed.errors import CorruptStoreError, DatasetError, StoreError, StoreNotFoundError
 from graphfeed.features.opening import KEEP_BYTES, open_features
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import ByType, resolve_type
 from graphfeed.io.artifact import DATASET
+from graphfeed.io.document import hash_of
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url, local_path
 from graphfeed.sampling.seeds import Seeds
@@ -266,10 +267,17 @@ class Dataset:
         return np.asarray(np.load(io.BytesIO(self._read(name))))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Dataset, (self._url, self._storage_options)
+        return _open_copy, (self._url, self._storage_options, hash_of(self._fields))
 
     def __repr__(self) -> str:
         return f"Dataset({self._folder.name!r})"
+
+
+def _open_copy(url: str, remote: StorageOptions | None, fingerprint: str) -> Dataset:
+    data = Dataset(url, remote)
+    if hash_of(data._fields) != fingerprint:
+        raise StoreError(f"the dataset in {data._folder.name!r} was replaced after it was opened")
+    return data
 
 
 def _open(
@@ -277,6 +285,8 @@ def _open(
 ) -> RowStorage:
     storage = cast(RowStorage, open_features(url, dtype=dtype, storage_options=remote))
     storage.id_fingerprint = fingerprint
+    # The file is named by its content, so another import or a copy changes nothing but its time.
+    storage.file_versions = [version.timeless() for version in storage.file_versions]
     shown = storage.opened[0] if storage.opened else ""
     storage.opened = shown, partial(_open, url, dtype, remote, fingerprint)
     return storage

@@ -20,6 +20,7 @@ import xxhash
 from numba.core.dispatcher import Dispatcher
 
 from graphfeed._util.dtypes import tensor_bytes
+from graphfeed.features.file_versions import FileVersion
 
 _LARGEST_MAP = 1 << 30  # bytes; reading more from a disk would hold up the start of every job
 _MOST_OBJECTS = 1 << 18  # likewise
@@ -71,6 +72,8 @@ class _Hasher:
                 return type(value), *sorted(map(self.hash, value))
             case torch.Tensor():
                 return str(value.dtype), *value.shape, tensor_bytes(value)
+            case FileVersion() if not self._code:  # a name for people must outlast a file's copying
+                return ()
             case np.memmap() if value.nbytes > _LARGEST_MAP:
                 raise ValueError("the array is too large to read")
             case np.ndarray() if type(value) in _ARRAYS and not value.dtype.hasobject:

@@ -108,6 +108,7 @@ class SampledBatches(EpochSource):
 def _draw(
     sampler: Sampler, form: Form | None, format: str, graph: Topology, seeds: Columns, key: int
 ) -> Sample:
+    graph._check_files()
     if form is None:
         drawn = cast(BuiltinSampler, sampler).sample(graph, seeds, key)
     else:
@@ -203,6 +204,7 @@ def sample(
     if format == "pyg" and isinstance(sampler, BuiltinSampler) and sampler.gives_blocks:
         raise SampleError(NO_PYG_BLOCKS)
     adapter_named(format)
+    graph._check_files()
     large = np.memmap | Topology | FeatureStorage
     try:
         shared = {id(each): each for each in vars(sampler).values() if isinstance(each, large)}

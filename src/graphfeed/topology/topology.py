@@ -57,6 +57,7 @@ class Topology:
         #: By type, for an imported graph: see `graph.fingerprints`.
         self.id_fingerprints = dict(id_fingerprints or {})
         self._home: Folder | None = None
+        self._files = saved.mapped_files(relations.values())
         self._derived: dict[Hashable, object] = {}
         self._lock = ForkSafeLock()
 
@@ -157,6 +158,7 @@ class Topology:
         return Topology(relations, self.counts, self.added_reverses, self.id_fingerprints)
 
     def _mask(self, name: AnyType | None, edges: object) -> tuple[EdgeType, Array]:
+        self._check_files()
         etype = self.to_canonical_etype(name)
         relation, what = self.relations[etype], f"the subset's edges{of_type(etype)}"
         mask = np.zeros(relation.num_ids, np.bool_)
@@ -334,15 +336,23 @@ class Topology:
                 self._derived[key] = make()
             return cast(_T, self._derived[key])
 
+    def _check_files(self) -> None:
+        """The kernels trust a saved topology's indices, which were checked when it was opened."""
+        for file in self._files:
+            file.check_unchanged()
+
     def _relation(self, etype: AnyType | None) -> Relation:
+        self._check_files()
         return self.relations[self.to_canonical_etype(etype)]
 
     def _nodes(self, ntype: str, nodes: object) -> Array:
+        self._check_files()
         if type(nodes).__name__ == "Seeds":
             raise TypeError("this takes node ids, such as seeds.nodes, and not the Seeds itself")
         return ids_or_mask(nodes, self.counts[ntype], f"the nodes{of_type(ntype)}", "nodes")
 
     def _parts(self) -> saved.Parts:
+        self._check_files()
         return self.relations, self.counts, self.added_reverses
 
     def _layout(self) -> Fields:
