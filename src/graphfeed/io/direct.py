@@ -5,6 +5,7 @@ Bytes that are used once would only push everything else out of the cache, and c
 
 import contextlib
 import os
+import sys
 from typing import IO
 
 import numpy as np
@@ -12,13 +13,24 @@ from numba import types
 
 from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
+from graphfeed.errors import PlanError
 
 PAGE = 4096
 SECTOR = 512
+NO_PLANS = (
+    "plans need system calls that Windows lacks. Leave out plan(), and the features are read as "
+    "each batch needs them, or run under WSL."
+)
 
 _pread = types.ExternalFunction(
     "pread", types.int64(types.int32, types.int64, types.int64, types.int64)
 )
+
+
+def check_system() -> None:
+    """Only plans use a `DirectFile`, and they ask this first."""
+    if not hasattr(os, "preadv"):
+        raise PlanError(NO_PLANS)
 
 
 def padded(size: int, unit: int = PAGE) -> int:
@@ -61,6 +73,8 @@ class DirectFile:
         self._file.close()
 
     def _go_direct(self) -> int:
+        if sys.platform == "win32":
+            raise PlanError(NO_PLANS)
         import fcntl
 
         flags = fcntl.fcntl(self.descriptor, fcntl.F_GETFL)
@@ -77,6 +91,8 @@ class DirectFile:
 
     def read(self, start: int, buffer: Array) -> int:
         """Fill `buffer`, and return the number of bytes: fewer, at the end of the file."""
+        if sys.platform == "win32":
+            raise PlanError(NO_PLANS)
         done = 0
         while done < len(buffer) and not done % self.unit:
             if not (count := os.preadv(self.descriptor, [buffer[done:].data], start + done)):
@@ -98,6 +114,8 @@ class DirectFile:
         return done
 
     def write(self, start: int, buffer: Array) -> None:
+        if sys.platform == "win32":
+            raise PlanError(NO_PLANS)
         done = 0
         while done < len(buffer):
             done += os.pwrite(self.descriptor, buffer[done:].data, start + done)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 Url = str | os.PathLike[str]
 
-_SCHEME = re.compile(r"(?:[A-Za-z][\w+.-]*::)*([A-Za-z][\w+.-]*)://")
+_SCHEME = re.compile(r"(?:[A-Za-z][\w+.-]*::)*([A-Za-z][\w+.-]+)://")  # `C://` is a drive
 # A password may hold any character, but `host:1234/a@b` is a port and a path.
 _USER = re.compile(r"(?<=://)(?:[^/@]*:(?!\d+/|//).*|[^/]*)@", re.S)
 _SECRET_NAME = re.compile("key|secret|token|passw|credential|auth|sas|sig|connection_string", re.I)
@@ -16,20 +16,22 @@ _SECRET_NAME = re.compile("key|secret|token|passw|credential|auth|sas|sig|connec
 def local_path(url: Url) -> str | None:
     """The absolute path that `url` names, or None if it is remote.
 
-    A path never goes through fsspec, which would read `*`, `[` and `::` in it as syntax.
+    A path never goes through fsspec, which would read `*`, `[` and `::` in it as syntax. It has `/`
+    between its parts on Windows too, so that it can be joined and split as a URL is.
     """
     text = os.fspath(url)
     if not text:
         raise ValueError("the path is empty")
     if text.startswith("file://"):
         text = text.removeprefix("file://")
+        text = text[1:] if text[:1] == "/" and os.path.splitdrive(text[1:])[0][1:] == ":" else text
     elif _SCHEME.match(text):
         return None
     elif re.match("(s3a?|hdfs|gs|gcs|az|abfs|rediss?|https?):/", text):
         raise ValueError(
             "a URL has lost one of its two slashes, as it does in a Path; pass a string"
         )
-    return os.path.abspath(os.path.expanduser(text))
+    return os.path.abspath(os.path.expanduser(text)).replace(os.path.sep, "/")
 
 
 def scheme_of(url: str) -> str:

@@ -6,22 +6,22 @@ words, and at the very end the index's length and checksum.
 """
 
 import contextlib
-import fcntl
 import logging
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 import numpy as np
 import xxhash
 
 from graphfeed._util.aliases import Array
 from graphfeed.errors import PlanError
-from graphfeed.io.direct import PAGE, DirectFile, padded, page_buffers
+from graphfeed.io.direct import NO_PLANS, PAGE, DirectFile, padded, page_buffers
 from graphfeed.io.document import hash_of
 from graphfeed.planning.packs import PackFile, Run, blocks_for, empty_run, writing
 from graphfeed.planning.planned_feature import Feature
@@ -59,7 +59,7 @@ class Volume:
 
     def open(self) -> bool:
         """Whether the file is there with a sound index. Blocks are checked as they are read."""
-        if self.name is None or not os.path.isfile(self.path):
+        if self.name is None or not os.path.isfile(self.path) or os.path.islink(self.path):
             return False
         with contextlib.suppress(OSError):
             os.utime(self.path)
@@ -98,9 +98,8 @@ class Volume:
 
     def reserve(self) -> None:
         """Writes into room that is already allotted are faster, and leave the file in one piece."""
-        if self.size and self.packs.file.unit > 1:
-            # Some systems lack the call. Where a failure matters, the writes will report it.
-            with contextlib.suppress(AttributeError, OSError):
+        if sys.platform == "linux" and self.size and self.packs.file.unit > 1:
+            with contextlib.suppress(OSError):  # where it matters, the writes will report it
                 os.posix_fallocate(self.packs.file.descriptor, 0, self.size)
 
     def publish(self) -> None:
@@ -121,7 +120,7 @@ class Volume:
 
     def release(self) -> None:
         """Let other plans delete it. A forked worker would else hold the lock until it ends."""
-        fcntl.flock(self.packs.file.descriptor, fcntl.LOCK_UN)
+        _flock(self.packs.file.descriptor, "release")
 
     def discard(self) -> None:
         os.ftruncate(self.packs.file.descriptor, 0)  # a traceback may hold the file open
@@ -131,7 +130,7 @@ class Volume:
     def _hold(self, file: IO[bytes]) -> None:
         self.packs = PackFile(DirectFile(file), self.block, self.directory)
         # It tells `make_room` that the file is in use.
-        fcntl.flock(self.packs.file.descriptor, fcntl.LOCK_SH)
+        _flock(self.packs.file.descriptor, "share")
 
     def _read_index(self) -> Array | None:
         def last(size: int) -> Array:
@@ -196,10 +195,19 @@ def make_room(directory: str, size: int, budget: int, replaced: list[str], own: 
 def in_use(path: str) -> bool:
     try:
         with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _flock(file.fileno(), "try")
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
     return False
+
+
+def _flock(descriptor: int, action: Literal["share", "try", "release"]) -> None:
+    if sys.platform == "win32":
+        raise PlanError(NO_PLANS)
+    import fcntl
+
+    flags = {"share": fcntl.LOCK_SH, "try": fcntl.LOCK_EX | fcntl.LOCK_NB, "release": fcntl.LOCK_UN}
+    fcntl.flock(descriptor, flags[action])
 
 
 def check_free(directory: str, size: int) -> None:

@@ -5,6 +5,7 @@ from graphfeed.errors import FeatureError
 from graphfeed.features.row_readers import ExtentReader, RowReader
 from graphfeed.features.storage import Backend
 from graphfeed.graph.ids import first_outside
+from graphfeed.io.direct import check_system
 from graphfeed.planning.row_cache import RowCache
 
 
@@ -12,6 +13,7 @@ class Feature:
     cache: RowCache
 
     def __init__(self, name: str, storage: Backend) -> None:
+        check_system()
         self.name, self.storage, self._version = name, storage, storage.current_version(True)
         extents = storage.extents()
         self.reader = ExtentReader(storage, extents) if extents else RowReader(storage, name)
