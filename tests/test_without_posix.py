@@ -72,7 +72,7 @@ for url in ("store", "memory://store"):
         assert found == [rows[[0, 1, 2]].tolist(), rows[[2, 1]].tolist()]
 
 for line in (
-    "import edges.csv --out again --feature x=feat.npy",
+    "import edges.csv --out again --features x=feat.npy",
     "sample again --fanouts 2 --out sampled",
     "info sampled",
     "verify sampled",

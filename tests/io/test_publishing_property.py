@@ -165,14 +165,13 @@ def test_a_folder_is_always_one_writers(trials):
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["kill", *MOVES])
 def test_with_a_fault_at_every_step(trials, fault):
-    """A step is passed only when the first writer has ended before it in several trials."""
-    seeds, missed = itertools.count(), 0
-    for at in itertools.count():
-        for seed in itertools.islice(seeds, len(SETTINGS)):
-            if trials.run(seed, SETTINGS[seed % len(SETTINGS)], fault, at):
-                break
-        else:
-            missed += 1
-        if missed or at > 60:  # a writer that waits for the lock takes any number of steps
-            break
-    assert at >= (15 if fault == "kill" else 4)
+    """It ends at a step that the first writer does not reach in any setting."""
+    seeds = itertools.count()
+
+    def strikes(at):
+        tries = itertools.islice(seeds, len(SETTINGS))
+        return any(trials.run(seed, SETTINGS[seed % len(SETTINGS)], fault, at) for seed in tries)
+
+    # A writer that waits for the lock takes any number of steps.
+    steps = list(itertools.takewhile(strikes, range(60)))
+    assert len(steps) >= (15 if fault == "kill" else 4)
