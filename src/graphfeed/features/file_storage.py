@@ -1,7 +1,7 @@
 """Storages over arrays in one file or many, and the one that has them all in memory or mapped."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from graphfeed._util.aliases import Array, DType
 from graphfeed.errors import FeatureError
 from graphfeed.features.gather import gather_rows
 from graphfeed.features.memory import ArrayStorage, mapping_of
-from graphfeed.features.storage import Extent, RowStorage
+from graphfeed.features.storage import Extent, Gather, RowStorage
 from graphfeed.graph.ids import first_outside
 from graphfeed.io.direct import DirectFile
 from graphfeed.io.file_series import AT_ONCE
@@ -73,13 +73,13 @@ def _opened(file: InputFile) -> DirectFile | InputFile:
     return file if file.remote else DirectFile(open(file.path, "rb", buffering=0))
 
 
-@contextmanager
-def _reading(maps: Collection[MappedFile]) -> Iterator[None]:
+def _checked(maps: Collection[MappedFile], gather: Gather, ids: Array, out: torch.Tensor) -> bool:
     for mapped in maps:
         mapped.check_length()
-    yield
+    found = gather(ids, out)
     for mapped in maps:
         mapped.check_unchanged()
+    return found
 
 
 class FileStorage(PartedStorage):
@@ -116,14 +116,13 @@ class FileStorage(PartedStorage):
 
     def gather(self, ids: Array, out: torch.Tensor) -> bool:
         if len(self._parts) == 1:
-            with _reading(self._maps.values()):
-                return self._parts[0].gather(ids, out)
+            return _checked(self._maps.values(), self._parts[0].gather, ids, out)
         if first_outside(ids, len(self)) is not None:
             return False
         owners = np.searchsorted(self.firsts, ids, "right") - 1
         touched = np.flatnonzero(np.bincount(owners)).tolist()
-        with _reading([self._maps[number] for number in touched if number in self._maps]):
-            return self._gather_from(owners, ids, out)
+        maps = [self._maps[number] for number in touched if number in self._maps]
+        return _checked(maps, partial(self._gather_from, owners), ids, out)
 
     def _gather_from(self, owners: Array, ids: Array, out: torch.Tensor) -> bool:
         rows = ids - self.firsts[owners]
