@@ -76,7 +76,7 @@ for line in (
     "sample again --fanouts 2 --out sampled",
     "info sampled",
     "verify sampled",
-    "replay sampled",
+    "bench sampled again --features x --batches 1",
 ):
     sys.argv = ["graphfeed", *line.split()]
     try:
