@@ -18,12 +18,13 @@ from graphfeed._util.messages import listing
 from graphfeed.dataset.dataset_manifest import ARRAYS, check_file, read_manifest
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.dataset.small_graphs import SmallGraphs
-from graphfeed.errors import CorruptStoreError, DatasetError, StoreNotFoundError
+from graphfeed.errors import CorruptStoreError, DatasetError, StoreError, StoreNotFoundError
 from graphfeed.features.opening import KEEP_BYTES, open_features
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import ByType, EdgeType, resolve_type
 from graphfeed.io.artifact import DATASET
+from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url, local_path
@@ -296,7 +297,7 @@ class Dataset:
         return _read_array(self._folder, name, self._fields["files"][name])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Dataset, (self._url, self._storage_options)
+        return _open_copy, (self._url, self._storage_options, hash_of(self._fields))
 
     def __repr__(self) -> str:
         return f"Dataset({self._folder.name!r})"
@@ -311,11 +312,20 @@ def _read_array(folder: Folder, name: str, size: int) -> Array:
     return np.asarray(np.load(io.BytesIO(check_file(folder, name, size, True, True))))
 
 
+def _open_copy(url: str, remote: StorageOptions | None, fingerprint: str) -> Dataset:
+    data = Dataset(url, remote)
+    if hash_of(data._fields) != fingerprint:
+        raise StoreError(f"the dataset in {data._folder.name!r} was replaced after it was opened")
+    return data
+
+
 def _open(
     url: str, dtype: str, remote: StorageOptions | None, fingerprint: str | None
 ) -> RowStorage:
     storage = cast(RowStorage, open_features(url, dtype=dtype, storage_options=remote))
     storage.id_fingerprint = fingerprint
+    # The file is named by its content, so another import or a copy changes nothing but its time.
+    storage.file_versions = [version.timeless() for version in storage.file_versions]
     shown = storage.opened[0] if storage.opened else ""
     storage.opened = shown, partial(_open, url, dtype, remote, fingerprint)
     return storage

@@ -71,6 +71,7 @@ class Topology:
         self.dated = frozenset(dated)
         self.spare = {} if spare is None else spare
         self._home: Folder | None = None
+        self._files = saved.mapped_files(relations.values())
         self._derived: dict[Hashable, object] = {}
         self._lock = ForkSafeLock()
 
@@ -156,6 +157,7 @@ class Topology:
         return Topology(kept, *self._arguments()[1:])
 
     def _mask(self, name: AnyType | None, edges: object) -> tuple[EdgeType, Array]:
+        self._check_files()
         etype = self.to_canonical_etype(name)
         relation, what = self.relations[etype], f"the subset's edges{of_type(etype)}"
         mask = np.zeros(relation.num_ids, np.bool_)
@@ -367,15 +369,23 @@ class Topology:
         make = partial(EdgeFinder, self.relations[etype], by_id)
         return self.derived(("finder", etype, by_id), make)
 
+    def _check_files(self) -> None:
+        """The kernels trust a saved topology's indices, which were checked when it was opened."""
+        for file in self._files:
+            file.check_unchanged()
+
     def _relation(self, etype: AnyType | None) -> Relation:
+        self._check_files()
         return self.relations[self.to_canonical_etype(etype)]
 
     def _nodes(self, ntype: str, nodes: object) -> Array:
+        self._check_files()
         if type(nodes).__name__ == "Seeds":
             raise TypeError("this takes node ids, such as seeds.nodes, and not the Seeds itself")
         return ids_or_mask(nodes, self.counts[ntype], f"the nodes{of_type(ntype)}", "nodes")
 
     def _parts(self) -> saved.Parts:
+        self._check_files()
         return self.relations, self.counts, self.added_reverses
 
     def _layout(self) -> Fields:
