@@ -101,10 +101,23 @@ def test_one_row_that_is_written_is_noticed(tmp_path, age):
     with open(path, "r+b") as file:
         file.seek(100_000)
         file.write(b"else")
-    with pytest.raises(gf.FeatureError, match="feat' has changed"):
-        storage.fetch(IDS)
+    with pytest.warns(gf.GraphfeedWarning, match="feat' has been written or touched"):
+        assert_rows(storage)
+    assert_rows(storage)
     with pytest.warns(gf.GraphfeedWarning, match="feat' has been written or copied"):
         pickle.loads(pickle.dumps(storage))
+
+
+def test_a_saved_topology_may_be_touched_but_no_byte_may_differ(tmp_path):
+    gf.Topology.from_edges(np.arange(200_000) % 9, np.zeros(200_000, int)).save(tmp_path)
+    graph, path = gf.Topology.open(tmp_path), max(tmp_path.iterdir(), key=os.path.getsize)
+    os.utime(path, (0, 0))
+    assert graph.edges()[0][:3].tolist() == [0, 1, 2]
+    with open(path, "r+b") as file:
+        file.seek(100_000)
+        file.write(b"else")
+    with pytest.raises(gf.CorruptStoreError, match="has changed"):
+        graph.edges()
 
 
 def test_a_change_during_a_gather_is_noticed(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from typing import IO
 
 import xxhash
 
+from graphfeed._util.messages import warn_caller
 from graphfeed.errors import GraphfeedError
 
 _SPOTS, _SPOT_BYTES = 4, 16 << 10
@@ -34,7 +35,11 @@ class MappedFile(mmap.mmap):
 
     The size and the time of modification tell most changes. A sample of the bytes is compared where
     they cannot: if the file is new, if its time may have been set back, or if it has lost its name.
+    It is compared too if the time alone is new, as after `touch`.
     """
+
+    #: The hash of all its bytes, if that is known.
+    checksum: str | None = None
 
     def __new__(cls, file: IO[bytes], path: str, error: type[GraphfeedError]) -> "MappedFile":
         return super().__new__(cls, file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -60,8 +65,11 @@ class MappedFile(mmap.mmap):
             now = None
         if now is None or not os.path.samestat(now, opened):
             same = self._has_its_sample()
-        elif (now.st_size, now.st_mtime_ns) != (opened.st_size, opened.st_mtime_ns):
+        elif now.st_size != opened.st_size:
             same = False
+        elif now.st_mtime_ns != opened.st_mtime_ns:
+            if same := self._has_its_sample() and self._only_touched():
+                self._opened = now
         elif now.st_ctime_ns == self._vouched:
             return
         else:
@@ -70,6 +78,16 @@ class MappedFile(mmap.mmap):
             self._vouched = now.st_ctime_ns if same and old else None
         if not same:
             raise self._error(f"{self._path!r} has changed since it was opened. Open it again.")
+
+    def _only_touched(self) -> bool:
+        if self.checksum is not None:
+            return xxhash.xxh3_128_hexdigest(self) == self.checksum
+        if len(self) > SAMPLE_BYTES:
+            warn_caller(
+                f"{self._path!r} has been written or touched since it was opened, so some of its "
+                "rows may differ"
+            )
+        return True
 
     def _has_its_sample(self) -> bool:
         self.check_length()

@@ -140,7 +140,9 @@ def _bytes_of(folder: Folder, name: str, size: int) -> Array:
         return np.frombuffer(folder.read(name, 0, size).tobytes(), np.uint8)
     if not folder.remote:
         with open(path := folder.path_of(name), "rb", buffering=0) as stored:
-            return np.frombuffer(MappedFile(stored, path, CorruptStoreError), np.uint8)
+            mapped = MappedFile(stored, path, CorruptStoreError)
+        mapped.checksum = name.removesuffix(".array")
+        return np.frombuffer(mapped, np.uint8)
     # A temporary file has no name, so its space is freed however the process ends.
     with tempfile.TemporaryFile() as file:
         for start in range(0, size, _DOWNLOAD_BYTES):
