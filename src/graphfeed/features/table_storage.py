@@ -17,9 +17,12 @@ from graphfeed.features.memory import ArrayStorage
 from graphfeed.features.storage import LocalStorage, checked_fill
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables.arrow_files import check_columns, pandas_index, read_batches, read_schema
-from graphfeed.tables.cells import Matrix, NumberColumn, is_list, plain_type
+from graphfeed.tables.cells import Matrix, NumberColumn, is_list, plain, plain_type
+from graphfeed.tables.id_column import as_texts
 from graphfeed.tables.id_join import IdIndex, first_repeat
-from graphfeed.tables.reporting import first_few, warn
+from graphfeed.tables.lookalikes import warn_of_lookalikes
+from graphfeed.tables.partitions import partition_values
+from graphfeed.tables.reporting import first_few, note, warn
 
 _LIKE_IDS = re.compile(
     r"(?i:(.*[_ .-])?([neu]?ids?|idx|index)|(node|edge|vertex|user|item)(id)?|key)|.*[a-z]I[Dd]"
@@ -40,6 +43,8 @@ def open_table(
         raise TypeError("ids= needs id_column=, the column in which to look them up")
     schema = read_schema(files[0])
     names = _feature_names(schema, shown, columns, id_column)
+    if columns is None:
+        _report_other_columns(files, schema, shown)
     parsers = [NumberColumn(name, schema.field(name).type, files[0].path) for name in names]
     element = np.result_type(*(parser.dtype for parser in parsers))
     fill = None if fill is None else checked_fill(fill, element)
@@ -69,9 +74,30 @@ def open_table(
         numbers = IdIndex(originals).find(keys)
     except pa.ArrowException:
         raise FeatureError(misfit) from None
+    if {keys.type, originals.type} <= {pa.string(), pa.large_string()} and (numbers < 0).any():
+        unknown = keys.filter(numbers < 0).chunks
+        warn_of_lookalikes(
+            pa.chunked_array(map(as_texts, [originals, *unknown])), f"in ids= and {what}, the ids"
+        )
     if len(numbers) and numbers.max() < 0:
         raise FeatureError(f"no id in {what}, such as {keys[0].as_py()!r}, is in ids=")
     return KeyedStorage(rows, dtype, numbers, originals, fill, shown)
+
+
+def _report_other_columns(files: list[InputFile], schema: pa.Schema, shown: str) -> None:
+    """The features are the columns of the first file, which has this `schema`."""
+    known = set(schema.names)
+    if left := [name for name in partition_values(files[0]) if name not in known]:
+        note(f"{shown!r}: the partition column {first_few(left)} is left out")
+    for file in files[1:]:
+        later = read_schema(file)
+        if left := sorted(set(later.names) - known - set(pandas_index(later)[0])):
+            warn(
+                f"{file.path!r} has {first_few(left)}, which the first part lacks and which is "
+                "left out. Name the features with columns=.",
+                stacklevel=5,
+            )
+            return
 
 
 def _warn_of_other_order(file: InputFile, schema: pa.Schema, used: list[str], shown: str) -> None:
@@ -115,11 +141,12 @@ def _read_into(matrix: Matrix, files: list[InputFile], key: str | None, verify: 
     names, keys, types = list(dict.fromkeys([*features, key or features[0]])), [], None
     for file in files:
         for batch in read_batches(file, names, verify):
+            batch = {name: plain(cells) for name, cells in batch.items()}
             types = types or {name: cells.type for name, cells in batch.items()}
             batch = {name: _as_type(batch[name], types[name], name, file) for name in names}
             if key and batch[key].null_count:
                 raise FeatureError(f"a row of {file.path!r} has a null as its {key!r}")
-            keys += [batch[key].cast(plain_type(types[key]))] if key else []
+            keys += [batch[key]] if key else []
             error = partial(_row_error, file.path, keys[-1] if key else matrix.count)
             matrix.add([batch[name] for name in features], error)
     return pa.chunked_array(keys or [pa.array([], pa.int64())])
@@ -135,6 +162,8 @@ def _as_type(cells: pa.Array, kind: pa.DataType, name: str, file: InputFile) -> 
     """Writers infer types part by part, so a part of nulls alone has none of its own."""
     if cells.type == kind or pa.types.is_null(cells.type):
         return cells if cells.type == kind else pa.nulls(len(cells), kind)
+    if str(cells.type).replace("large_", "") == str(kind).replace("large_", ""):
+        return cells.cast(kind)
     raise FeatureError(
         f"the column {name!r} is {cells.type} in {file.path!r}, but {kind} in an earlier part"
     )
@@ -152,7 +181,7 @@ def _originals(ids: object) -> pa.Array:
         array = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
     except (OverflowError, TypeError, pa.ArrowException) as error:
         raise FeatureError(f"ids= must list each node's original id, in order: {error}") from None
-    array = array.cast(plain_type(array.type))
+    array = plain(array)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 

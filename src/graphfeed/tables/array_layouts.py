@@ -3,6 +3,7 @@
 import json
 import math
 import mmap
+import re
 import struct
 import zipfile
 import zlib
@@ -22,6 +23,7 @@ from graphfeed.io.spool import Spool
 
 HEADER_BYTES = 100 << 20
 _MAGIC = {b"\x93NUMPY": ".npy", b"PK\x03\x04": ".npz", b"PAR1": "Parquet", b"ARROW1": "Arrow"}
+_TEXT = re.compile(rb"[^\0-\x08\x0e-\x1f\r\n]*[\r\n][^\0-\x08\x0e-\x1f]*")
 _SAFETENSORS = {"BOOL": "bool", "BF16": "bfloat16", "C64": "complex64", "F8_E4M3": "float8_e4m3fn"}
 _SAFETENSORS |= {"F8_E5M2": "float8_e5m2"} | {
     f"{letter}{bits}": f"{kind}{bits}"
@@ -56,9 +58,9 @@ def kind_of(file: InputFile, raw: bool) -> str:
     """`raw` says that the user expects bare numbers, which may begin as an Arrow stream does."""
     head = file.head
     for magic, kind in _MAGIC.items():
-        if head.startswith(magic):
+        if head.startswith(magic) and not _TEXT.fullmatch(head):  # PAR1 is also a gene
             return kind
-    if head[8:10] == b'{"' and int.from_bytes(head[:8], "little") <= file.size - 8:
+    if re.match(rb'\{\s*"', head[8:]) and int.from_bytes(head[:8], "little") <= file.size - 8:
         return "safetensors"
     return "Arrow" if head.startswith(b"\xff" * 4) and not raw else "raw"
 
@@ -165,6 +167,18 @@ def npz_names(file: InputFile) -> list[str] | None:
     with file.open(False) as stream:
         names = zipfile.ZipFile(stream).namelist() if zipfile.is_zipfile(stream) else None
     return names and [name.removesuffix(".npy") for name in names]
+
+
+def array_names(file: InputFile) -> list[str]:
+    """Those in a .npz or safetensors file. There are none in a damaged one, or in any other."""
+    if kind_of(file, raw=False) != "safetensors":
+        return (file.head.startswith(b"PK") and npz_names(file)) or []
+    size = min(int.from_bytes(file.head[:8], "little"), HEADER_BYTES)
+    try:
+        header = json.loads(file.read(8, 8 + size, True).tobytes())
+    except (RecursionError, ValueError):
+        return []
+    return [name for name in header if name != "__metadata__"]
 
 
 def _pick(names: Collection[str], key: str | None, path: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -69,7 +70,7 @@ def read_batches(file: InputFile, names: list[str], verify: bool) -> Iterator[di
     with _reader(file, verify) as reader:
         schema = _schema(reader)
         index, ids = pandas_index(schema)[1] or (None, range(0))
-        stored = [name for name in names if name in schema.names or name != index]
+        stored = [name for name in names if name != index or name in schema.names]
         check_columns(schema, stored, file.path)
         for batch in _batches(reader, stored):
             columns = {name: batch.column(name) for name in stored}
@@ -82,8 +83,9 @@ def read_batches(file: InputFile, names: list[str], verify: bool) -> Iterator[di
 
 
 def check_columns(schema: pa.Schema, names: list[str], path: str) -> None:
+    counts = Counter(schema.names)
     for name in names:
-        if schema.names.count(name) != 1:
+        if counts[name] != 1:
             found = first_few(schema.names)
             raise FeatureError(f"{path!r} needs one column {name!r}, but has {found}")
 

@@ -1,5 +1,6 @@
 """From the columns of an Arrow record batch to rows of numbers."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from graphfeed.io.spool import Spool
 
 #: Makes the error for a row of a batch, from the words that follow the row's name.
 RowError = Callable[[int, str], Exception]
+_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -20,18 +22,48 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_())
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type of its values, for a type that is only another way to store those."""
     if isinstance(kind, pa.BaseExtensionType):
-        return kind.storage_type
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
+        return plain_type(kind.storage_type)
+    if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
+        return plain_type(kind.value_type)
+    if pa.types.is_nested(kind):
+        return pa.large_list(kind.value_type) if "ListView" in type(kind).__name__ else kind
+    return _VIEWS.get(str(kind), kind)
+
+
+def plain(cells: pa.Array) -> pa.Array:
+    """The same values in their `plain_type`, which all of Arrow's functions take."""
+    if (kind := plain_type(cells.type)) == cells.type:
+        return cells
+    if isinstance(cells, pa.ChunkedArray):
+        return pa.chunked_array(map(plain, cells.chunks), kind)
+    if isinstance(cells, pa.ExtensionArray):
+        return plain(cells.storage)
+    if isinstance(cells, pa.DictionaryArray):
+        return plain(cells.dictionary).take(cells.indices)
+    if isinstance(cells, pa.RunEndEncodedArray):
+        rows = cells.offset + np.arange(len(cells))
+        return plain(cells.values).take(np.searchsorted(cells.run_ends, rows, "right"))
+    if not is_list(kind):
+        return cells.cast(kind)
+    nulls = cells.is_null()
+    offsets = np.concatenate([[0], np.cumsum(np.where(nulls, 0, cells.sizes), dtype=np.int64)])
+    return pa.LargeListArray.from_arrays(offsets, cells.flatten(), mask=nulls)
 
 
 def type_text(kind: pa.DataType) -> str:
     """For a message. A nested type is quoted, since it holds the user's names for its fields."""
     return repr(str(kind)) if pa.types.is_nested(kind) else str(kind)
+
+
+@functools.cache
+def _numpy_type(kind: pa.DataType) -> np.dtype:
+    return np.asarray(pa.array([], kind)).dtype
 
 
 class NumberColumn:
@@ -44,7 +76,7 @@ class NumberColumn:
         self.name, self._widths, kind = name, list[int | None](), plain_type(stored)
         while is_list(kind):
             self._widths.append(getattr(kind, "list_size", None))
-            kind = kind.value_type
+            kind = plain_type(kind.value_type)
         kind = pa.float64() if pa.types.is_decimal(kind) else kind
         if not is_number(kind):
             hint = " Turn a Spark vector into a list with vector_to_array."
@@ -54,7 +86,7 @@ class NumberColumn:
                 + hint
                 * pa.types.is_struct(kind)
             )
-        self.dtype = np.asarray(pa.array([], kind)).dtype
+        self.dtype = _numpy_type(kind)
         self._tensor_shape = tuple(getattr(stored, "shape", ()))
         if getattr(stored, "permutation", None) not in (None, [*range(len(self._tensor_shape))]):
             raise FeatureError(f"the column {name!r} of {path!r} holds permuted tensors")
@@ -69,13 +101,13 @@ class NumberColumn:
 
     def learn(self, cells: pa.Array) -> None:
         for depth in range(0 if self.known else len(self._widths)):
-            cells = _plain(cells).drop_null()
+            cells = plain(cells).drop_null()
             if self._widths[depth] is None and len(cells):
                 self._widths[depth] = len(cells[0])
             cells = cells.flatten()
 
     def rows(self, cells: pa.Array, dtype: np.dtype, fill: float | None, error: RowError) -> Array:
-        cells, count, column = _plain(cells), len(cells), f"the column {self.name!r}"
+        cells, count, column = plain(cells), len(cells), f"the column {self.name!r}"
         # The place of each of `cells` among all that there would be, if none above were null.
         places, per_row = None, 1
         for width in [*(width or 0 for width in self._widths), None]:
@@ -97,7 +129,7 @@ class NumberColumn:
                     (at if places is None else int(places[at])) // per_row,
                     f"has a list of {lengths[at]:,} in {column}, but the first has {width:,}",
                 )
-            cells, per_row = cells.flatten(), per_row * width
+            cells, per_row = plain(cells.flatten()), per_row * width
             if places is not None:
                 places = (places[:, None] * width + np.arange(width)).reshape(-1)
         values: Array = cells.to_numpy(zero_copy_only=False).astype(dtype, copy=False)
@@ -137,9 +169,3 @@ class Matrix:
         shapes = [column.row_shape for column in self.columns]
         shape = shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),)
         return self._spool.finish().view(self._dtype).reshape(self.count, *shape)
-
-
-def _plain(cells: pa.Array) -> pa.Array:
-    if isinstance(cells, pa.ExtensionArray):
-        return cells.storage
-    return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells

@@ -1,20 +1,21 @@
 """A text file, compressed or not and in any encoding, as blocks of whole lines in UTF-8."""
 
-import bz2
 import codecs
-import gzip
 import io
 import lzma
 import re
+import zipfile
 import zlib
 from collections.abc import Generator, Iterator
 
 from graphfeed.errors import DatasetError, GraphfeedError
 from graphfeed.io.input_file import InputFile
+from graphfeed.tables.compression import check_is_text, unpacked
 
 BLOCK_BYTES = 4 << 20
 ROW_BYTES = 64 << 20
-_COMPRESSORS = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_DAMAGE = (EOFError, NotImplementedError, OSError, UnicodeError)
+_DAMAGE_IN_PACKING = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",
@@ -32,6 +33,9 @@ class _Pieces(io.RawIOBase):
         self._pieces = (piece.data for piece in file.pieces(0, file.size, False))
         self._rest, self.done = memoryview(b""), 0
 
+    def readable(self) -> bool:
+        return True
+
     def read(self, size: int | None = -1) -> bytes:
         rest = self._rest or next(self._pieces, memoryview(b""))
         data, self._rest = bytes(rest[:size]), rest[size:]
@@ -41,20 +45,20 @@ class _Pieces(io.RawIOBase):
 
 def pieces(file: InputFile, encoding: str) -> Generator[tuple[bytes, int], None, None]:
     """Each with how much of the file it took. Bytes that do not decode stay invalid."""
-    raw = _Pieces(file)
-    opened = (each.open(raw) for magic, each in _COMPRESSORS.items() if file.head.startswith(magic))
-    stream, done = next(opened, raw), 0
+    raw, done = _Pieces(file), 0
     try:
-        data = stream.read(BLOCK_BYTES)
-        encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
-        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-        while data:
-            if codecs.lookup(encoding).name != "utf-8":
-                data = decoder.decode(data).encode(errors="surrogatepass")
-            yield data, raw.done - done
-            done, data = raw.done, stream.read(BLOCK_BYTES)
+        with unpacked(file, raw) as stream:
+            check_is_text(data := stream.read(BLOCK_BYTES), file.path)
+            marked = (name for mark, name in _MARKS.items() if data.startswith(mark))
+            encoding = next(marked, encoding)
+            decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+            while data:
+                if codecs.lookup(encoding).name != "utf-8":
+                    data = decoder.decode(data).encode(errors="surrogatepass")
+                yield data, raw.done - done
+                done, data = raw.done, stream.read(BLOCK_BYTES)
         yield decoder.decode(b"", True).encode(errors="surrogatepass"), 0
-    except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error) as error:
+    except _DAMAGE + _DAMAGE_IN_PACKING as error:
         if isinstance(error, GraphfeedError) or getattr(error, "errno", None):
             raise
         raise DatasetError(f"{file.path!r} is damaged or cut short: {error}") from None

@@ -9,15 +9,23 @@ import pyarrow.compute as pc
 
 from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
-from graphfeed.tables.cells import plain_type, type_text
+from graphfeed.tables.cells import plain, type_text
 from graphfeed.tables.places import Places
-from graphfeed.tables.reporting import excerpt, note
+from graphfeed.tables.reporting import excerpt, note, warn
 
 WHOLE = r"^(0|-?[1-9][0-9]*)$"
 _PADDED = r"^(0|\+)[0-9]+$"
 _REAL = r"^-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"
 _ROUNDED = r"^-?[0-9]\.[0-9]{1,5}E\+[0-9]+$"  # how a spreadsheet saves a long number
-_TEXTS = ("string", "large_string", "string_view", "null")
+_NULL = r"^(NA|N/A|NULL|null|None|nan|NaN|<NA>|\\N)$"
+_MEND = "Remove the row, or give it its id."
+_LIST = r"^(\[.*\]|\{[^:]*\}|\d+([ ,;|]+[1-9]\d*|[ ,;|]+0)+)$"
+#: What to say of rows that each seem to list a node's neighbours.
+ADJACENCY = (
+    "If each row is a node and its neighbours, this is an adjacency list: write one edge a row, as "
+    "with networkx's read_adjlist and write_edgelist, or pandas' explode."
+)
+_TEXTS = ("string", "large_string", "null")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +89,9 @@ def whole_numbers(texts: pa.Array) -> Array | None:
     if texts.null_count or texts.type != pa.string() or texts.buffers()[2] is None:
         return None
     offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
-    data = np.concatenate([np.frombuffer(texts.buffers()[2], np.uint8), np.zeros(9, np.uint8)])
+    data = np.frombuffer(texts.buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
+    data = np.concatenate([data, np.zeros(9, np.uint8)])
+    offsets = offsets - offsets[0] if offsets[0] else offsets
     words, out = np.ndarray(len(data) - 7, "<i8", data, 0, (1,)), np.empty(len(texts), np.int64)
     offsets.flags.writeable = False
     return out if _parse_whole(offsets, words, out) else None
@@ -117,12 +127,15 @@ class IdColumn:
         self._chunks: list[Array | pa.Array] = []
 
     def prepare(self, cells: pa.Array, table: object = None) -> Array | pa.Array | _Refused:
-        cells = cells.cast(kind := plain_type(cells.type))
+        cells = plain(cells)
+        kind = cells.type
         if pa.types.is_floating(kind):
             values = cells.to_numpy(zero_copy_only=False)
             exact = np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1) - 1
             if not (good := exact & (values == np.round(values))).all():
                 value = cells[row := int(good.argmin())].as_py()
+                if np.isnan(values[row]):
+                    return _Refused(row, f"an id is missing. {_MEND}")
                 return _Refused(row, f"the id {value!r} is no whole number that {kind} holds")
             cells = pa.array(values.astype(np.int64))
         elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind) or str(kind) in _TEXTS):
@@ -155,14 +168,20 @@ class IdColumn:
         texts = pa.chunked_array(map(as_texts, chunks), pa.large_string())
         if not (sound := matches(texts, r"^[^\r\n]+$")).all():
             row = int(sound.argmin())
+            if not texts[row].is_valid:
+                raise self._places.error(row, f"an id is missing. {_MEND}")
             problem = "runs over several lines; check its quotes"
             raise self._places.error(row, f"an id {problem if texts[row].as_py() else 'is empty'}")
         return OriginalIds(texts, self._places) if self._text else self._judge(texts)
 
     def _judge(self, texts: pa.Array) -> OriginalIds:
         """Ids that are nearly all numbers point to a bad row, and not to texts."""
+        if (row := pc.index(texts, "\\N").as_py()) >= 0:
+            raise self._places.error(
+                row, f"an id is missing: {texts[row].as_py()!r} is a null. {_MEND}"
+            )
         if matches(texts, _PADDED).any():
-            return OriginalIds(texts, self._places)
+            return self._names(texts)
         texts_or_whole = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0*$", r"\1")
         whole = matches(texts_or_whole, WHOLE)
         if whole.all():
@@ -174,10 +193,7 @@ class IdColumn:
                 return OriginalIds(texts_or_whole, self._places, huge=True)
         real = matches(texts, _REAL)
         if 2 * real.sum() < len(real):
-            if (null := matches(texts, r"^(NA|N/A|NULL|null|None|nan|NaN|\\N)$")).any():
-                row = int(null.argmax())
-                note(f"{self._places.name(row)}: {texts[row].as_py()!r} is taken for a node's id")
-            return OriginalIds(texts, self._places)
+            return self._names(texts)
         if real.all():
             values = texts.cast(pa.float64()).to_numpy()
             real = (np.abs(values) < 2**53) & (values == np.round(values))
@@ -185,8 +201,26 @@ class IdColumn:
             if real.all():
                 return OriginalIds(narrowed(values.astype(np.int64)), self._places)
         text = excerpt(texts[row := int((real | whole).argmin())].as_py())
+        if matches(texts[row : row + 1], _NULL).all():
+            raise self._places.error(row, f"an id is missing: {text} is a null. {_MEND}")
         advice = "If the ids are texts, pass text_ids=True."
+        if matches(texts[row : row + 1], _LIST).all():
+            advice = f"{ADJACENCY} {advice}"
         raise self._places.error(row, f"the id {text} is not an exact whole number. {advice}")
+
+    def _names(self, texts: pa.Array) -> OriginalIds:
+        if (null := matches(texts, _NULL)).any():
+            row = int(null.argmax())
+            note(f"{self._places.name(row)}: {texts[row].as_py()!r} is taken for a node's id")
+        first = texts[:100]
+        lists, labels = matches(first, _LIST), matches(first, r"^\d+:$")
+        if labels.all() or (lists.any() and (lists | matches(first, WHOLE)).all()):
+            text = excerpt(texts[row := int(lists.argmax())].as_py())
+            warn(
+                f"{self._places.name(row)}: {text} is taken for one node's id. {ADJACENCY} If it "
+                "is an id, pass text_ids=True."
+            )
+        return OriginalIds(texts, self._places)
 
 
 def ids_from(cells: pa.Array, places: Places, text: bool | None) -> OriginalIds:

@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
+from graphfeed.tables.cells import plain
 from graphfeed.tables.id_column import OriginalIds, as_texts
+from graphfeed.tables.lookalikes import warn_of_lookalikes
 from graphfeed.tables.lookup import Lookup, first_places
 from graphfeed.tables.reporting import excerpt
 
@@ -66,7 +68,9 @@ class IdIndex:
 
 
 def _in_numpy_if_whole(ids: range | Array | pa.Array) -> pa.Array:
-    if isinstance(ids, range | np.ndarray) or not pa.types.is_integer(ids.type) or ids.null_count:
+    if isinstance(ids, range | np.ndarray):
+        return ids
+    if not pa.types.is_integer((ids := plain(ids)).type) or ids.null_count:
         return ids
     with contextlib.suppress(pa.ArrowInvalid):  # a uint64 may not fit
         return ids.cast(pa.int64()).to_numpy()
@@ -86,6 +90,9 @@ def first_repeat(ids: Array | pa.Array) -> tuple[int, int] | None:
 def numbers_in(index: IdIndex, ids: OriginalIds, noun: str = "node") -> Array:
     """The numbers of `ids`. An unknown one is an error that gives its file, row and value."""
     numbers = index.find(ids.values)
+    if not ids.numeric and not index.numeric and (numbers < 0).any():
+        unknown = pc.unique(ids.values.filter(numbers < 0))
+        warn_of_lookalikes(pa.chunked_array(map(as_texts, (index.originals, unknown))), "the ids")
     ids.refuse(numbers < 0, f"no {noun} has the id")
     return numbers
 

@@ -35,6 +35,7 @@ class Options:
     fill: float | None = None
     row_order: str | None = None
     json_lists: str | None = None
+    date_order: str | None = None
 
     def updated(self, given: Mapping[str, Any]) -> "Options":
         known = [field.name for field in dataclasses.fields(self)]
@@ -58,6 +59,7 @@ class Options:
         one_of(self.quote, "quote", ('"', "'", ""))
         one_of(self.row_order, "row_order", (None, "id", "table", "sorted"))
         one_of(self.json_lists, "json_lists", (None, "ids", "values"))
+        one_of(self.date_order, "date_order", (None, "dmy", "mdy", "ymd"))
         if self.skip_lines is not None:
             whole_number(self.skip_lines, "skip_lines")
         if self.separator == "" or set(self.separator or "") & set('\r\n"'):

@@ -1,11 +1,14 @@
 """A feature on its way into a dataset. Its rows are made as they are written."""
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from graphfeed._util.aliases import Array
+from graphfeed.tables.precision import needs_float64
 
 NO_CLASS = -1
 
@@ -20,6 +23,10 @@ class Rows(NamedTuple):
     cast: str | None = None
     #: Whether they were dates, and so count seconds since 1970 in UTC.
     dated: bool = False
+    #: In a matrix of which only some columns were dates, the places of those.
+    dates_at: tuple[int, ...] = ()
+    #: Its name or that of one of its columns, if that is a name for a time.
+    time_name: str = ""
 
     def whole(self) -> Array:
         return self.take(np.arange(self.shape[0]))
@@ -35,12 +42,24 @@ def as_classes(values: Array) -> Rows:
 
 
 def side_by_side(columns: list[Rows], dtype: np.dtype | type) -> Rows:
-    def take(ids: Array) -> Array:
-        pieces = [each.take(ids).reshape(len(ids), -1) for each in columns]
-        return np.concatenate(pieces, axis=1, dtype=dtype, casting="unsafe")
+    """Where `dtype` is float32 and would spoil dates or large whole numbers, it is float64."""
+    wider = (each for each in columns if each.dtype != np.float32)
+    if dtype == np.float32 and any(c.dated or needs_float64(c.whole(), c.time_name) for c in wider):
+        dtype = np.float64
+    ends = [0, *itertools.accumulate(math.prod(each.shape[1:]) for each in columns)]
+    spans = list(zip(columns, ends, ends[1:], strict=False))
 
-    width = sum(int(np.prod(each.shape[1:])) for each in columns)
-    return Rows((columns[0].shape[0], width), np.dtype(dtype), take)
+    def take(ids: Array) -> Array:
+        out = np.empty((ends[-1], len(ids)), dtype)  # in which each column's values are adjacent
+        for each, start, end in spans:
+            out[start:end] = each.take(ids).reshape(len(ids), end - start).T
+        return np.ascontiguousarray(out.T)
+
+    dates = tuple(at for each, start, end in spans if each.dated for at in range(start, end))
+    dated = all(each.dated for each in columns)
+    name = next((each.time_name for each in columns if each.time_name), "")
+    shape = columns[0].shape[0], ends[-1]
+    return Rows(shape, np.dtype(dtype), take, None, None, dated, () if dated else dates, name)
 
 
 def sparse(starts: Array, places: Array, values: Array | None, width: int) -> Rows:
@@ -58,16 +77,20 @@ def sparse(starts: Array, places: Array, values: Array | None, width: int) -> Ro
     return Rows((len(starts) - 1, width), dtype, take, cast="float32" if values is None else None)
 
 
-def holding(dtype: np.dtype, fill: float | None) -> np.dtype:
+def holding(dtype: np.dtype, fill: float | Array | None) -> np.dtype:
     """`dtype`, or a wider one if it takes that to hold `fill`."""
+    if fill is None or dtype.kind in "fc":
+        return dtype
     with np.errstate(all="ignore"):
-        if fill is None or dtype.kind in "fc" or np.array(float(fill)).astype(dtype) == fill:
+        if np.array(float(fill)).astype(dtype) == fill:
             return dtype
-    return np.dtype(np.int64 if float(fill).is_integer() and abs(fill) < 2**63 else np.float64)
+    return np.dtype(
+        np.int64 if float(fill).is_integer() and abs(float(fill)) < 2**63 else np.float64
+    )
 
 
 def rearranged(
-    rows: Rows, count: int, places: Callable[[Array], Array], fill: float | None
+    rows: Rows, count: int, places: Callable[[Array], Array], fill: float | Array | None
 ) -> Rows:
     """Row `i` is the old row `places(i)`. Where that is -1 it is `fill`, or of no class."""
     fill = fill if rows.classes is None else NO_CLASS

@@ -11,6 +11,7 @@ from collections import Counter
 from typing import Literal, NamedTuple
 
 from graphfeed.errors import DatasetError
+from graphfeed.tables.dates import is_date
 from graphfeed.tables.headings import find_ends, find_id, is_like_id
 from graphfeed.tables.read_options import COMMENT_MARKS, Options
 from graphfeed.tables.reporting import excerpt, note
@@ -25,6 +26,8 @@ _TITLES = 30
 _CANDIDATES = ("\t", ";", "|", "::", ",", " ")
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|inf|nan)", re.I)
 _NO_SPACE_AFTER_MARK = re.compile(rf".[{COMMENT_MARKS}]*[^\s{COMMENT_MARKS}]")
+_MANY = re.compile(r"(?i)feat|embed|emb$|vec|attr|values|(separated|list)|\.\.\.")
+_SCORED_COLUMNS = 50
 _WHOLE = re.compile(r"-?\d+")
 _NUMBERS = re.compile(r"[-+.,\de]+(\s+[-+.,\de]+)+", re.I)
 
@@ -38,6 +41,10 @@ class Dialect(NamedTuple):
     skip: int
     #: The line of a comment among those that could as well be a row, or 0.
     doubt: int
+    #: How many of the `width` columns lie past the last heading, which stands for them too.
+    tail: int = 0
+    #: The options that took a row for a header or a title, or a header for a row.
+    overruled: tuple[str, ...] = ()
 
 
 class _Row(NamedTuple):
@@ -90,7 +97,7 @@ def _score(rows: list[_Row], separator: str, role: Role) -> float:
         return 0
     width = _usual_width(split)
     even = [row for row in split if len(row.cells) == width]
-    cells = [cell for row in even for cell in row.cells]
+    cells = [cell for row in even for cell in row.cells[:_SCORED_COLUMNS]]
     if role != "edges":  # a single column is as likely, and its texts may hold anything
         words = separator == " " and not any(map(_is_number, cells))
         if 2 * len(even) <= len(rows) or (words and (role == "list" or len(even) < len(rows))):
@@ -104,7 +111,10 @@ def _score(rows: list[_Row], separator: str, role: Role) -> float:
         or cell.endswith(",")
         for cell in cells
     )
-    return len(even) / len(rows) + 1 - several / len(cells)
+    # Names that this separator divides outweigh the vectors in the cells below them.
+    headed = separator != " " and len(even) == len(rows) > 1
+    headed = headed and all(re.fullmatch(r"([^\W\d][\w .-]*)?", cell) for cell in even[0].cells)
+    return len(even) / len(rows) + 1 - several / len(cells) + headed / 2
 
 
 class _Sniffer:
@@ -180,6 +190,40 @@ class _Sniffer:
         counts = len(firsts) > 1 and firsts == [str(n + 1) for n in range(len(firsts))]
         return short and counts and not any(map(_is_number, header))
 
+    def tail(self, at: int) -> int:
+        """How many further columns of numbers the last name in the header at `at` stands for."""
+        names, below = self.rows[at].cells, self.rows[at + 1 :]
+        last, width = len(names) - 1, _usual_width(below) if below else 0
+        if width <= len(names) or not (many := _MANY.search(names[-1])):
+            return 0
+        cells = [cell for row in below for cell in row.cells[last:]]
+        if not any(row.cells[-1] for row in below) or not all(map(_is_number, filter(None, cells))):
+            return 0
+        if not many[1]:
+            # One more may come from a decimal comma, or from row names without a heading.
+            if width == len(names) + 1 and not all(
+                "." in row.cells[last] for row in below if row.cells[last:]
+            ):
+                return 0
+            note(f"{self.path!r}: {names[-1]!r} is taken to name the last {width - last} columns")
+        return width - len(names)
+
+    def overruled(self, at: int, header: bool | None, skipped: list[_Row]) -> tuple[str, ...]:
+        """`header` is the option, and `skipped` is what `skip_lines` passed over."""
+
+        def is_data(row: _Row) -> bool:
+            under = [row.cells[i] for i in self.numeric if row.cells[i:]]
+            return not self.is_misfit(row) and bool(under) and all(map(_is_number, under))
+
+        first = self.rows[at]
+        lost = any(is_data(row) or self.is_named(row.cells) for row in skipped)
+        if header:
+            counting = first.cells == [str(i) for i in range(len(first.cells))]
+            wrong = not counting and (is_data(first) or self.recurs(at))
+        else:
+            wrong = header is not None and self.is_named(first.cells)
+        return ("header",) * wrong + ("skip_lines",) * lost
+
     def is_header(self, at: int) -> bool:
         row, below = self.rows[at], self.rows[at + 1 :]
         cells, counting = row.cells, [str(i) for i in range(len(row.cells))]
@@ -195,10 +239,12 @@ class _Sniffer:
         under = [cells[i] for i in self.numeric if i < len(cells) and cells[i]]
         if under and all(map(_is_number, under)):
             return False
-        shapes = {_shape(other.cells[0]) for other in below}
+        shapes = {
+            _shape(other.cells[0]) for other in below if not re.match(MISSING, other.cells[0])
+        }
         if not under and any(map(str.isdigit, cells[0])) and _shape(cells[0]) in shapes:
             return False
-        if below and all("9" in shape for shape in shapes) and "9" not in _shape(cells[0]):
+        if shapes and all("9" in shape for shape in shapes) and "9" not in _shape(cells[0]):
             note(f"{self.path!r}, line {row.first}: taken for a header; header=False reads it")
             return True
         if self.role == "list" or (self.role == "features" and self.width == 1):
@@ -228,7 +274,10 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
         for number, line in enumerate(lines, 1)
         if number > skip and line.lstrip().startswith(tuple(options.comment_marks))
     }
+    skipped = lines[: options.skip_lines or 0]
     lines = ["" if n <= skip or n in comments else line for n, line in enumerate(lines, 1)]
+    if role != "edges" and is_date(next(filter(None, map(str.strip, reversed(lines))), "")):
+        separator = separator or "\t"  # one column, whose spaces and commas divide nothing
     candidates = [separator] if separator else _CANDIDATES
     splits = {each: _split(lines, each, options.quote) for each in candidates}
     separator = max(candidates, key=lambda each: _score(splits[each], each, role))
@@ -250,8 +299,10 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
         named = cells[alike[-1]][0].cells
         headings = named if sniffer.is_named(named) else []
     close = [n for n in alike if _NO_SPACE_AFTER_MARK.match(above[n]) and not headings]
-    width = len(headings) or sniffer.width
+    tail = sniffer.tail(at) if header else 0
+    width = len(headings) + tail or sniffer.width
     while width > 1 and not any(any(row.cells[width - 1 : width]) for row in rows[at:]):
         width -= 1  # a separator at the end of each line
     skip = rows[at].last if header else first - 1
-    return Dialect(separator, headings[:width], width, skip, next(iter(close), 0))
+    overruled = sniffer.overruled(at, options.header, _split(skipped, separator, options.quote))
+    return Dialect(separator, headings[:width], width, skip, next(iter(close), 0), tail, overruled)

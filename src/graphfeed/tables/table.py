@@ -1,12 +1,13 @@
 """A file of rows, as a stream of batches of Arrow columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from graphfeed._util.aliases import Array
+from graphfeed.tables.grid import Grid
 
 
 class Batch(NamedTuple):
@@ -17,6 +18,8 @@ class Batch(NamedTuple):
     cells: Callable[[], Iterable[pa.Array]]
     #: The bytes of the file that it stands for.
     size: int
+    #: For wide text, all the cells at once. It may be called on any thread.
+    grid: Callable[[], Grid] | None = None
 
 
 class Table(ABC):
@@ -26,6 +29,10 @@ class Table(ABC):
     separator: str | None = None
     #: The line of a comment that could as well be a row, or 0. It is known once all is read.
     doubt = 0
+    #: How many columns past `width` belong to the last heading too.
+    tail = 0
+    #: The options that went against what the file itself suggests.
+    overruled: Collection[str] = ()
     sample_rows = 1000
 
     def __init__(self, path: str, headings: list[str], width: int) -> None:
@@ -35,8 +42,9 @@ class Table(ABC):
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[Batch]: ...
 
-    def sample(self) -> list[list[object]]:
-        """Each column's first values."""
-        for batch in self.batches(list(range(self.width))):
+    def sample(self, most: int | None = None) -> list[list[object]]:
+        """The first values of each column, or of the first `most`."""
+        columns = list(range(self.width))[:most]
+        for batch in self.batches(columns):
             return [cells[: self.sample_rows].to_pylist() for cells in batch.cells()]
-        return [[] for _ in range(self.width)]
+        return [[] for _ in columns]

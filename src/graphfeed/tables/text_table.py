@@ -11,30 +11,38 @@ from pyarrow import csv
 from graphfeed.errors import DatasetError
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables import decoding, tidy
+from graphfeed.tables.grid import WIDE, Grid
+from graphfeed.tables.id_column import ADJACENCY
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reporting import excerpt
 from graphfeed.tables.sniffing import LINES, Dialect, Role, sniff
 from graphfeed.tables.table import Batch, Table
 
 _STAND_IN = "\x1f"  # for a separator of several bytes
+_MOST_COUNTS = 3  # a line of sizes gives those of rows, columns and entries
+#: Fewer than `LINES` are evidence enough if they hold this many cells.
+_CELLS, _FEWEST_LINES = 40_000, 12
 _LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n)")
 _FAILED_CELL = re.compile(rb"(?m)^#(N/A|[A-Z/0]{3,5}[!?])")
 _LITERALS = re.compile(r"[\[({].*[,:].*[\])}],?|\S+ \S+ \{'.*\}")
 
 
 class TextTable(Table):
-    """With `keep_empty`, a row of empty fields is a row, as it is where a program wrote them."""
+    """In the `role` "dense", a row of empty fields is a row, since a program wrote it."""
 
     noun, sample_rows = "line", 10_000
 
-    def __init__(
-        self, file: InputFile, dialect: Dialect, options: Options, keep_empty: bool = False
-    ) -> None:
-        super().__init__(file.path, dialect.headings, dialect.width)
+    def __init__(self, file: InputFile, dialect: Dialect, options: Options, role: Role) -> None:
+        super().__init__(file.path, dialect.headings, dialect.width - dialect.tail)
+        self.tail, self.overruled, self._role = dialect.tail, dialect.overruled, role
         self._file, self._dialect, self._options = file, dialect, options
-        self.separator, self.doubt, self._keep_empty = dialect.separator, dialect.doubt, keep_empty
+        self.separator, self.doubt, self._keep_empty = (
+            dialect.separator,
+            dialect.doubt,
+            role == "dense",
+        )
         self._byte = self.separator if len(self.separator.encode()) == 1 else _STAND_IN
-        self._rules = self._byte, options.quote, options.comment_marks, self.width
+        self._rules = self._byte, options.quote, options.comment_marks, dialect.width
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         options, line, rest = self._options, 1, b""
@@ -59,7 +67,10 @@ class TextTable(Table):
                 )
             if done.rows:
                 cells = partial(self._cells, data, first, done, columns)
-                yield Batch(done.rows, done.breaks, cells, size)
+                grid = (
+                    partial(self._grid, data, first, done) if self._dialect.width >= WIDE else None
+                )
+                yield Batch(done.rows, done.breaks, cells, size, grid)
             if done.status != tidy.OPEN_QUOTE or len(rest) > decoding.ROW_BYTES:
                 self._check(done, rest)
         if rest:
@@ -67,7 +78,9 @@ class TextTable(Table):
 
     def _cells(self, data: bytes, line: int, done: tidy.Tidied, at: list[int]) -> list[pa.Array]:
         """The columns `at`. `done` is what became of the `data`, which starts at `line`."""
-        names, size = [str(column) for column in range(self.width)], len(done.text) + 1
+        if self._dialect.width >= WIDE:
+            return self._grid(data, line, done).texts(at)
+        names, size = [str(column) for column in range(self._dialect.width)], len(done.text) + 1
         try:
             table = csv.read_csv(
                 pa.BufferReader(pa.py_buffer(done.text)),
@@ -87,10 +100,19 @@ class TextTable(Table):
             if len(table) != done.rows:
                 raise pa.ArrowInvalid(f"{done.rows} were expected, and {len(table)} found")
         except pa.ArrowInvalid as error:
-            again = tidy.tidy(data, *self._rules, self._keep_empty, line)  # it knows the line
-            self._check(again, data[again.used :])
-            raise DatasetError(f"{self.path!r} cannot be split into rows: {str(error)!r}") from None
+            raise self._unsplit(data, line, error) from None
         return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+    def _grid(self, data: bytes, line: int, done: tidy.Tidied) -> Grid:
+        try:
+            return Grid(done.text, done.rows, self._dialect.width, self._byte, self._options.quote)
+        except pa.ArrowInvalid as error:
+            raise self._unsplit(data, line, error) from None
+
+    def _unsplit(self, data: bytes, line: int, error: Exception) -> DatasetError:
+        again = tidy.tidy(data, *self._rules, self._keep_empty, line)  # it knows the line
+        self._check(again, data[again.used :])
+        return DatasetError(f"{self.path!r} cannot be split into rows: {str(error)!r}")
 
     def _check(self, done: tidy.Tidied, rest: bytes) -> None:
         if done.status == tidy.DONE:
@@ -98,12 +120,16 @@ class TextTable(Table):
         text = decoding.LINE_END.split(rest[:400], 1)[0].decode(errors="replace")
         text = text.replace(self._byte, self._dialect.separator)
         if done.status == tidy.WRONG_WIDTH:
-            model = "the header has" if self.headings else "the other rows have"
+            width = self._dialect.width
+            model = "the header has" if self.headings and not self.tail else "the other rows have"
             fields = "1 field" if done.fields == 1 else f"{done.fields} fields"
-            problem = f"has {fields}, but {model} {self.width}."
+            problem = f"has {fields}, but {model} {width}."
+            if self._role == "edges" and (not self.headings or width == 2 < done.fields):
+                problem += f" {ADJACENCY}"
             if done.line == self._dialect.skip + 1 and not self.headings:
-                problem += f" If it is no row, pass skip_lines={done.line}."
-            elif done.fields > self.width:
+                if done.fields <= _MOST_COUNTS or self._role != "edges":
+                    problem += f" If it is no data, such as counts, pass skip_lines={done.line}."
+            elif done.fields > width:
                 problem += f" Quote fields that hold {self.separator!r}, or pass separator=."
         else:
             fault = "that never closes" if done.status == tidy.OPEN_QUOTE else "with text after it"
@@ -113,14 +139,15 @@ class TextTable(Table):
 
 def _first_lines(file: InputFile, options: Options) -> list[str]:
     """Enough to hold `LINES` that are neither skipped, blank nor comments."""
-    lines, count, marks = list[str](), 0, tuple(options.comment_marks)
+    lines, count, cells, marks = list[str](), 0, 0, tuple(options.comment_marks)
     for data, _ in decoding.blocks(file, options.encoding):
         decoding.check_text(data, len(lines) + 1, file.path, options.encoding)
         for found in _LINE.finditer(data):
             lines.append(text := found[1].decode())
             skipped = len(lines) <= (options.skip_lines or 0)
-            count += not skipped and not f"{text.strip()}#".startswith(marks)
-            if count >= LINES:
+            if not skipped and not f"{text.strip()}#".startswith(marks):
+                count, cells = count + 1, cells + max(map(text.count, ",;|\t "))
+            if count >= LINES or (count >= _FEWEST_LINES and cells > _CELLS):
                 return lines
     return lines
 
@@ -129,11 +156,22 @@ def open_text(file: InputFile, role: Role, options: Options) -> TextTable | None
     """None for a file with neither rows nor a header."""
     lines = _first_lines(file, options)
     if role == "dense" and lines:
-        return TextTable(file, Dialect(",", [], lines[0].count(",") + 1, 0, 0), options, True)
+        return TextTable(file, Dialect(",", [], lines[0].count(",") + 1, 0, 0), options, role)
     if lines and options.separator is None and _LITERALS.fullmatch(lines[0].strip()):
         raise DatasetError(
             f"{file.path!r}, line 1: {excerpt(lines[0])} is Python or JSON, and no table. Save "
             "plain columns, as with networkx's data=['weight']; or if it is one, pass separator=."
         )
     dialect = sniff(lines, role, options, file.path)
-    return dialect and TextTable(file, dialect, options)
+    listed = role == "edges" and re.search(r"\.adj(list)?(\.\w+)?$", file.path)
+    if (
+        listed
+        and dialect
+        and dialect.width > 2
+        and not (dialect.headings or options.src or options.names)
+    ):
+        raise DatasetError(
+            f"{file.path!r} has {dialect.width} fields in a row. {ADJACENCY} If each row is an "
+            "edge, pass src='col1' and dst='col2'."
+        )
+    return dialect and TextTable(file, dialect, options, role)

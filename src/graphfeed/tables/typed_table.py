@@ -1,6 +1,9 @@
 """Parquet, Arrow and NumPy files as tables."""
 
+import contextlib
+import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,9 +16,11 @@ from graphfeed.graph.ids import first_outside
 from graphfeed.io.input_file import InputFile
 from graphfeed.tables.array_layouts import is_sparse
 from graphfeed.tables.arrow_files import NAMELESS_INDEX, pandas_index, read_batches, read_schema
+from graphfeed.tables.seconds import in_arrow_units
 from graphfeed.tables.table import Batch, Table
 
 _BATCH_ROWS = 1 << 20
+_HEADER_START = 64
 
 
 class ArrowTable(Table):
@@ -34,7 +39,7 @@ class ArrowTable(Table):
         names, first, size = [self._names[column] for column in columns], 1, self._file.size
         for batch in read_batches(self._file, names, False):
             cells = [batch[name] for name in names]
-            share = min(size, sum(each.nbytes for each in cells))
+            share = min(size, sum(each.get_total_buffer_size() for each in cells))
             yield Batch(len(cells[0]), np.array([[0, first]]), cells.copy, share)
             first, size = first + len(cells[0]), size - share
 
@@ -50,12 +55,14 @@ class ArrayTable(Table):
             size = sum(each.nbytes for each in some)
             yield Batch(len(some[0]), np.array([[0, start + 1]]), partial(map, _arrow, some), size)
 
-    def sample(self) -> list[list[object]]:
-        return [column[: self.sample_rows].tolist() for column in self._columns]
+    def sample(self, most: int | None = None) -> list[list[object]]:
+        return [column[: self.sample_rows].tolist() for column in self._columns[:most]]
 
 
 def _arrow(column: Array) -> pa.Array:
     column = column.astype(column.dtype.newbyteorder("="), copy=False)
+    if column.dtype.kind in "mM":
+        column = in_arrow_units(column)
     if column.ndim == 1:
         return pa.array(column.astype(str) if column.dtype.kind == "S" else column)
     return pa.FixedSizeListArray.from_arrays(_arrow(column.reshape(-1)), column[0].size)
@@ -77,6 +84,20 @@ def load_arrays(file: InputFile) -> dict[str, Array]:
             "spreadsheet or a PyTorch file, save it as CSV or .npy."
         )
     return arrays
+
+
+def stored_kind(file: InputFile, key: str) -> str:
+    """NumPy's letter for the type of a .npy file, or of the array `key` in a .npz, or else ""."""
+    header = file.head[:_HEADER_START]
+    if header.startswith(b"PK"):
+        with (
+            contextlib.suppress(KeyError, zipfile.BadZipFile, zlib.error),
+            file.open(False) as stream,
+        ):
+            member = zipfile.ZipFile(stream).open(f"{key}.npy")  # noqa: SIM115
+            header = member.read(_HEADER_START)
+    found = re.match(rb"(?s)\x93NUMPY.{4,6}\{'descr': '[<>|=](\w)", header)
+    return found[1].decode() if found else ""
 
 
 def sparse_entries(arrays: dict[str, Array], path: str) -> tuple[Array, Array, Array]:

@@ -16,44 +16,65 @@ from graphfeed.importer.file_roles import named, one_of_types
 from graphfeed.importer.inputs import Column, Inputs
 from graphfeed.importer.readers.json_features import is_json, read_json
 from graphfeed.importer.readers.node_tables import beside, id_position
-from graphfeed.io.file_series import check_series
-from graphfeed.io.input_file import InputFile
+from graphfeed.io.file_series import check_complete, check_series, lacking_parts
 from graphfeed.io.urls import Url
-from graphfeed.tables.array_layouts import is_sparse, kind_of, npz_names
+from graphfeed.tables.array_layouts import array_names, is_sparse
+from graphfeed.tables.compression import content_kind
 from graphfeed.tables.headings import find_ends, is_like_id, required
 from graphfeed.tables.id_column import as_texts
+from graphfeed.tables.matrices import as_matrix
+from graphfeed.tables.precision import is_named_as_time
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reading import Columns, Picks, read_columns
-from graphfeed.tables.reporting import note
-from graphfeed.tables.rows import Rows, as_classes, side_by_side, sparse
+from graphfeed.tables.reading import Columns, Picks, TableFile, read_columns
+from graphfeed.tables.reporting import first_few, note, warn
+from graphfeed.tables.rows import Rows, sparse
 from graphfeed.tables.table import Table
-from graphfeed.tables.typed_table import load_arrays, sparse_entries
+from graphfeed.tables.typed_table import load_arrays, sparse_entries, stored_kind
+from graphfeed.tables.whole_columns import rows_of_array
 
-_EXACT_IN_FLOAT32 = 1 << 24
 _FEW_ROWS = 10  # in fewer, decimals may well be whole and distinct by chance
 
 
+#: By path: the arrays of a file of several, and whether each has been taken.
+_Taken = dict[str, dict[str, bool]]
+
+
 def read_features(inputs: Inputs, of_nodes: object, of_edges: object) -> None:
+    taken: _Taken = {}
     for label, name, value in named(of_nodes, "features="):
         ntype = one_of_types(label, inputs.ntypes, "node", f"the feature {name!r}")
-        inputs.add(("node", ntype, name), _feature(inputs, name, value, ntype))
+        inputs.add(("node", ntype, name), _named(_feature(inputs, name, value, ntype, taken), name))
     for label, name, value in named(of_edges, "edge_features="):
         etype = one_of_types(label, inputs.edges, "edge", f"the feature {name!r}")
-        inputs.add(("edge", etype, name), _feature(inputs, name, value, etype))
+        inputs.add(("edge", etype, name), _named(_feature(inputs, name, value, etype, taken), name))
+    for path, arrays in taken.items():
+        if left := [name for name, used in arrays.items() if not used]:
+            note(f"{path!r} also holds {first_few(left)}, which no feature is taken from")
 
 
-def _feature(inputs: Inputs, name: str, given: object, type_: AnyType) -> Column:
+def _named(column: Column, name: str) -> Column:
+    if column.rows.time_name or not is_named_as_time(name):
+        return column
+    return column._replace(rows=column.rows._replace(time_name=name))
+
+
+def _feature(inputs: Inputs, name: str, given: object, type_: AnyType, taken: _Taken) -> Column:
     if not isinstance(given, str | os.PathLike):
-        return Column(from_storage(given), f"the array {name}", inputs.options)
+        path, options = f"the array {name}", inputs.options
+        if isinstance(given, np.ndarray) and given.dtype.kind in "mM":
+            return Column(rows_of_array(given, name, path, options), path, options)
+        return Column(from_storage(given), path, options)
     files = inputs.find(given)
-    file, options, _ = files[0]
-    kind = kind_of(file, raw=False)
+    file, options = files[0][:2]
+    kind = content_kind(file)
     if kind in (".npy", ".npz", "safetensors"):
-        return Column(_array(given, file, name, options, inputs), file.path, options)
+        return Column(_array(given, files, name, inputs, taken), file.path, options)
     if kind == "raw" and len(files) == 1 and is_json(file, options):
-        return read_json(file, options)
+        return read_json(file, options, name)
     pick = partial(_pick_by_id, inputs.id_names(type_)) if isinstance(type_, str) else _pick_ends
-    read = read_columns(files, "features", pick, inputs.progress)
+    read = read_columns(files, "features", pick, inputs.progress, feature=name)
+    if lack := lacking_parts([each.file for each in files]) if len(read.ids) == 1 else None:
+        warn(lack)
     if len(read.ids) == 1:
         return Column(_matrix(read), file.path, options, read.ids[0])
     check_series([each.file for each in files], "Give them a column of ids.")
@@ -81,14 +102,28 @@ def from_storage(features: object) -> Rows:
     return Rows(tuple(storage.shape), take(np.empty(0, np.int64)).dtype, take)
 
 
-def _array(url: Url, file: InputFile, name: str, options: Options, inputs: Inputs) -> Rows:
-    keys = (npz_names(file) or []) if file.head.startswith(b"PK") else []
-    if is_sparse(keys):
+def _array(url: Url, files: list[TableFile], name: str, inputs: Inputs, taken: _Taken) -> Rows:
+    file, options = files[0][:2]
+    if is_sparse(keys := array_names(file)):
+        if len(files) > 1:
+            raise DatasetError(
+                f"{file.path!r} is one of several sparse matrices. Stack them first."
+            )
         return _sparse_matrix(load_arrays(file), file.path)
-    if file.head.startswith(b"\x93NUMPY") and b"U" in file.head[21:23]:
-        return as_classes(load_arrays(file)[""])
-    chosen = options.columns[0] if options.columns and (keys or file.head[8:9] == b"{") else None
+    chosen = options.columns[0] if options.columns and keys else None
     key = name if name in keys else chosen
+    if len(keys) > 1 and key in keys and list(options.columns) != [key]:
+        taken.setdefault(file.path, dict.fromkeys(keys, False))
+    if key is not None and file.path in taken:
+        taken[file.path][key] = True
+    member = key or (keys[0] if len(keys) == 1 else "")
+    if stored_kind(file, member) in ("U", "S", "m", "M"):
+        check_series(parts := [each.file for each in files], "Name one file, or a pattern with *.")
+        arrays = [load_arrays(part).get(member, np.empty(())) for part in parts]
+        if len({(a.dtype.kind, a.ndim, a.shape[1:]) for a in arrays}) > 1 or not arrays[0].ndim:
+            raise DatasetError(f"{file.path!r} and any other parts must hold rows of one kind")
+        check_complete(parts, list(map(len, arrays)))
+        return rows_of_array(np.concatenate(arrays), name, file.path, options)
     try:
         return from_storage(open_features(url, key=key, storage_options=inputs.storage_options))
     except FeatureError as error:  # an import calls that argument otherwise
@@ -124,7 +159,7 @@ def _pick_by_id(id_names: list[str], table: Table, names: list[str], options: Op
 def _starts_with_ids(table: Table) -> bool:
     if table.headings and (not table.headings[0] or is_like_id(table.headings[0])):
         return True
-    first = table.sample()[0]
+    first = table.sample(1)[0]
     if not all(isinstance(value, int | str) for value in first) or len(set(first)) < len(first):
         return False
     numbers = [_number(str(value)) for value in first]
@@ -155,15 +190,5 @@ def _matrix(read: Columns) -> Rows:
         raise DatasetError(f"{path!r} has no column of features")
     if len(columns) == 1:
         return columns[0]
-    for name, rows in read.values.items():
-        if rows.classes is not None:
-            raise DatasetError(
-                f"the column {name!r} of {path!r} holds texts, which cannot stand in a matrix. "
-                "Choose the features with columns=, or the ids with id_column=."
-            )
-    dtype = np.result_type(*(rows.dtype for rows in columns))
-    if read.table.separator is not None:
-        wholes = [rows.whole() for rows in columns if rows.dtype.kind == "i"]
-        exact = all(np.abs(each).max(initial=0) <= _EXACT_IN_FLOAT32 for each in wholes)
-        dtype = np.dtype(np.float32) if exact else dtype
-    return side_by_side(columns, dtype)
+    advice = " Choose the features with columns=, or the ids with id_column=."
+    return as_matrix(read.values, path, read.table.separator is not None, advice)
