@@ -51,6 +51,7 @@ def import_files(
     ] = None,
     skip_lines: Annotated[int | None, text("Lines above the header or the rows.", "N")] = None,
     decimal: Annotated[Text, text("The decimal mark.", ".|,")] = None,
+    date_order: Annotated[Text, text("For dates such as 03/04/21.", "dmy|mdy|ymd")] = None,
     encoding: Annotated[Text, text("For text that is not UTF-8 and has no mark.")] = None,
     comments: Annotated[Text, text("What starts a comment; by default # or %.")] = None,
     quote: Annotated[Text, text("The quotation mark; '' for none.")] = None,

@@ -16,6 +16,7 @@ from graphfeed.errors import IdError
 from graphfeed.graph.ids import as_ids, check_range
 from graphfeed.tables.id_column import OriginalIds, as_texts
 from graphfeed.tables.id_join import IdIndex
+from graphfeed.tables.lookalikes import warn_of_lookalikes
 from graphfeed.tables.lookup import distinct
 from graphfeed.tables.reporting import excerpt
 
@@ -60,6 +61,7 @@ class IdMap(IdIndex):
         ids = pc.unique(pa.chunked_array(pieces))
         if all(column.huge for column in texts):
             return cls(pa.array(sorted(ids.to_pylist(), key=int), ids.type), huge=True)
+        warn_of_lookalikes(ids, "the ids")
         return cls(ids.sort())
 
     def encode(self, ids: object) -> Any:

@@ -84,6 +84,8 @@ def import_dataset(
         skip_lines (int): How many lines stand above the header or the rows.
         encoding (str): The encoding of text that has no byte-order mark. The default is UTF-8.
         decimal (str): The decimal mark, `"."` or `","`.
+        date_order (str): The order of day, month and year in dates that do not show it: `"dmy"`,
+            `"mdy"` or `"ymd"`.
         comments (str): The characters that start a comment, by default `"#%"`. `""` means none.
         quote (str): The quotation mark, which is by default the double one. `""` means none.
         names (list[str]): Names for the columns of an edge list.
@@ -96,6 +98,7 @@ def import_dataset(
         drop_columns (list[str]): Columns to leave out.
         text_ids (bool): Whether the ids are texts, although they look like numbers.
         fill (float): The value for an empty cell among numbers, and for a node without a row.
+            A missing date becomes NaN instead.
         row_order (str): Whose row `i` of an array is: the node with the id `i` (`"id"`), the node
             in row `i` of the node table (`"table"`), or the `i`-th smallest id (`"sorted"`).
         json_lists (str): Whether lists in JSON are feature `"ids"` or vectors of `"values"`.

@@ -10,6 +10,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import AnyType, EdgeType, of_type
 from graphfeed.io.file_series import find_files
 from graphfeed.io.urls import Url, local_path, redact
+from graphfeed.tables.common_options import CommonOptions
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import TableFile
@@ -66,6 +67,7 @@ class Inputs:
         self.graph_sizes: Array | None = None
         self._id_names: dict[str, list[str]] = {}
         self._unused, self._named = set(self.file_options), dict[str, bool]()
+        self._common = CommonOptions()
 
     def find(self, url: Url, edges: bool = False) -> list[TableFile]:
         """One file, or the parts in a folder. Only `edges` take `names` from the common options."""
@@ -78,7 +80,7 @@ class Inputs:
             paths = sorted({shown(url), file.path} & self.file_options.keys())
             self._unused -= set(paths)
             own = {key: value for path in paths for key, value in self.file_options[path].items()}
-            found.append(TableFile(file, common.updated(own), self._named))
+            found.append(TableFile(file, common.updated(own), self._named, self._common, own))
         return found
 
     def check_options_were_used(self) -> None:

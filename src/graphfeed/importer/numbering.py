@@ -7,10 +7,11 @@ from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
 from graphfeed.graph.names import AnyType, of_type
 from graphfeed.importer.inputs import Column, Inputs, Part
+from graphfeed.tables.filling import with_gaps
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.id_join import numbers_in, place_rows
 from graphfeed.tables.reporting import excerpt, note
-from graphfeed.tables.rows import Rows, held, rearranged
+from graphfeed.tables.rows import Rows, held
 
 
 class Numbering:
@@ -81,7 +82,7 @@ class NodeNumbering(Numbering):
             self._by_position(column, len(ids))
         places = self._rows_of(ids, fill is not None)
         fill = None if len(ids) == len(places) else fill
-        return rearranged(rows, len(places), lambda at: places[at].astype(np.int64), fill)
+        return with_gaps(rows, places, fill, column.path)
 
     def _rows_of(self, ids: OriginalIds, fills: bool) -> Array:
         """Each node's row in a table. It is -1 for a node without one, if the table `fills`."""
