@@ -256,6 +256,19 @@ def test_filling_a_number_that_is_named_as_a_time_warns(tmp_path, name):
     assert column(tmp_path, [5, 6], name, fill=0) == [5, 6]
 
 
+def test_filling_numbers_of_the_size_of_times_warns(tmp_path):
+    with pytest.warns(gf.GraphfeedWarning, match="If that is a time"):
+        assert column(tmp_path, [1616630401000, ""], fill=0) == [1616630401000, 0]
+    with pytest.warns(gf.GraphfeedWarning, match="If that is a time"):
+        imported(tmp_path, CHAIN, "id,x\n0,1616630401\n", fill=0)
+
+
+@pytest.mark.parametrize(("value", "kind"), [(5, float), (2**60 + 1, int)])
+def test_a_whole_decimal_is_never_rounded(tmp_path, value, kind):
+    (found,) = typed(tmp_path, pa.array([value], pa.decimal128(38, 0)))
+    assert (found, type(found)) == (value, kind)
+
+
 def test_rows_remember_that_they_were_dates():
     dates = rows_of_array(NAT[:1], "t", "t.npy", Options())
     assert rearranged(dates, 1, lambda ids: ids, None).dated

@@ -96,7 +96,7 @@ PARTS = {
 def test_partition_columns_are_imported(tmp_path, form):
     folders = [
         "Year=2020/city=New%20York/day=2020-01-02/month=2020-01/n=5",
-        "Year=2021/city=__HIVE_DEFAULT_PARTITION__/day=2021-01-02/month=2021-01/n=__HIVE_DEFAULT_PARTITION__",  # noqa: E501
+        "Year=2021/city=__HIVE_DEFAULT_PARTITION__/day=2021-01-02/month=2021-01/n=__HIVE_DEFAULT_PARTITION__",
     ]
     for at, folder in enumerate(folders):
         put(tmp_path, f"e/{folder}/part-0", PARTS[form](at, at + 1))
@@ -106,6 +106,21 @@ def test_partition_columns_are_imported(tmp_path, form):
     assert rows(data.edata["day"]) == [1577923200, 1609545600]
     np.testing.assert_array_equal(rows(data.edata["n"]), [5, np.nan])
     assert dict(data.classes) == {"city": ["New York"], "month": ["2020-01", "2021-01"]}
+
+
+def test_parts_without_rows_or_values_change_nothing(tmp_path):
+    schema = pa.schema({"src": pa.int8(), "dst": pa.int8(), "kind": pa.string(), "on": pa.date32()})
+    (tmp_path / "e").mkdir()
+    pq.write_table(schema.empty_table(), tmp_path / "e/part-0.pq")
+    put(tmp_path, "e/part-1.pq", parquet(src=[0], dst=[1], kind=[None], on=[None]))
+    put(
+        tmp_path,
+        "e/part-2.pq",
+        parquet(src=[1], dst=[2], kind=["a"], on=pa.array([1], pa.date32())),
+    )
+    data = gf.import_dataset(tmp_path / "e", tmp_path / "out", fill=np.nan)
+    assert rows(data.edata["kind"]) == [-1, 0]
+    np.testing.assert_array_equal(rows(data.edata["on"]), [np.nan, 86400])
 
 
 def test_a_partition_may_be_an_end_or_a_split(tmp_path):

@@ -43,12 +43,13 @@ def open_table(
         raise TypeError("ids= needs id_column=, the column in which to look them up")
     schema = read_schema(files[0])
     names = _feature_names(schema, shown, columns, id_column)
-    if columns is None:
-        _report_other_columns(files, schema, shown)
     parsers = [NumberColumn(name, schema.field(name).type, files[0].path) for name in names]
     element = np.result_type(*(parser.dtype for parser in parsers))
     fill = None if fill is None else checked_fill(fill, element)
-    keys = _read_into(matrix := Matrix(parsers, element, fill), files, id_column, verify)
+    matrix, others = Matrix(parsers, element, fill), list[str]()
+    keys = _read_into(matrix, files, id_column, verify, others)
+    if columns is None:
+        _report_left_out(files[0], schema, others, shown)
     rows = matrix.finish()
     if rows.ndim == 1 and not isinstance(columns, str | None):
         rows = rows.reshape(-1, 1)
@@ -84,20 +85,16 @@ def open_table(
     return KeyedStorage(rows, dtype, numbers, originals, fill, shown)
 
 
-def _report_other_columns(files: list[InputFile], schema: pa.Schema, shown: str) -> None:
-    """The features are the columns of the first file, which has this `schema`."""
-    known = set(schema.names)
-    if left := [name for name in partition_values(files[0]) if name not in known]:
+def _report_left_out(file: InputFile, schema: pa.Schema, later: list[str], shown: str) -> None:
+    """The features are the columns of the first `file`. Only `later` parts have the others."""
+    if left := [name for name in partition_values(file) if name not in schema.names]:
         note(f"{shown!r}: the partition column {first_few(left)} is left out")
-    for file in files[1:]:
-        later = read_schema(file)
-        if left := sorted(set(later.names) - known - set(pandas_index(later)[0])):
-            warn(
-                f"{file.path!r} has {first_few(left)}, which the first part lacks and which is "
-                "left out. Name the features with columns=.",
-                stacklevel=5,
-            )
-            return
+    if later:
+        warn(
+            f"{shown!r} has {first_few(dict.fromkeys(later))}, which the first part lacks and "
+            "which is left out. Name the features with columns=.",
+            stacklevel=5,
+        )
 
 
 def _warn_of_other_order(file: InputFile, schema: pa.Schema, used: list[str], shown: str) -> None:
@@ -135,12 +132,14 @@ def _feature_names(schema: pa.Schema, shown: str, given: object, key: str | None
     return names
 
 
-def _read_into(matrix: Matrix, files: list[InputFile], key: str | None, verify: bool) -> pa.Array:
+def _read_into(
+    matrix: Matrix, files: list[InputFile], key: str | None, verify: bool, others: list[str]
+) -> pa.Array:
     """Add the rows in the files' order, and return their ids, which are in the column `key`."""
     features = [column.name for column in matrix.columns]
     names, keys, types = list(dict.fromkeys([*features, key or features[0]])), [], None
     for file in files:
-        for batch in read_batches(file, names, verify):
+        for batch in read_batches(file, names, verify, others):
             batch = {name: plain(cells) for name, cells in batch.items()}
             types = types or {name: cells.type for name, cells in batch.items()}
             batch = {name: _as_type(batch[name], types[name], name, file) for name in names}

@@ -65,13 +65,20 @@ def pandas_index(schema: pa.Schema) -> tuple[list[str], tuple[str, range] | None
     return [each for each in index if isinstance(each, str)], next(ranges, None)
 
 
-def read_batches(file: InputFile, names: list[str], verify: bool) -> Iterator[dict[str, pa.Array]]:
-    """Some rows at a time, as an Arrow array for each of `names`."""
+def read_batches(
+    file: InputFile, names: list[str], verify: bool, others: list[str] | None = None
+) -> Iterator[dict[str, pa.Array]]:
+    """Some rows at a time, as an Arrow array for each of `names`.
+
+    The file's other columns, less a data frame's index, are added to `others`.
+    """
     with _reader(file, verify) as reader:
         schema = _schema(reader)
         index, ids = pandas_index(schema)[1] or (None, range(0))
         stored = [name for name in names if name != index or name in schema.names]
         check_columns(schema, stored, file.path)
+        if others is not None:
+            others += sorted(set(schema.names) - {*names, *pandas_index(schema)[0]})
         for batch in _batches(reader, stored):
             columns = {name: batch.column(name) for name in stored}
             if index is not None and len(stored) < len(names):

@@ -14,13 +14,21 @@ EXACT_IN_FLOAT32, EXACT_IN_FLOAT64 = 1 << 24, 1 << 53
 #: Seconds since 1970, from about 1980 to 2100.
 _EPOCH = 3e8, 4.1e9
 _TIME = re.compile(
-    r"(?i)(.*[_ .-])?(ts|\w*timestamp|(date|unix|event)?time|date|epoch)([_ .-].*)?"
+    r"(?i)(.*[_ .-])?(ts|\w*timestamp|(date|unix|event|start|end)?time|date|epoch)([_ .-].*)?"
     r"|t|year|day|when|created|updated|.*ed_?(at|on|utc)|.*_year"
 )
 
 
 def is_named_as_time(name: str) -> bool:
     return bool(_TIME.fullmatch(name))
+
+
+def is_since_1970(values: Array) -> bool:
+    """Whether all could be times of our age, in seconds or a finer unit."""
+    if not values.size or values.dtype.kind not in "iuf":
+        return False
+    least, most = float(values.min()), float(values.max())
+    return any(_EPOCH[0] * unit < least and most < _EPOCH[1] * unit for unit in (1, 1e3, 1e6, 1e9))
 
 
 def largest(values: Array) -> float:

@@ -16,7 +16,9 @@ from graphfeed.tables.parsed import Numbers
 from graphfeed.tables.places import Places
 from graphfeed.tables.precision import (
     EXACT_IN_FLOAT32,
+    EXACT_IN_FLOAT64,
     is_named_as_time,
+    is_since_1970,
     largest,
     narrowed_floats,
     warn_if_rounded,
@@ -49,7 +51,7 @@ class ValueColumn:
     ) -> None:
         self._name, self._places, self._options, self.text = name, places, options, text
         self._narrow, self._european, self._from_text = narrow, False, False
-        self._clock = False
+        self._clock = self._decimal = False
         self._time_name = next(filter(is_named_as_time, filter(None, (name, feature))), "")
         #: Numbers, and Arrow arrays of what needs a closer look.
         self._chunks: list[Numbers | pa.Array] = []
@@ -84,6 +86,7 @@ class ValueColumn:
             self._clock |= pa.types.is_time(kind)
             return _numbers(typed_seconds(cells))._replace(form="date" if is_dated(kind) else "")
         if pa.types.is_decimal(kind):
+            self._decimal = True
             return _decimals(cells)
         return _numbers(cells) if is_number(kind) else as_texts(cells)
 
@@ -147,6 +150,8 @@ class ValueColumn:
         if any(chunk.missing is not None for chunk in chunks):
             missing = np.concatenate([chunk.gaps for chunk in chunks])
         values = np.concatenate([chunk.values for chunk in chunks])
+        if self._decimal and largest(values) <= EXACT_IN_FLOAT64:
+            values = values.astype(np.float64)
         return self._filled(Numbers(values, missing, max(forms)))
 
     def finish_as_partition(self) -> Rows:
@@ -188,7 +193,8 @@ class ValueColumn:
                 )
                 raise self._places.error(row, f"{gap}. Pass fill= with {with_}.")
             gap = f"{self._places.name(row)}: {gap}"
-            fill = fill_for(fill, dated, self._time_name, gap)
+            time_name = self._time_name or self._name * is_since_1970(values[~missing])
+            fill = fill_for(fill, dated, time_name, gap)
             if (dtype := holding(values.dtype, fill)).kind == "f":
                 warn_if_rounded(values, f"the column {self._name!r}", "to hold the fill")
             values = values.astype(dtype)
@@ -214,7 +220,7 @@ def _numbers(cells: pa.Array) -> Numbers:
 
 
 def _decimals(cells: pa.Array) -> Numbers:
-    """As float64, or as int64 where they are whole and the type has room for more digits."""
+    """Whole ones that may have more digits than float64 holds are kept as int64."""
     if cells.type.scale == 0 and cells.type.precision > 15:
         with contextlib.suppress(pa.ArrowInvalid):
             return _numbers(cells.cast(pa.int64()))

@@ -111,7 +111,8 @@ def _array(url: Url, files: list[TableFile], name: str, inputs: Inputs, taken: _
             )
         return _sparse_matrix(load_arrays(file), file.path)
     chosen = options.columns[0] if options.columns and keys else None
-    key = name if name in keys else chosen
+    by_name = name in keys and (chosen is None or file.head.startswith(b"PK"))
+    key = name if by_name else chosen
     if len(keys) > 1 and key in keys and list(options.columns) != [key]:
         taken.setdefault(file.path, dict.fromkeys(keys, False))
     if key is not None and file.path in taken:
