@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from imports import imported, pairs, put, rows
-from pyarrow import feather
 
 import graphfeed as gf
 
@@ -193,8 +192,9 @@ STORED = {
 @pytest.mark.parametrize("ids", [["b", "a", "c"], [1, 0, 2]])
 def test_every_way_to_store_a_column_is_read(tmp_path, how, ids):
     columns = {"id": ids, "to": ids[::-1], "kind": ["x", "x", "y"], "age": [7, 7, 9], "v": MATRIX}
-    table = pa.table({name: STORED[how](pa.array(cells)) for name, cells in columns.items()})
-    feather.write_feather(table, path := tmp_path / "t.arrow", chunksize=2)
+    batch = pa.record_batch({name: STORED[how](pa.array(cells)) for name, cells in columns.items()})
+    with pa.ipc.new_file(path := tmp_path / "t.arrow", batch.schema) as writer:
+        writer.write(batch)
     options = {path: {"src": "id", "dst": "to", "columns": "v"}}
     data = gf.import_dataset(
         path, tmp_path / "o", nodes=path, features={"f": path}, file_options=options

@@ -80,7 +80,7 @@ class Inputs:
             paths = sorted({shown(url), file.path} & self.file_options.keys())
             self._unused -= set(paths)
             own = {key: value for path in paths for key, value in self.file_options[path].items()}
-            found.append(TableFile(file, common.updated(own), self._named, self._common, own))
+            found.append(TableFile(file, common.updated(own), self._named, None, self._common, own))
         return found
 
     def check_options_were_used(self) -> None:

@@ -36,9 +36,14 @@ class TableFile(NamedTuple):
     options: Options
     #: Shared by an import's files: whether any of them has a column that an option names.
     named: dict[str, bool]
-    #: Shared too. `own` names the options that were given for this file alone.
+    #: Its table, if that is open already or was made from another format.
+    table: Table | None = None
+    #: Shared like `named`. `own` names the options that were given for this file alone.
     common: CommonOptions | None = None
     own: Collection[str] = ()
+
+    def open(self, role: Role) -> Table | None:
+        return self.table or _open(self.file, role, self.options)
 
 
 class Columns(NamedTuple):
@@ -153,8 +158,9 @@ def read_columns(
     if role != "features" and (lack := lacking_parts([each.file for each in files])):
         warn(lack)
     with progress_bar(label, size, progress, in_bytes=True) as advance:
-        for file, options, named, common, own in files:
-            if (stored := _open(file, role, options)) is None:
+        for part in files:
+            file, options, named, _, common, own = part
+            if (stored := part.open(role)) is None:
                 continue
             table, names, partitions = _with_partitions(stored, file, role, options, last is None)
             at_ids, at_values = pick(table, names, options)

@@ -11,6 +11,7 @@ from graphfeed._util.aliases import Array
 from graphfeed.tables.precision import needs_float64
 
 NO_CLASS = -1
+_SPARSE_ROWS = 1024  # at a time, since the indices take many times the memory of the values
 
 
 class Rows(NamedTuple):
@@ -67,11 +68,13 @@ def sparse(starts: Array, places: Array, values: Array | None, width: int) -> Ro
     dtype = np.dtype(np.uint8) if values is None else values.dtype
 
     def take(ids: Array) -> Array:
-        counts = starts[ids + 1] - starts[ids]
-        rows = np.repeat(np.arange(len(ids)), counts)
-        at = np.arange(len(rows)) + (starts[ids] - np.cumsum(counts) + counts)[rows]
         out = np.zeros((len(ids), width), dtype)
-        out[rows, places[at]] = 1 if values is None else values[at]
+        for first in range(0, len(ids), _SPARSE_ROWS):
+            some = ids[first : first + _SPARSE_ROWS]
+            counts = starts[some + 1] - starts[some]
+            rows = np.repeat(np.arange(len(some)), counts)
+            at = np.arange(len(rows)) + (starts[some] - np.cumsum(counts) + counts)[rows]
+            out[first:][rows, places[at]] = 1 if values is None else values[at]
         return out
 
     return Rows((len(starts) - 1, width), dtype, take, cast="float32" if values is None else None)

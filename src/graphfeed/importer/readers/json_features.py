@@ -48,7 +48,9 @@ class _Entries:
         self._path, self._options, self.places = path, options, Places()
         self.ids = IdColumn(self.places, options.text_ids)
         self._keys, self._items, self._sizes = list[str](), list[Any](), list[int]()
-        self._chunks, self._lengths = list[Any](), list[Array]()
+        self._texts, self._lengths = list[pa.Array](), list[Array]()
+        # Numbers grow in place, where concatenating chunks would need their memory twice over.
+        self._flat, self._type = bytearray(), np.dtype(np.bool_)
         self._first: type | None = None
         #: What all the lists' items are, and whether a list has one twice.
         self._integers, self._whole, self._repeats = True, True, False
@@ -83,8 +85,10 @@ class _Entries:
             texts = pa.array(self._items, pa.large_string()) if self._first is str else None
         except UnicodeEncodeError:
             raise self._error(0, "this or a later one has half of a surrogate pair") from None
-        if self._items:
-            self._chunks.append(self._numbers() if texts is None else texts)
+        if texts is not None:
+            self._texts.append(texts)
+        elif self._items:
+            self._append(self._numbers())
         self._lengths.append(np.array(self._sizes, np.int32))
         self.places.add(
             len(self._sizes), self._path, "entry", np.array([[0, self.places.count + 1]])
@@ -108,18 +112,16 @@ class _Entries:
             np.min_scalar_type(-int(most) - 1) if flat.dtype.kind == "i" else np.float32
         )
 
-    def _joined(self, dtype: np.dtype) -> Array:
-        """Each chunk is freed as it is copied."""
-        flat = np.empty(end := sum(map(len, self._chunks)), dtype)
-        while self._chunks:
-            chunk = self._chunks.pop()
-            flat[end - len(chunk) : end], end = chunk, end - len(chunk)
-        return flat
+    def _append(self, numbers: Array) -> None:
+        if (wider := np.result_type(self._type, numbers.dtype)) != self._type:
+            earlier = np.frombuffer(self._flat, self._type).astype(wider)
+            self._flat, self._type = bytearray(earlier.data), wider
+        self._flat += numbers.astype(self._type, copy=False).data
 
     def rows(self, name: str) -> Rows:
         if self._first is str:
-            return rows_of_texts(pa.chunked_array(self._chunks), name, self.places, self._options)
-        flat = self._joined(np.result_type(np.bool_, *{chunk.dtype for chunk in self._chunks}))
+            return rows_of_texts(pa.chunked_array(self._texts), name, self.places, self._options)
+        flat = np.frombuffer(self._flat, self._type)
         if self._first is not list:
             return held(flat)
         lengths = np.concatenate(self._lengths)
@@ -131,7 +133,9 @@ class _Entries:
         matrix = flat.reshape(len(lengths), lengths[0])
         if needs_float64(matrix, name):
             return held(matrix)
-        return Rows(matrix.shape, np.dtype(np.float32), lambda at: matrix[at].astype(np.float32))
+        return Rows(
+            matrix.shape, np.dtype(np.float32), lambda at: np.asarray(matrix[at], np.float32)
+        )
 
     def _meaning(self, flat: Array, lengths: Array) -> str:
         if self._options.json_lists:
