@@ -32,6 +32,11 @@ class TableFile(NamedTuple):
     options: Options
     #: Shared by an import's files: whether any of them has a column that an option names.
     named: dict[str, bool]
+    #: Its table, if that is open already or was made from another format.
+    table: Table | None = None
+
+    def open(self, role: Role) -> Table | None:
+        return self.table or _open(self.file, role, self.options)
 
 
 class Columns(NamedTuple):
@@ -98,8 +103,9 @@ def read_columns(
     label = f"Reading {posixpath.basename(files[0].file.path)!r}"
     doubts, size = [], sum(each.file.size for each in files)
     with progress_bar(label, size, progress, in_bytes=True) as advance:
-        for file, options, named in files:
-            if (table := _open(file, role, options)) is None:
+        for each in files:
+            options, named = each.options, each.named
+            if (table := each.open(role)) is None:
                 continue
             names = _names(table, options.names)
             at_ids, at_values = pick(table, names, options)
