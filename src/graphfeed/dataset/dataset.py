@@ -256,8 +256,11 @@ class Dataset:
 
         if entries[0]["part"] != "pair":
             return tensors("file")
-        labelled = all(entry["labels"] for entry in entries)
-        return Seeds(pairs=tensors("file"), label=tensors("labels") if labelled else None)
+        label, negatives, indexes = (
+            tensors(key) if all(entry.get(key) for entry in entries) else None
+            for key in ("labels", "negatives", "indexes")
+        )
+        return Seeds(pairs=tensors("file"), label=label, negatives=negatives, indexes=indexes)
 
     def _read(self, name: str, keep: bool = True) -> bytes:
         return check_file(self._folder, name, self._fields["files"][name], True, keep)

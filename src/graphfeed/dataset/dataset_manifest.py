@@ -39,7 +39,8 @@ def _parse(fields: Fields) -> Fields:
         expect(_FILE_NAME.fullmatch(name), f"{excerpt(name)} is not the name of an array")
         bounded(size, 1, 1 << 62, "the size of an array")
     entries = [*fields["ids"], *fields["features"], *fields["splits"]]
-    names = [entry.get(key) for entry in entries for key in ("file", "classes", "labels")]
+    keys = ("file", "classes", "labels", "negatives", "indexes")
+    names = [entry.get(key) for entry in entries for key in keys]
     for name in filter(None, [*names, fields["graph_sizes"]]):
         expect(name in fields["files"], f"it does not list {excerpt(name)}")
     for entry in entries:

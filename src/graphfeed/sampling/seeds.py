@@ -29,6 +29,8 @@ class Seeds:
             is its position.
         positions: In a batch, each seed's position among all the seeds of its type. The samplers
             give it as `input_id`.
+        indexes: For pairs that are ranked in groups, as in GraphBolt's test sets, each one's
+            group. Samplers do not read it; look up a batch's groups by its `input_id`.
 
     Example:
         ```python
@@ -46,6 +48,7 @@ class Seeds:
     negatives: ByType[Ids | Sequence[Ids]] | None = None
     ids: ByType[Ids] | None = None
     positions: ByType[Ids] | None = None
+    indexes: ByType[Ids] | None = None
 
     def __post_init__(self) -> None:
         given = [each for each in (self.nodes, self.edges, self.pairs) if each is not None]
