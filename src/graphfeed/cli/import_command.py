@@ -34,6 +34,9 @@ def import_files(
     self_loops: Annotated[bool, typer.Option("--self-loops", help="Add missing loops.")] = False,
     seed: Annotated[int, typer.Option(help="Decides the splits that are drawn.")] = 0,
     overwrite: Overwrite = False,
+    allow_outside: Annotated[
+        bool, typer.Option("--allow-outside", help="Let a folder name files outside of it.")
+    ] = False,
     src: Annotated[Text, text("The edges' sources: a name, or as col1.", "COLUMN")] = None,
     dst: Annotated[Text, text("Their destinations.", "COLUMN")] = None,
     names: Annotated[Text, text("Names for an edge list's columns.", "A,B,...")] = None,
@@ -62,8 +65,8 @@ def import_files(
 ) -> None:
     """Turn edge lists and tables into a dataset.
 
-    Text may be CSV, TSV or split by spaces, and compressed; Parquet and .npy work too. The options
-    from --src on are needed only where a message asks for one.
+    Text may be CSV, TSV or split by spaces, and compressed; Parquet, NumPy and Matrix Market
+    files work too. The options from --src on are needed only where a message asks for one.
 
     \b
     Example:

@@ -35,9 +35,10 @@ def write(
     if not folder.remote:
         free = shutil.disk_usage(os.path.dirname(absent[-1]) if absent else folder.name).free
         if size > free:
+            key, rows = max(contents.columns.items(), key=lambda each: math.prod(each[1].shape))
             raise DatasetError(
                 f"the features take {size_text(size)}, but {folder.name!r} has room for "
-                f"{size_text(free)}"
+                f"{size_text(free)}. The largest is {key[2]!r}, of shape {rows.shape}."
             )
     with publishing(folder, DATASET, overwrite) as publication:
         with progress_bar("Writing", size, progress, in_bytes=True) as advance:
@@ -68,6 +69,11 @@ class _Writer:
                 "count": members.shape[-1],
                 "file": self._array(members),
                 "labels": self._array(split.labels),
+            }
+            | {
+                key: self._array(array)
+                for key, array in (("negatives", split.negatives), ("indexes", split.indexes))
+                if array is not None
             }
             for split, members in contents.splits
         ]

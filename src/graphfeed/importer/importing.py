@@ -13,10 +13,14 @@ from graphfeed.importer import dataset_writer
 from graphfeed.importer.assembly import assemble
 from graphfeed.importer.file_roles import edge_type, labelled, one_of_types
 from graphfeed.importer.inputs import Inputs, shown
+from graphfeed.importer.masks import add_implied_splits
+from graphfeed.importer.mirroring import add_mirrors
 from graphfeed.importer.readers.edge_lists import read_edges
 from graphfeed.importer.readers.feature_files import read_features
 from graphfeed.importer.readers.graphbolt import read_graphbolt
+from graphfeed.importer.readers.konect import is_bipartite
 from graphfeed.importer.readers.library_folder import LibraryFolder
+from graphfeed.importer.readers.matrix_market import find_tables
 from graphfeed.importer.readers.node_tables import read_nodes
 from graphfeed.importer.readers.ogb import read_ogb
 from graphfeed.importer.readers.splits import read_splits
@@ -26,8 +30,10 @@ from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import TableFile
+from graphfeed.tables.reporting import note
 
 _Path = TypeVar("_Path", bound=Url)
+_Lists = dict[EdgeType, list[TableFile]]
 
 
 def import_dataset(
@@ -43,6 +49,7 @@ def import_dataset(
     self_loops: bool = False,
     seed: int = 0,
     overwrite: bool = False,
+    allow_outside: bool = False,
     file_options: Mapping[_Path, Mapping[str, object]] | None = None,
     progress: bool | None = None,
     storage_options: StorageOptions | None = None,
@@ -57,7 +64,8 @@ def import_dataset(
 
     Args:
         edges: An edge list, a list of them, or a dict of either by edge type. Its further columns
-            become edge features. It may also be one folder in OGB's, TU's or GraphBolt's layout.
+            become edge features. It may also be an adjacency matrix, a .npz file with a whole
+            graph, or one folder in OGB's, TU's or GraphBolt's layout.
         out: The dataset's folder, local or remote.
         nodes: A table with a column of ids, or a dict of tables by node type. Each other column
             becomes a node feature.
@@ -66,13 +74,16 @@ def import_dataset(
         edge_features: The same for edges, with one row for each edge in the order of its list.
         splits: Splits by name. Each is a list or a file of original ids, a boolean mask, or a share
             such as `0.8` or `"80%"`, which is drawn from the nodes that no other split has. It may
-            be a dict of those by type. A name such as `"edges:train"` splits the edges.
+            be a dict of those by type. A name such as `"edges:train"` splits the edges. Where
+            none is given, features with names like `train_mask` are the splits.
         split_column: A column of the node table or the edge list that names each row's split.
         undirected: Whether to add each edge's reverse, which reads the same features. A list that
             already has every reverse gets none.
         self_loops: Whether to add a loop to each node that has none. Its features are 1.
         seed: Decides the splits that are drawn.
         overwrite: Whether to replace a dataset that is already at `out`.
+        allow_outside: Whether a GraphBolt folder's `metadata.yaml` may name files outside of that
+            folder, by their paths or through links. Pass it only for a folder that you trust.
         file_options: Options for single files, by path. They take the place of the common ones.
         progress: Whether to show progress bars. By default, a terminal or a notebook gets them.
         storage_options: Arguments for the client of a remote file system.
@@ -119,31 +130,37 @@ def import_dataset(
     """
     folder, seed = open_folder(out, storage_options), whole_number(seed, "seed", None)
     by_file = {shown(url): own for url, own in (file_options or {}).items()}
-    inputs = Inputs(Options().updated(options), storage_options, progress, by_file)
+    inputs = Inputs(
+        Options().updated(options), storage_options, progress, by_file, bool(allow_outside)
+    )
     check_folder(folder, DATASET, overwrite)
-    lists = _edge_lists(inputs, edges)
+    lists = _with_two_sides(inputs, _edge_lists(inputs, edges))
     splits_before = len(inputs.splits)
     for etype, files in lists.items():
         read_edges(inputs, etype, files, split_column)
     tables: dict[str, list[TableFile]] = {}
     for label, url in labelled(nodes):
         ntype = one_of_types(label, inputs.ntypes, "node", f"={shown(url)!r}")
-        tables.setdefault(ntype, []).extend(inputs.find(url))
+        tables.setdefault(ntype, []).extend(find_tables(inputs, url))
     for ntype, files in tables.items():
         read_nodes(inputs, ntype, files, split_column)
     if split_column is not None and len(inputs.splits) == splits_before:
         raise DatasetError(f"no node table or edge list has values in a column {split_column!r}")
     read_features(inputs, features, edge_features)
     read_splits(inputs, splits)
+    add_implied_splits(inputs)
+    for etype in inputs.symmetric:
+        if not undirected or etype[0] != etype[2]:
+            add_mirrors(inputs, etype)
     inputs.check_options_were_used()
     made = {"undirected": bool(undirected), "self_loops": bool(self_loops)}
     dataset_writer.write(folder, assemble(inputs, seed=seed, **made), made, overwrite, progress)
     return Dataset(out, storage_options)
 
 
-def _edge_lists(inputs: Inputs, given: object) -> dict[EdgeType, list[TableFile]]:
+def _edge_lists(inputs: Inputs, given: object) -> _Lists:
     """The files of each relation. A folder in another library's layout is read at once."""
-    lists: dict[EdgeType, list[TableFile]] = {}
+    lists: _Lists = {}
     if not (urls := list(labelled(given))):
         raise DatasetError("an import needs an edge list")
     for label, url in urls:
@@ -154,6 +171,17 @@ def _edge_lists(inputs: Inputs, given: object) -> dict[EdgeType, list[TableFile]
     if (ETYPE in lists and len(lists) > 1) or len({NTYPE in etype for etype in lists}) > 1:
         raise DatasetError("give each edge list a type, as SOURCE:RELATION:DESTINATION=FILE")
     return lists
+
+
+def _with_two_sides(inputs: Inputs, lists: _Lists) -> _Lists:
+    """A list that calls itself bipartite, and was given no node types, gets two."""
+    (etype, files), *others = lists.items() or [(ETYPE, [])]
+    if others or etype[0] != NTYPE or not files:
+        return lists
+    if not all(is_bipartite(inputs.start_of(each)) for each in files):
+        return lists
+    note(f"{files[0].file.path!r} is bipartite, so its nodes get the types 'left' and 'right'")
+    return {("left", "to" if etype == ETYPE else etype[1], "right"): files}
 
 
 def _read_library_folder(inputs: Inputs, url: Url) -> bool:

@@ -9,7 +9,7 @@ from graphfeed.graph.names import AnyType, of_type
 from graphfeed.importer.inputs import Column, Inputs, Part
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.id_join import numbers_in, place_rows
-from graphfeed.tables.reporting import excerpt, note
+from graphfeed.tables.reporting import excerpt, note, warn
 from graphfeed.tables.rows import Rows, held, rearranged
 
 
@@ -56,6 +56,11 @@ class NodeNumbering(Numbering):
         self._fixed = ntype in inputs.ranges
         known = IdMap(inputs.ranges[ntype]) if self._fixed else IdMap.of(self._mentions)
         super().__init__("node", ntype, known)
+        if ntype in inputs.declared and not self._fixed:
+            given = [(c.path, c.rows.shape[0]) for c in own if c.options.fill is None]
+            if self._table is not None and len(self._table) and not fills:
+                given.append((self._table.places.path(0), len(self._table)))
+            self._add_declared(inputs.declared[ntype], given)
         arrays = [column for column in own if column.ids is None] + [
             Column(held(split.members), split.path, inputs.options)
             for split in inputs.splits
@@ -68,6 +73,18 @@ class NodeNumbering(Numbering):
             self._fit([*told.values(), *arrays][0])
         if self._table is not None:
             self._rows_of(self._table, fills)
+
+    def _add_declared(self, declared: list[OriginalIds], rows: list[tuple[str, int]]) -> None:
+        """Nodes that only a matrix's size tells of, unless another file has too few `rows`."""
+        whole = IdMap.of(self._mentions + declared)
+        short = [path for path, count in rows if count < len(whole)]
+        if not short:
+            self.map = whole
+        elif len(whole) > len(self.map):
+            warn(
+                f"{declared[0].places.path(0)!r} counts {len(whole) - len(self.map):,} nodes "
+                f"without edges, which are left out, since {short[0]!r} has too few rows for them"
+            )
 
     def spent(self, ids: OriginalIds) -> Array:
         """The numbers of an edge list's end, in the memory of its ids, which are then gone."""

@@ -1,22 +1,25 @@
 """Edge lists."""
 
-import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 
 from graphfeed.errors import DatasetError
-from graphfeed.graph.names import EdgeType
+from graphfeed.graph.names import NTYPE, EdgeType
 from graphfeed.importer.inputs import Inputs
+from graphfeed.importer.masks import as_mask
+from graphfeed.importer.readers import id_spaces, konect
+from graphfeed.importer.readers.edge_file import EdgeFile, Side
+from graphfeed.importer.readers.edge_formats import open_edges
 from graphfeed.importer.readers.splits import add_columns
-from graphfeed.tables.headings import find_ends, required
+from graphfeed.tables.headings import find_ends, is_no_end, likely_ends, position, required
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reading import Picks, TableFile, read_columns
-from graphfeed.tables.reporting import first_few, note
+from graphfeed.tables.reading import Columns, Picks, TableFile, read_columns
+from graphfeed.tables.reporting import first_few, note, warn
+from graphfeed.tables.rows import held
 from graphfeed.tables.table import Table
-
-_NO_END = re.compile(r"(edge.?|e)?(id|idx|index)|time(stamp)?|date|ts|weight|label|type|relation")
 
 
 def _pick(table: Table, names: list[str], options: Options) -> Picks:
@@ -36,14 +39,16 @@ def _pick(table: Table, names: list[str], options: Options) -> Picks:
     elif (named := find_ends(names)) is not None:
         ends = named
         plain = set(ends) == set(free[:2])
+    elif (likely := likely_ends(names, free)) is not None:
+        ends, plain = likely, False
     else:
         ends = free[0], free[1]
-        unlikely = any(_NO_END.fullmatch(names[at]) for at in ends)
+        unlikely = any(is_no_end(names[at]) for at in ends)
         if len(free) > 2 and (unlikely or _is_no_list(table)):
             raise DatasetError(
                 f"it is unclear which of {first_few(names)} in {table.path!r} are an edge's "
                 "ends. If each row is an edge, name them with src= and dst=, as in src='col1' "
-                "and dst='col2'."
+                "and dst='col2'. If it is an adjacency matrix, save it with scipy.sparse.save_npz."
             )
         plain = not table.headings or len(free) == 2
     if not plain:
@@ -68,9 +73,22 @@ def _starts_apart(src: OriginalIds, dst: OriginalIds) -> bool:
     return bool(min(src.values[1:].min(), dst.values[1:].min()) > 1)
 
 
+def _is_all_bits(read: Columns) -> bool:
+    """Whether three or more rows and columns hold nothing but 0 and 1."""
+    if min(len(read.ids[0]), 2 + len(read.values)) < 3 or not all(ids.numeric for ids in read.ids):
+        return False
+    if max(ids.values[:100].max() for ids in read.ids) > 1:
+        return False
+    columns = [*(held(ids.values) for ids in read.ids), *read.values.values()]
+    return all(as_mask(rows) is not None for rows in columns)
+
+
 def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str | None) -> None:
     """`by` names the column, if there is one, that says which split each edge is in."""
-    read = read_columns(files, "edges", _pick, inputs.progress, by or "")
+    opened, bundles = zip(
+        *(open_edges(inputs, each, len(files) == 1) for each in files), strict=True
+    )
+    read = read_columns([each.source for each in opened], "edges", _pick, inputs.progress, by or "")
     # Files that were strung together repeat their header, which would pass for text ids.
     if read.table.headings and not any(ids.numeric for ids in read.ids):
         headings = {heading.lower(): heading for heading in read.table.headings}
@@ -83,4 +101,55 @@ def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str 
             inputs.id_names(ntype).append(name)
     elif read.header_unsure and _starts_apart(*read.ids):
         note(f"{read.places.name(0)}: if 0 and 1 are pandas' column names, pass header=True")
+    if read.options.src is None and find_ends(read.id_names) is None and _is_all_bits(read):
+        warn(
+            f"{read.table.path!r} holds only 0 and 1, as an adjacency matrix does, but each row is "
+            "read as an edge. Save a matrix with scipy.sparse.save_npz, or pass src= and dst=."
+        )
+    if etype[0] == etype[2] == NTYPE and len(read.ids[0]):
+        _check_one_kind(inputs, read, opened)
+    _follow_headers(inputs, etype, read, opened)
     add_columns(inputs, read, "edge", etype, by)
+    if bundles[0]:
+        bundles[0].add_rest(inputs, etype, opened[0])
+
+
+def _check_one_kind(inputs: Inputs, read: Columns, opened: Sequence[EdgeFile]) -> None:
+    """For a list that was given no node types."""
+    headings = {heading.lower(): heading for heading in read.table.headings}
+    src, dst = (headings.get(name, name) for name in read.id_names)
+    shapes = [tuple(map(_size, each.sides)) for each in opened if each.sides]
+    if any(konect.is_bipartite(inputs.start_of(each.source)) for each in opened):
+        id_spaces.warn_if_merged(read, "its first line calls it bipartite")
+    elif oblong := [shape for shape in shapes if shape[0] != shape[1]]:
+        id_spaces.warn_if_merged(read, f"its shape {oblong[0]} is not square")
+    elif id_spaces.name_two_kinds(src, dst):
+        id_spaces.warn_if_merged(read, f"its ends are called {src!r} and {dst!r}")
+    id_spaces.warn_if_graphs_share_ids(read)
+
+
+def _size(side: Side) -> int:
+    return side.stop - side.start if isinstance(side, range) else len(side)
+
+
+def _follow_headers(
+    inputs: Inputs, etype: EdgeType, read: Columns, opened: Sequence[EdgeFile]
+) -> None:
+    """Keep the nodes that the files count, and both directions where they list one."""
+    names = read.options.names or [name.lower() for name in read.table.headings]
+    at = [position([*names] or [""] * read.table.width, name) for name in read.id_names]
+    for each in opened:
+        if each.sides and at in ([0, 1], [1, 0]):
+            sides = each.sides[::-1] if at[0] else each.sides
+            for ntype, side in dict.fromkeys(zip(etype[::2], sides, strict=True)):
+                inputs.declare_nodes(ntype, side, each.source.file.path)
+    path, claimed = opened[0].source.file.path, sum(each.promised for each in opened)
+    if claimed > (count := len(read.ids[0])):
+        warn(f"{path!r} may be cut short: it promises {claimed:,} edges, but has {count:,}")
+    if all(each.symmetric for each in opened):
+        inputs.symmetric.add(etype)
+    elif some := [each.source.file.path for each in opened if each.symmetric]:
+        warn(
+            f"{some[0]!r} is symmetric, but other lists of its relation are not, so only the "
+            "direction that it lists is kept. undirected=True gives both for all of them."
+        )

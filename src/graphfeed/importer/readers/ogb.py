@@ -8,15 +8,17 @@ import numpy as np
 from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError
 from graphfeed.graph.names import ETYPE, NTYPE, AnyType, check_etype
-from graphfeed.importer.inputs import Part, Split
+from graphfeed.importer.inputs import Part, Split, report_left_out
 from graphfeed.importer.readers.library_folder import UNTYPED, LibraryFolder, numbered
 from graphfeed.tables.array_layouts import find_layout, npz_names
 from graphfeed.tables.decoding import whole_text
 from graphfeed.tables.id_column import OriginalIds, narrowed
-from graphfeed.tables.reporting import warn
 from graphfeed.tables.rows import held
 
 _SPLIT = re.compile(r"(.+?)\.csv(\.gz)?")
+#: What these say, the other files say too.
+_REDUNDANT = re.compile(r"(.*/)?(nodetype-has-(label|split)|num-edge-list)\.csv(\.gz)?")
+_TYPED_FOLDERS = ("node-feat", "node-label", "relations")
 
 
 def read_ogb(library: LibraryFolder) -> bool:
@@ -32,6 +34,10 @@ def read_ogb(library: LibraryFolder) -> bool:
         else:
             continue
         _splits(library)
+        folders = ["split", *([raw] if raw else _TYPED_FOLDERS)]
+        files = [name for folder in folders for name in library.data_files(folder)]
+        files += library.data_files("", depth=0)
+        library.report_unused(name for name in files if not _REDUNDANT.fullmatch(name))
         return True
     return False
 
@@ -64,12 +70,13 @@ def _plain(library: LibraryFolder, raw: str) -> None:
 
 def _graphs(library: LibraryFolder, ends: list[OriginalIds], nodes: Array, edges: Array) -> None:
     """Each graph numbers its own nodes from 0."""
-    if len(nodes) != len(edges) or edges.sum() != len(ends[0]) or min(*nodes, *edges, 0) < 0:
+    total = sum(edges.tolist())  # NumPy's sum could wrap around
+    if len(nodes) != len(edges) or total != len(ends[0]) or min(*nodes, *edges, 0) < 0:
         raise DatasetError(
             f"the counts of nodes and edges in {library.folder.name!r} do not fit its "
-            f"{len(ends[0]):,} edges"
+            f"{len(ends[0]):,} edges: they give {total:,} in {len(edges):,} graphs"
         )
-    library.inputs.ranges[NTYPE] = range(int(nodes.sum()))
+    library.inputs.fix_nodes(NTYPE, range(sum(nodes.tolist())), library.folder.name)
     if len(nodes) > 1:
         library.inputs.graph_sizes = nodes
         firsts, sizes = np.repeat(np.cumsum(nodes) - nodes, edges), np.repeat(nodes, edges)
@@ -80,18 +87,24 @@ def _graphs(library: LibraryFolder, ends: list[OriginalIds], nodes: Array, edges
     library.inputs.add_edges(ETYPE, *ends)
 
 
+def _of_type(library: LibraryFolder, parent: str, name: str) -> str:
+    """The folder of a type. Its name comes from a file, and could be a path."""
+    path = posixpath.join(parent, name)
+    return path if re.fullmatch(r"[\w -]+", name) else library.inside(path)
+
+
 def _typed(library: LibraryFolder, raw: str) -> None:
     name = _csv(library, raw, "num-node-dict")
     lines = _lines(library, name)
     if len(lines) != 2 or len(lines[0]) != len(lines[1]) or not all(map(str.isdecimal, lines[1])):
         raise DatasetError(f"{library.folder.path_of(name)!r} must count the nodes of one graph")
     for ntype, count in zip(*lines, strict=True):
-        library.inputs.ranges[ntype] = range(int(count))
+        library.inputs.fix_nodes(ntype, range(int(count)), library.folder.path_of(name))
         for kind in ("node-feat", "node-label"):
-            _features(library, posixpath.join(raw, kind, ntype), {"node": ntype})
+            _features(library, _of_type(library, posixpath.join(raw, kind), ntype), {"node": ntype})
     for triplet in _lines(library, _csv(library, raw, "triplet-type-list")):
         etype = check_etype(tuple(triplet))
-        folder = posixpath.join(raw, "relations", "___".join(etype))
+        folder = _of_type(library, posixpath.join(raw, "relations"), "___".join(etype))
         library.inputs.add_edges(etype, *library.ids(_csv(library, folder, "edge"), 2))
         _features(library, folder, {"edge": etype})
 
@@ -119,7 +132,9 @@ def _binary(library: LibraryFolder, raw: str) -> None:
         raise DatasetError(f"{path!r} lacks edge_index, num_nodes_list or num_edges_list")
     _graphs(library, [numbered(end, path) for end in index], nodes, edges)
     for labels in {"node-label.npz", "graph-label.npz"} & library.entries(raw).keys():
-        arrays |= _arrays(library, posixpath.join(raw, labels))
+        more = _arrays(library, posixpath.join(raw, labels))
+        report_left_out(path, "array", sorted(arrays.keys() & more), f", for that in {labels!r}")
+        arrays |= more
     for key, array in sorted(arrays.items()):
         prefix, _, feature = key.partition("_")
         if (part := next((each for each in UNTYPED if each == prefix), None)) is None:
@@ -134,10 +149,12 @@ def _splits(library: LibraryFolder) -> None:
     part: Part = "node" if inputs.graph_sizes is None else "graph"
     for scheme in schemes:
         folder, prefix = f"split/{scheme}", f"{scheme}/" * (len(schemes) > 1)
-        if any(name.endswith(".pt") for name in library.entries(folder)):
-            warn(f"the splits in {library.folder.path_of(folder)!r} are pickles, and are left out")
+        if pickles := [name for name in library.entries(folder) if name.endswith(".pt")]:
+            why = ", since splits that are pickles can run code"
+            report_left_out(library.folder.path_of(folder), "file", pickles, why)
+            library.used |= {f"{folder}/{name}" for name in pickles}
         for ntype in inputs.ranges:
-            own = folder if ntype == NTYPE else f"{folder}/{ntype}"
+            own = folder if ntype == NTYPE else _of_type(library, folder, ntype)
             for found in filter(None, map(_SPLIT.fullmatch, library.entries(own))):
                 (ids,), path = library.ids(f"{own}/{found[0]}", 1), library.folder.path_of(own)
                 type_ = ntype if part == "node" else ""

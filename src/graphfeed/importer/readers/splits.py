@@ -1,4 +1,4 @@
-"""Splits: lists of ids, masks, and columns that name each row's split."""
+"""Splits: shares, lists of ids, masks, and columns that name each row's split."""
 
 import os
 import re
@@ -11,62 +11,27 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import AnyType, match_type
 from graphfeed.importer.file_roles import named, one_of_types
 from graphfeed.importer.inputs import Column, Inputs, Part, Split, shown
-from graphfeed.io.urls import Url
-from graphfeed.tables.array_layouts import kind_of
-from graphfeed.tables.headings import find_id, position, required
-from graphfeed.tables.id_column import OriginalIds, ids_from, matches
+from graphfeed.importer.masks import by_column
+from graphfeed.importer.readers.split_files import mask_in, read_members
+from graphfeed.tables.headings import position
+from graphfeed.tables.id_column import OriginalIds, ids_from
 from graphfeed.tables.places import Places
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reading import Columns, Picks, read_columns
-from graphfeed.tables.reporting import first_few, note
-from graphfeed.tables.table import Table
-from graphfeed.tables.typed_table import load_arrays
+from graphfeed.tables.reading import Columns
 
-_MOST_SPLITS, _FEW_IDS = 100, 20
+_MOST_SPLITS = 100
 _SHARE = re.compile(r"\d+\.?\d*%|0?\.\d+")
 
 
-def _pick(table: Table, names: list[str], options: Options) -> Picks:
-    if table.width == 1 or (table.width == 2 and table.headings[:1] == [""]):
-        return [table.width - 1], []
-    if options.id_column:
-        return [required(names, options.id_column, table.path)], []
-    if (at := find_id(names)) is None:
-        raise DatasetError(
-            f"a split lists one id a row, but {table.path!r} has the columns "
-            f"{first_few(names)}. Name the ids with id_column=."
-        )
-    return [at], []
-
-
-def read_members(inputs: Inputs, url: Url) -> OriginalIds | Array:
-    """Original ids, or a mask."""
-    files = inputs.find(url)
-    if len(files) == 1 and kind_of(files[0].file, raw=False) == ".npy":
-        array = load_arrays(files[0].file)[""]
-        if array.dtype == np.bool_ and array.ndim == 1:
-            return np.array(array)
-    read = read_columns(files, "list", _pick, inputs.progress)
-    (ids,) = read.ids
-    if not ids.numeric:
-        truth = matches(ids.values, "(?i)^(true|false)$").all()
-        return matches(ids.values, "(?i)^true$") if truth else ids
-    if read.header_unsure and len(ids) > _FEW_IDS and ids.item(0) == 0:
-        gaps = np.diff(ids.values)
-        if gaps.min() < 0 or gaps[0] > 2 * gaps[1:].max():
-            note(f"{ids.places.name(0)}: if this 0 is pandas' column name, pass header=True")
-    return ids
-
-
 def _given_members(given: object, path: str, options: Options) -> OriginalIds | Array:
-    """The same from a list, a set or an array."""
+    """Original ids or a mask, from a list, a set or an array."""
     array = np.asarray(given := sorted(given) if isinstance(given, set) else given)
     if array.dtype.kind == "f" and isinstance(given, list):  # NumPy rounds large whole numbers
         array = np.array(given, object)
+    if (mask := mask_in(array)) is not None:
+        return mask
     if array.ndim != 1:
         raise DatasetError(f"{path!r} has shape {array.shape}, but must be ids, a mask or a share")
-    if array.dtype == np.bool_:
-        return array
     cells = pa.array(array.astype(str) if array.dtype == object else array)
     return ids_from(cells, Places.counted(len(array), path, "item"), options.text_ids)
 
@@ -92,10 +57,27 @@ def read_splits(inputs: Inputs, given: object) -> None:
                 raise DatasetError(f"the split {name!r} cannot be {value:.0%} of the {part}s")
             members: OriginalIds | Array | float = value
         elif isinstance(value, str | os.PathLike):
-            path, members = shown(value), read_members(inputs, value)
+            id_names = inputs.id_names(type_) if isinstance(type_, str) else []
+            path, members = shown(value), read_members(inputs, value, name, id_names)
         else:
             members = _given_members(value, path, inputs.options)
-        inputs.splits.append(Split(name, part, type_, members, path))
+        if isinstance(members, np.ndarray) and members.ndim == 2:
+            several = by_column(name, _upright(inputs, part, type_, members, path))
+            inputs.splits += [Split(own, part, type_, mask, path) for own, mask in several.items()]
+        else:
+            inputs.splits.append(Split(name, part, type_, members, path))
+
+
+def _upright(inputs: Inputs, part: Part, type_: AnyType, masks: Array, path: str) -> Array:
+    """Several masks as columns. Unless a feature tells, there are more members than masks."""
+    if masks.shape[0] == masks.shape[1] > 1:
+        raise DatasetError(
+            f"{path!r} has shape {masks.shape}, so its masks could be rows or columns. Give "
+            "each one as a split of its own."
+        )
+    counts = {c.rows.shape[0] for key, c in inputs.columns.items() if key[:2] == (part, type_)}
+    count = max(counts & set(masks.shape) or masks.shape)
+    return masks if len(masks) == count else masks.T
 
 
 def add_columns(inputs: Inputs, read: Columns, part: Part, type_: AnyType, by: str | None) -> None:

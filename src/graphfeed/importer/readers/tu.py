@@ -1,5 +1,7 @@
 """TUDataset's folders: many small graphs, with nodes numbered from 1 through them all."""
 
+import posixpath
+
 import numpy as np
 
 from graphfeed.errors import DatasetError
@@ -22,7 +24,7 @@ def read_tu(library: LibraryFolder) -> bool:
     bad = ((steps != 0) | (owners.values < 1)) & (steps != 1)
     owners.places.refuse(bad, "the graphs must count up from 1")
     inputs.graph_sizes = np.bincount(owners.values)[1:]
-    inputs.ranges[NTYPE] = range(1, len(owners) + 1)
+    inputs.fix_nodes(NTYPE, range(1, len(owners) + 1), library.folder.name)
     inputs.add_edges(ETYPE, *library.ids(f"{stem}_A.txt", 2))
     for part, type_ in UNTYPED.items():
         if (name := f"{stem}_{part}_labels.txt") in names:
@@ -32,4 +34,5 @@ def read_tu(library: LibraryFolder) -> bool:
             library.add((part, type_, "label"), rows, name)
         if (name := f"{stem}_{part}_attributes.txt") in names:
             library.add((part, type_, "feat"), library.matrix(name), name)
+    library.report_unused(library.data_files(posixpath.dirname(stem), depth=0))
     return True
