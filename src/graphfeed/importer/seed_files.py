@@ -7,7 +7,7 @@ from graphfeed.dataset.dataset import Dataset
 from graphfeed.graph.names import AnyType
 from graphfeed.importer.inputs import Inputs
 from graphfeed.importer.readers.edge_lists import read_edges
-from graphfeed.importer.readers.splits import read_members
+from graphfeed.importer.readers.split_files import read_members
 from graphfeed.io.urls import Url
 from graphfeed.tables.id_join import numbers_in
 from graphfeed.tables.read_options import Options

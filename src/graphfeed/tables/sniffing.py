@@ -219,10 +219,6 @@ def sniff(lines: list[str], role: Role, options: Options, path: str) -> Dialect 
     separator, skip = options.separator, options.skip_lines or 0
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[0] if lines else "", re.I):
         separator, skip = separator or declared[1], max(skip, 1)
-    if lines and lines[0].startswith("%%MatrixMarket") and options.skip_lines is None:
-        skip = next((n for n, line in enumerate(lines, 1) if line.strip()[:1] not in "%"), 0)
-        if "symmetric" in lines[0]:
-            note(f"{path!r} lists each pair of a symmetric matrix once; undirected=True gives both")
     comments = {
         number: line.strip()
         for number, line in enumerate(lines, 1)

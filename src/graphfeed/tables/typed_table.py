@@ -9,9 +9,7 @@ import pyarrow as pa
 
 from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError
-from graphfeed.graph.ids import first_outside
 from graphfeed.io.input_file import InputFile
-from graphfeed.tables.array_layouts import is_sparse
 from graphfeed.tables.arrow_files import NAMELESS_INDEX, pandas_index, read_batches, read_schema
 from graphfeed.tables.table import Batch, Table
 
@@ -79,32 +77,10 @@ def load_arrays(file: InputFile) -> dict[str, Array]:
     return arrays
 
 
-def sparse_entries(arrays: dict[str, Array], path: str) -> tuple[Array, Array, Array]:
-    """The rows, columns and values of a matrix that SciPy saved."""
-    try:
-        form, values = str(arrays["format"].astype(str)), arrays["data"]
-        if form == "coo":
-            rows, columns = (arrays["row"], arrays["col"]) if "row" in arrays else arrays["coords"]
-        else:
-            counts = np.diff(arrays["indptr"])
-            if counts.sum() != len(values) or form not in ("csr", "csc"):
-                raise ValueError
-            rows, columns = np.repeat(np.arange(len(counts)), counts), arrays["indices"]
-            rows, columns = (rows, columns) if form == "csr" else (columns, rows)
-        for ids, count in zip((rows, columns), arrays["shape"].tolist(), strict=True):
-            if ids.shape != values.shape or first_outside(ids, count) is not None:
-                raise ValueError
-    except (KeyError, TypeError, ValueError):
-        raise DatasetError(f"{path!r} is no sound sparse matrix in CSR, CSC or COO form") from None
-    return rows, columns, values
-
-
 def open_arrays(file: InputFile, edges: bool, by_rows: bool | None) -> ArrayTable:
     """`by_rows` says that each row of a matrix is one end of all the edges, as in PyG."""
     arrays, path = load_arrays(file), file.path
     shapes = [each.shape for each in arrays.values()]
-    if edges and is_sparse(arrays):
-        return ArrayTable(path, ["src", "dst", "weight"], list(sparse_entries(arrays, path)))
     if len(arrays) > 1:
         if len({shape[:1] for shape in shapes}) > 1 or () in shapes:
             raise DatasetError(f"{path!r} is no table: its arrays have the shapes {shapes}")

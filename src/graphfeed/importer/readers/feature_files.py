@@ -15,7 +15,9 @@ from graphfeed.graph.names import AnyType
 from graphfeed.importer.file_roles import named, one_of_types
 from graphfeed.importer.inputs import Column, Inputs
 from graphfeed.importer.readers.json_features import is_json, read_json
+from graphfeed.importer.readers.matrix_market import is_matrix_market, market_rows
 from graphfeed.importer.readers.node_tables import beside, id_position
+from graphfeed.importer.readers.sparse_matrices import load_sparse, sparse_rows
 from graphfeed.io.file_series import check_series
 from graphfeed.io.input_file import InputFile
 from graphfeed.io.urls import Url
@@ -25,9 +27,9 @@ from graphfeed.tables.id_column import as_texts
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import Columns, Picks, read_columns
 from graphfeed.tables.reporting import note
-from graphfeed.tables.rows import Rows, as_classes, side_by_side, sparse
+from graphfeed.tables.rows import Rows, as_classes, side_by_side
 from graphfeed.tables.table import Table
-from graphfeed.tables.typed_table import load_arrays, sparse_entries
+from graphfeed.tables.typed_table import load_arrays
 
 _EXACT_IN_FLOAT32 = 1 << 24
 _FEW_ROWS = 10  # in fewer, decimals may well be whole and distinct by chance
@@ -46,10 +48,16 @@ def _feature(inputs: Inputs, name: str, given: object, type_: AnyType) -> Column
     if not isinstance(given, str | os.PathLike):
         return Column(from_storage(given), f"the array {name}", inputs.options)
     files = inputs.find(given)
-    file, options, _ = files[0]
+    file, options, *_ = files[0]
     kind = kind_of(file, raw=False)
     if kind in (".npy", ".npz", "safetensors"):
         return Column(_array(given, file, name, options, inputs), file.path, options)
+    if is_matrix_market(inputs.start_of(files[0])) and options.skip_lines is None:
+        if len(files) > 1:
+            raise DatasetError(
+                f"{file.path!r} is a whole matrix, and cannot be one of several parts"
+            )
+        return Column(market_rows(files[0]), file.path, options)
     if kind == "raw" and len(files) == 1 and is_json(file, options):
         return read_json(file, options)
     pick = partial(_pick_by_id, inputs.id_names(type_)) if isinstance(type_, str) else _pick_ends
@@ -84,7 +92,7 @@ def from_storage(features: object) -> Rows:
 def _array(url: Url, file: InputFile, name: str, options: Options, inputs: Inputs) -> Rows:
     keys = (npz_names(file) or []) if file.head.startswith(b"PK") else []
     if is_sparse(keys):
-        return _sparse_matrix(load_arrays(file), file.path)
+        return sparse_rows(load_sparse(file), file.path)
     if file.head.startswith(b"\x93NUMPY") and b"U" in file.head[21:23]:
         return as_classes(load_arrays(file)[""])
     chosen = options.columns[0] if options.columns and (keys or file.head[8:9] == b"{") else None
@@ -93,15 +101,6 @@ def _array(url: Url, file: InputFile, name: str, options: Options, inputs: Input
         return from_storage(open_features(url, key=key, storage_options=inputs.storage_options))
     except FeatureError as error:  # an import calls that argument otherwise
         raise DatasetError(re.sub("^key=|key=$", "columns=", str(error))) from None
-
-
-def _sparse_matrix(arrays: dict[str, Array], path: str) -> Rows:
-    rows, columns, values = sparse_entries(arrays, path)
-    (count, width), order = arrays["shape"].tolist(), np.lexsort((columns, rows))
-    rows, columns, values = rows[order], columns[order], values[order]
-    if ((np.diff(rows) == 0) & (np.diff(columns) == 0)).any():
-        raise DatasetError(f"{path!r} has two values for one cell. Save it after sum_duplicates().")
-    return sparse(np.searchsorted(rows, np.arange(count + 1)), columns, values, width)
 
 
 def _pick_ends(table: Table, names: list[str], options: Options) -> Picks:
