@@ -99,3 +99,9 @@ def test_tolokers(tmp_path, caplog):
     assert np.array_equal(rows(data.ndata["node_features"]), arrays["node_features"])
     assert len(data.splits) == 30
     assert np.array_equal(data.splits["7/val"], np.flatnonzero(arrays["val_masks"][7]))
+
+
+def test_a_split_that_another_replaces_is_named(tmp_path):
+    with pytest.warns(gf.GraphfeedWarning, match="the split 'test' is left out"):
+        data = bundle(tmp_path, {"edges": EDGES, "test_idx": [1]}, splits={"test": [2]})
+    assert data.splits["test"].tolist() == [2]

@@ -125,3 +125,17 @@ def test_masks_in_an_edge_list_and_among_the_features(tmp_path):
     assert (splits_of(data), data.split_kind("test")) == ({"train": [0, 2], "test": [1]}, "edge")
     data = imported(tmp_path, edges, features={"train_mask": np.array(MASK)})
     assert splits_of(data) == {"train": [1, 3], "edges/train": [0, 2], "test": [1]}
+
+
+def test_a_mask_adds_no_type_to_a_split_that_is_asked_for(tmp_path):
+    edges, features = {"a:r:b": put(tmp_path, "e", CHAIN)}, {"a:train_mask": np.array(MASK)}
+    data = gf.import_dataset(edges, tmp_path / "out", features=features, splits={"b:train": [1]})
+    assert list(data.splits["train"]) == ["b"]
+
+
+def test_a_split_column_that_starts_empty_still_counts(tmp_path):
+    nodes = range(10_100)
+    text = table([["id", "split"]], nodes, [""] * 10_098 + ["test", "train"])
+    splits = {"test": put(tmp_path, "s.csv", text)}
+    data = imported(tmp_path, CHAIN, table([["id"]], nodes), splits=splits)
+    assert splits_of(data) == {"test": [10_098]}

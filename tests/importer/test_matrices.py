@@ -260,5 +260,18 @@ def test_a_square_list_of_edges_stays_one(tmp_path, caplog):
     assert pairs(imported(tmp_path, bits, src="col1", dst="col2")) == [(0, 1), (1, 0), (1, 1)]
     assert pairs(imported(tmp_path, "src,dst,w\n" + bits)) == [(0, 1), (1, 0), (1, 1)]
     assert not caplog.messages
-    with pytest.warns(gf.GraphfeedWarning, match="only 0 and 1, as an adjacency matrix"):
-        imported(tmp_path, bits * 2)
+
+
+@pytest.mark.parametrize(
+    "text", ["0,1,1\n1,0,1\n" * 3, ",a,b,c,d\nx,5,0,0,1\ny,0,0,3,0\nz,0,4,0,0\n"]
+)
+def test_a_matrix_between_two_kinds_is_pointed_out(tmp_path, text):
+    with pytest.warns(gf.GraphfeedWarning, match="looks like an adjacency matrix"):
+        imported(tmp_path, text)
+
+
+def test_matrix_market_without_its_banner_is_pointed_out(tmp_path):
+    path = put(tmp_path, "g.mtx", "3 3 1\n1 2 5\n")
+    with pytest.warns(gf.GraphfeedWarning, match="no Matrix Market banner"):
+        gf.import_dataset(path, tmp_path / "out")
+    assert pairs(gf.import_dataset(path, tmp_path / "told", skip_lines=1)) == [(1, 2)]

@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from graphfeed._util.aliases import Array
-from graphfeed.importer.inputs import Inputs, Split
+from graphfeed.graph.names import AnyType
+from graphfeed.importer.inputs import Inputs, Split, report_left_out
 from graphfeed.tables.rows import Rows
 
 _WORD = "train(?:ing)?|val(?:id(?:ation)?)?|dev|test(?:ing)?"
@@ -79,10 +80,13 @@ def add_implied_splits(inputs: Inputs) -> None:
             members = mask if column.ids is None else column.ids.only(mask)
             found.append(Split(own, key[0], key[1], members, column.path))
     parts = {split.name: split.part for split in inputs.splits}
-    taken = {(split.name, split.type) for split in inputs.splits}
+    names, taken = set(parts), set[tuple[str, AnyType]]()
     for split in sorted(found, key=lambda each: each.part != "node"):
-        if parts.setdefault(split.name, split.part) != split.part:
-            split = split._replace(name=f"{split.part}s/{split.name}")
-        if (split.part, split.type) not in asked and (split.name, split.type) not in taken:
-            taken.add((split.name, split.type))
-            inputs.splits.append(split)
+        name, free = split.name, (split.part, split.type) not in asked
+        if free and parts.setdefault(name, split.part) != split.part:
+            name = f"{split.part}s/{name}"
+        if free and name not in names and (name, split.type) not in taken:
+            taken.add((name, split.type))
+            inputs.splits.append(split._replace(name=name))
+        elif any(split is each for each in inputs.implied):  # no feature holds it
+            report_left_out(split.path, "split", [name], ", since another takes its place")

@@ -6,7 +6,7 @@ from graphfeed._util.aliases import Array
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
 from graphfeed.graph.names import AnyType, of_type
-from graphfeed.importer.inputs import Column, Inputs, Part
+from graphfeed.importer.inputs import Column, Inputs, Part, check_count
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.id_join import numbers_in, place_rows
 from graphfeed.tables.reporting import excerpt, note, warn
@@ -140,6 +140,7 @@ class NodeNumbering(Numbering):
         elif order == "table":
             raise DatasetError(f"row_order='table' needs nodes=, for the rows of {array.path!r}")
         elif order == "id" and indexable:
+            check_count(range(count), array.path)
             _check_added(array, known)
             self.map = IdMap(range(count))
         elif order != "sorted":

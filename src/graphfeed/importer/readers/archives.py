@@ -1,6 +1,5 @@
 """The arrays of a NumPy file, each loaded when it is asked for."""
 
-import math
 import zipfile
 import zlib
 from typing import IO
@@ -8,11 +7,11 @@ from typing import IO
 import numpy as np
 
 from graphfeed._util.aliases import Array
-from graphfeed._util.capacity import refuse_beyond_memory
 from graphfeed.errors import DatasetError
 from graphfeed.io.input_file import InputFile
 
-_DAMAGED = (EOFError, ValueError, zipfile.BadZipFile, zlib.error)
+#: NumPy's MemoryError shows the shape that a header claims.
+_DAMAGED = (EOFError, MemoryError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 class Archive:
@@ -38,11 +37,6 @@ class Archive:
         first = np.lib.format.read_magic(stream) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
         self.shapes[name], _, self.dtypes[name] = read(stream)
-
-    def check_sizes(self) -> None:
-        for name, shape in self.shapes.items() if self._zipped else ():
-            what = f"the array {name!r} of {self._file.path!r}, of shape {shape},"
-            refuse_beyond_memory(math.prod(shape) * self.dtypes[name].itemsize, what, DatasetError)
 
     def __getitem__(self, name: str) -> Array:
         try:

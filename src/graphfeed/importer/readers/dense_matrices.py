@@ -11,11 +11,11 @@ from graphfeed.importer.readers.edge_file import EdgeFile, Side, listed
 from graphfeed.tables.headings import find_ends
 from graphfeed.tables.id_column import ids_from
 from graphfeed.tables.places import Places
-from graphfeed.tables.reading import TableFile
-from graphfeed.tables.reporting import note
+from graphfeed.tables.reading import Columns, TableFile
+from graphfeed.tables.reporting import note, warn
 from graphfeed.tables.table import Table
 
-_SMALLEST = 3
+_SMALLEST, _SAMPLE = 3, 1000
 _ABOVE = 32  # lines of titles and headers
 
 
@@ -26,7 +26,7 @@ def is_adjacency(matrix: Array) -> bool:
         return False
     if ((matrix == 0) | (matrix == 1)).all():
         return True
-    if (matrix[:, :2] % 1 > 0).any() and (matrix[:2] % 1 > 0).any():  # no ids have fractions
+    if all((np.floor(ends) < ends).any() for ends in (matrix[:, :2], matrix[:2])):  # not ids
         return True
     hollow, symmetric = not matrix.diagonal().any(), np.array_equal(matrix, matrix.T)
     signs = hollow + symmetric + (2 * np.count_nonzero(matrix) <= matrix.size)
@@ -76,6 +76,24 @@ def matrix_in_text(source: TableFile, table: Table, start: str) -> EdgeFile | No
         "and dst='col2'."
     )
     return dense_edges(source, matrix, labels)
+
+
+def warn_if_like_matrix(read: Columns) -> None:
+    """For a table that was read as a list, although its rows and columns may be two kinds."""
+    first = np.arange(min(len(read.ids[0]), _SAMPLE))
+    if len(first) < _SMALLEST or not read.values or not all(ids.numeric for ids in read.ids):
+        return
+    ends = np.array([ids.values[first] for ids in read.ids])
+    if ends.max() > 1 and 2 * np.count_nonzero(ends) > ends.size:
+        return
+    plain = [r.take(first) for r in read.values.values() if r.classes is None and len(r.shape) == 1]
+    cells = np.array([*ends, *plain])
+    empty = len(plain) > 1 and not ends.any(0).all() and 2 * np.count_nonzero(cells) <= cells.size
+    if plain and (empty or np.isin(cells, (0, 1)).all()):
+        warn(
+            f"{read.table.path!r} looks like an adjacency matrix, but each row is read as an "
+            "edge. Save a matrix with scipy.sparse.save_npz; for a list, pass src= and dst=."
+        )
 
 
 def _few_rows(table: Table) -> list[pa.Array]:

@@ -1,5 +1,7 @@
 """Which format a file of edges has."""
 
+import re
+
 from graphfeed.errors import DatasetError
 from graphfeed.importer.inputs import Inputs
 from graphfeed.importer.readers.archives import Archive
@@ -11,6 +13,7 @@ from graphfeed.importer.readers.matrix_market import is_matrix_market, market_ed
 from graphfeed.importer.readers.sparse_matrices import load_sparse, sparse_edges
 from graphfeed.tables.array_layouts import is_sparse, kind_of
 from graphfeed.tables.reading import TableFile
+from graphfeed.tables.reporting import warn
 
 
 def open_edges(inputs: Inputs, source: TableFile, alone: bool) -> tuple[EdgeFile, Bundle | None]:
@@ -21,6 +24,11 @@ def open_edges(inputs: Inputs, source: TableFile, alone: bool) -> tuple[EdgeFile
         return _arrays(source, alone, told)
     if is_matrix_market(start) and options.skip_lines is None:
         return market_edges(source), None
+    if options.skip_lines is None and re.search(r"\.mtx(\.\w+)?$", source.file.path):
+        warn(
+            f"{source.file.path!r} has no Matrix Market banner, so a line with its size would be "
+            "read as an edge. Pass skip_lines= with the number of lines above the entries."
+        )
     if found := konect_edges(source, start):
         return found, None
     if start and alone and not told and (table := source.open("edges")):
@@ -31,7 +39,6 @@ def open_edges(inputs: Inputs, source: TableFile, alone: bool) -> tuple[EdgeFile
 
 def _arrays(source: TableFile, alone: bool, told: bool) -> tuple[EdgeFile, Bundle | None]:
     archive, path = Archive(source.file), source.file.path
-    archive.check_sizes()
     if is_sparse(archive.shapes):
         return sparse_edges(source, load_sparse(source.file)), None
     if len(archive.shapes) > 1 and (edges := (bundle := Bundle(source, archive)).edges()):

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from graphfeed.errors import DatasetError
 from graphfeed.graph.names import NTYPE, EdgeType
 from graphfeed.importer.inputs import Inputs
-from graphfeed.importer.masks import as_mask
 from graphfeed.importer.readers import id_spaces, konect
+from graphfeed.importer.readers.dense_matrices import warn_if_like_matrix
 from graphfeed.importer.readers.edge_file import EdgeFile, Side
 from graphfeed.importer.readers.edge_formats import open_edges
 from graphfeed.importer.readers.splits import add_columns
@@ -18,7 +18,6 @@ from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import Columns, Picks, TableFile, read_columns
 from graphfeed.tables.reporting import first_few, note, warn
-from graphfeed.tables.rows import held
 from graphfeed.tables.table import Table
 
 
@@ -73,16 +72,6 @@ def _starts_apart(src: OriginalIds, dst: OriginalIds) -> bool:
     return bool(min(src.values[1:].min(), dst.values[1:].min()) > 1)
 
 
-def _is_all_bits(read: Columns) -> bool:
-    """Whether three or more rows and columns hold nothing but 0 and 1."""
-    if min(len(read.ids[0]), 2 + len(read.values)) < 3 or not all(ids.numeric for ids in read.ids):
-        return False
-    if max(ids.values[:100].max() for ids in read.ids) > 1:
-        return False
-    columns = [*(held(ids.values) for ids in read.ids), *read.values.values()]
-    return all(as_mask(rows) is not None for rows in columns)
-
-
 def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str | None) -> None:
     """`by` names the column, if there is one, that says which split each edge is in."""
     opened, bundles = zip(
@@ -101,11 +90,8 @@ def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str 
             inputs.id_names(ntype).append(name)
     elif read.header_unsure and _starts_apart(*read.ids):
         note(f"{read.places.name(0)}: if 0 and 1 are pandas' column names, pass header=True")
-    if read.options.src is None and find_ends(read.id_names) is None and _is_all_bits(read):
-        warn(
-            f"{read.table.path!r} holds only 0 and 1, as an adjacency matrix does, but each row is "
-            "read as an edge. Save a matrix with scipy.sparse.save_npz, or pass src= and dst=."
-        )
+    if read.options.src is None and find_ends(read.id_names) is None:
+        warn_if_like_matrix(read)
     if etype[0] == etype[2] == NTYPE and len(read.ids[0]):
         _check_one_kind(inputs, read, opened)
     _follow_headers(inputs, etype, read, opened)

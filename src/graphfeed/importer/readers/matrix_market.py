@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed._util.capacity import refuse_beyond_memory
 from graphfeed.errors import DatasetError
 from graphfeed.importer.inputs import Inputs
 from graphfeed.importer.readers.edge_file import EdgeFile, listed
@@ -181,7 +180,6 @@ def _read(source: TableFile, header: _Header, as_listed: bool = False) -> Any:
             top = banner + "%\n" * max(0, skip - 2) + " ".join(map(str, sizes))
             out.seek(0)
             out.write(top.encode().ljust(start + first_line * own_line - 1) + b"\n")
-        refuse_beyond_memory(8 * numbers, f"the {lines:,} entries of {path!r}", DatasetError)
         try:
             return mmread(tidied)
         except (OverflowError, ValueError) as error:

@@ -26,7 +26,7 @@ def load_sparse(file: InputFile) -> Any:
     try:
         with file.open(False) as stream:
             return _checked(load_npz(stream))
-    except (*_UNSOUND, AttributeError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_UNSOUND, AttributeError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise _unsound(file.path, error) from None
 
 

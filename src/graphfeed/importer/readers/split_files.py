@@ -60,7 +60,6 @@ def read_members(
     files = [_with_header(each, inputs.start_of(each)) for each in find_tables(inputs, url)]
     if len(files) == 1 and kind_of(files[0].file, raw=False) in (".npy", ".npz"):
         archive = Archive(files[0].file)
-        archive.check_sizes()
         if (key := _key(list(archive.shapes), split)) is not None:
             mask = mask_in(array := archive[key])
             if mask is not None and (split or mask.ndim == 1):
@@ -125,6 +124,8 @@ def _is_heading(cell: str) -> bool:
 
 def _marks(name: str, values: set[str], split: str, nameless: bool) -> str | None:
     """The split whose mask the column is, "" if it could mark any, or None if it marks none."""
+    if not values:  # the first rows may be in no split
+        return masks.split_of_mask(name) or ("" if name in ("mask", "split") else None)
     if values <= masks.TRUE | masks.FALSE or masks.split_of_mask(name):
         own = masks.split_of_mask(name) or masks.split_of_flag(name)
         if split and re.fullmatch(rf"(i[sn]_)?{re.escape(split.lower())}(_?mask)?", name):
@@ -161,7 +162,7 @@ def _pick(
         if column != at and column not in dropped and (column or (table.headings and not indexed))
     }
     nameless = table.width == 2 and (not table.headings or (alone and len(table.sample()[0]) > 2))
-    found = {c: _marks(names[c], own, split, nameless) for c, own in values.items() if own}
+    found = {c: _marks(names[c], own, split, nameless) for c, own in values.items()}
     marks = {column: own for column, own in found.items() if own is not None}
     if at is None:
         at = find_id(names, id_names)
