@@ -67,7 +67,7 @@ def load_arrays(file: InputFile) -> dict[str, Array]:
                 return {"": np.load(stream) if file.remote else np.load(file.path, "r")}
             with np.load(stream) as archive:
                 arrays = dict(archive)
-    except (EOFError, ValueError, zipfile.BadZipFile) as error:
+    except (EOFError, MemoryError, ValueError, zipfile.BadZipFile) as error:
         raise DatasetError(f"{file.path!r} cannot be read as NumPy arrays: {error}") from None
     if not arrays or not all(isinstance(each, np.ndarray) for each in arrays.values()):
         raise DatasetError(
