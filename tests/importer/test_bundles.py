@@ -88,7 +88,7 @@ def test_absurd_sizes_are_shown(tmp_path):
     np.lib.format.write_array_header_1_0(stream := io.BytesIO(), header)
     with zipfile.ZipFile(tmp_path / "g.npz", "w") as archive:
         archive.writestr("edges.npy", stream.getvalue())
-    with pytest.raises(gf.DatasetError, match="500000000000"):
+    with pytest.raises(gf.DatasetError, match="1000000000000"):
         gf.import_dataset(tmp_path / "g.npz", tmp_path / "other")
 
 

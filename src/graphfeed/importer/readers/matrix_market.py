@@ -1,5 +1,6 @@
 """Matrix Market files, which SciPy reads once their header is in order."""
 
+import io
 import os
 import re
 import tempfile
@@ -102,9 +103,9 @@ def market_rows(source: TableFile) -> Rows:
 
 
 def _header(source: TableFile) -> _Header:
-    path, lines = source.file.path, (line for data in _blocks(source) for line in data.splitlines())
+    path, lines = source.file.path, (line for data in _blocks(source) for line in io.BytesIO(data))
     number, banner = next((n, line) for n, line in enumerate(lines, 1) if line.strip())
-    text = banner.decode(errors="replace")
+    text = banner.decode(errors="replace").strip()
     words = _BANNER.sub("", text).lower().split()
     _, form, field, symmetry = (words + ["general"] * 4)[:4]
     known = form in ("coordinate", "array") and field in _VALUES and symmetry in _SYMMETRIES
@@ -137,7 +138,7 @@ def _body(source: TableFile, skip: int) -> Iterator[bytes]:
         *skipped, data = data.split(b"\n", skip)
         skip -= len(skipped)
         data = re.sub(rb"%.*", b"", data) if b"%" in data else data
-        yield data.replace(b" +", b" ").replace(b"\t+", b"\t") if b"+" in data else data
+        yield data.replace(b"+", b"")
 
 
 def _entries(header: _Header, sizes: tuple[int, ...]) -> int:
@@ -164,9 +165,8 @@ def _read(source: TableFile, header: _Header, as_listed: bool = False) -> Any:
             for data in _body(source, header.lines):
                 first_line = first_line or data.find(b"\n") + 1
                 stray = stray or data.translate(None, allowed)[:1]
-                solid = np.frombuffer(data.translate(None, b" \t"), np.uint8) != ord("\n")
-                numbers += _runs(np.frombuffer(data, np.uint8) > ord(" "))
-                lines += _runs(solid)
+                more = _count(data)
+                numbers, lines = numbers + more[0], lines + more[1]
                 out.write(data)
             sizes, own_line = _sizes(header, lines, path)
             skip = header.lines + own_line
@@ -186,8 +186,14 @@ def _read(source: TableFile, header: _Header, as_listed: bool = False) -> Any:
             raise _unfit(path, f"SciPy says {str(error)!r} of the sizes {sizes}", skip) from None
 
 
-def _runs(marked: Any) -> int:
-    return int(np.count_nonzero(marked[1:] > marked[:-1]) + np.count_nonzero(marked[:1]))
+def _count(data: bytes) -> tuple[int, int]:
+    """The numbers in whole lines, and the lines that have any."""
+    codes = np.frombuffer(data, np.uint8)
+    solid, breaks = codes > ord(" "), codes == ord("\n")
+    lines = np.count_nonzero(breaks[1:] & solid[:-1])
+    if lines < np.count_nonzero(breaks):  # some are blank, or end with a space
+        lines = sum(1 for line in io.BytesIO(data) if line.strip())
+    return int(np.count_nonzero(solid[:-1] > solid[1:])), int(lines)
 
 
 def _sizes(header: _Header, lines: int, path: str) -> tuple[tuple[int, ...], bool]:
