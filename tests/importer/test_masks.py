@@ -139,3 +139,9 @@ def test_a_split_column_that_starts_empty_still_counts(tmp_path):
     splits = {"test": put(tmp_path, "s.csv", text)}
     data = imported(tmp_path, CHAIN, table([["id"]], nodes), splits=splits)
     assert splits_of(data) == {"test": [10_098]}
+
+
+def test_a_column_that_only_sounds_like_splits_marks_none(tmp_path, caplog):
+    splits = {"test": put(tmp_path, "s.csv", "id,phase\n0,solid\n2,gas\n")}
+    assert splits_of(imported(tmp_path, CHAIN, splits=splits)) == {"test": [0, 2]}
+    assert "leaves out 'phase'" in caplog.text

@@ -8,7 +8,6 @@ import json
 import lzma
 import pickle
 import sqlite3
-import tarfile
 
 import numpy as np
 import pytest
@@ -41,11 +40,6 @@ def written(save):
     return stream.getvalue()
 
 
-def tar(stream):
-    with tarfile.open(fileobj=stream, mode="w") as archive:
-        archive.addfile(tarfile.TarInfo("edges.csv"))
-
-
 BINARY = {
     "MATLAB": lambda: written(lambda s: scipy.io.savemat(s, {"a": np.eye(2)})),
     "HDF5": lambda: b"\x89HDF\r\n\x1a\n" + bytes(99),
@@ -54,7 +48,6 @@ BINARY = {
     "PyTorch file": lambda: written(
         lambda s: torch.save(torch.eye(2), s, _use_new_zipfile_serialization=False)
     ),
-    "tar archive": lambda: written(tar),
 }
 
 
@@ -87,13 +80,11 @@ def test_the_advice_for_what_networkx_writes_works(tmp_path, writer, name):
     assert pairs(imported(tmp_path, frame.to_csv())) == [("a", "b")]
 
 
-def test_databases_and_packed_arrays_are_named(tmp_path):
+def test_a_database_is_named(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "db")) as database:
         database.execute("create table edges (src, dst)")
     with pytest.raises(gf.DatasetError, match="SQLite"):
         gf.import_dataset(tmp_path / "db", tmp_path / "out")
-    with pytest.raises(gf.DatasetError, match="Decompress it"):
-        imported(tmp_path, gzip.compress(written(lambda s: np.save(s, np.eye(2)))))
 
 
 def test_dgls_file_is_named(tmp_path):

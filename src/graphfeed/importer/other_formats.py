@@ -5,13 +5,17 @@ import codecs
 import lzma
 import re
 import zlib
+from contextlib import closing
 
 from graphfeed.errors import DatasetError
 from graphfeed.io.input_file import HEAD_BYTES, InputFile
+from graphfeed.tables import decoding
 from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.read_options import Options
 
 _BZIP2_BLOCK = 1 << 20
+#: A start that no text has, unless it is packed in some other way.
+_PACKED = re.compile(rb"(?s)(?!\xef\xbb\xbf|\xff\xfe|\xfe\xff).{0,3}[\0-\x08\x18\xfd]")
 _EDGE_LIST = "then save networkx.to_pandas_edgelist(graph) as CSV"
 _SAVE = "save the edges as CSV or .npy, and each feature as .npy"
 _XML = r"(?:\s|<(?:\?|!(?!--))[^>]*>|<!--(?:[^-]|-(?!->))*-->)*<"
@@ -35,9 +39,6 @@ _BINARY = [
     ("(RD[XA][23]\n)?X\n\0\0\0", "R's data file", "Load it in R, and save it with write.csv"),
     ("Obj\x01", "an Avro file", "Convert it to Parquet"),
     ("ORC\n?[\0-\x08]", "an ORC file", "Read it with pyarrow.orc, and save it as Parquet"),
-    ("\xd0\xcf\x11\xe0", "an Excel spreadsheet", "Save each sheet as CSV"),
-    (".{257}ustar[\0 ][0 ]", "a tar archive", "Extract it"),
-    ("\x93NUMPY|PAR1\x15|ARROW1\0|PK\x03\x04", "a compressed binary file", "Decompress it"),
 ]
 _TEXT = [
     (f"{_XML}graphml[\\s>]", "GraphML", f"Load it with networkx.read_graphml, {_EDGE_LIST}"),
@@ -93,7 +94,7 @@ _METIS = "in METIS format, where line i lists the neighbours of node i", "Save o
 
 
 def first_bytes(file: InputFile) -> bytes:
-    """Decompressed. It costs far less than a block of text, and leaves errors to the reader."""
+    """Decompressed, the usual ways for less than a block of text. Errors are the reader's."""
     head = file.head
     try:
         if head.startswith(b"\x1f\x8b"):
@@ -103,20 +104,23 @@ def first_bytes(file: InputFile) -> bytes:
         if head.startswith(b"BZh"):
             block = file.read(0, min(file.size, _BZIP2_BLOCK), False)
             return bz2.BZ2Decompressor().decompress(block.data, HEAD_BYTES)
-    except (OSError, lzma.LZMAError, zlib.error):
+        if _PACKED.match(head) and b".npy" not in head[:1024]:
+            with closing(decoding.pieces(file, "utf-8")) as pieces:
+                return next(pieces)[0][:HEAD_BYTES]
+    except (DatasetError, OSError, lzma.LZMAError, zlib.error):
         pass
     return head
 
 
 def first_text(file: InputFile, options: Options) -> str:
     """How a text starts, or "" for a binary table. Any other format is refused by its name."""
-    kind = kind_of(file, raw=False)
+    if kind_of(file, raw=False) not in ("raw", ".npz"):
+        return ""
     head = first_bytes(file)
-    if kind in ("raw", ".npz"):
-        for pattern, name, advice in _BINARY if kind == "raw" else _BINARY[:-1]:
-            if re.match(pattern, head[:1024].decode("latin-1"), re.S):
-                raise _refusal(file, name, advice)
-    if kind != "raw":
+    for pattern, name, advice in _BINARY:
+        if re.match(pattern, head[:1024].decode("latin-1"), re.S):
+            raise _refusal(file, name, advice)
+    if head.startswith(b"PK\x03\x04"):
         return ""
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = head.decode("utf-16" if wide else options.encoding, "replace").lstrip("\ufeff")

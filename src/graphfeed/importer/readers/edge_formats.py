@@ -20,7 +20,7 @@ def open_edges(inputs: Inputs, source: TableFile, alone: bool) -> tuple[EdgeFile
     """`alone` says that it is its relation's only file. A bundle has more than its edges."""
     options, start = source.options, inputs.start_of(source)
     told = options.src is not None or bool(options.names)
-    if kind_of(source.file, raw=False) in (".npy", ".npz"):
+    if not start and kind_of(source.file, raw=False) in (".npy", ".npz"):
         return _arrays(source, alone, told)
     if is_matrix_market(start) and options.skip_lines is None:
         return market_edges(source), None
