@@ -190,10 +190,10 @@ def _count(data: bytes) -> tuple[int, int]:
     """The numbers in whole lines, and the lines that have any."""
     codes = np.frombuffer(data, np.uint8)
     solid, breaks = codes > ord(" "), codes == ord("\n")
-    lines = np.count_nonzero(breaks[1:] & solid[:-1])
+    lines = int(np.count_nonzero(breaks[1:] & solid[:-1]))
     if lines < np.count_nonzero(breaks):  # some are blank, or end with a space
         lines = sum(1 for line in io.BytesIO(data) if line.strip())
-    return int(np.count_nonzero(solid[:-1] > solid[1:])), int(lines)
+    return int(np.count_nonzero(solid[:-1] > solid[1:])), lines
 
 
 def _sizes(header: _Header, lines: int, path: str) -> tuple[tuple[int, ...], bool]:
