@@ -158,9 +158,9 @@ def read_columns(
     if role != "features" and (lack := lacking_parts([each.file for each in files])):
         warn(lack)
     with progress_bar(label, size, progress, in_bytes=True) as advance:
-        for part in files:
-            file, options, named, _, common, own = part
-            if (stored := part.open(role)) is None:
+        for each in files:
+            file, options, named, common, own, _ = each
+            if (stored := each.open(role)) is None:
                 continue
             table, names, partitions = _with_partitions(stored, file, role, options, last is None)
             at_ids, at_values = pick(table, names, options)

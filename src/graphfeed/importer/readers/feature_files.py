@@ -15,7 +15,9 @@ from graphfeed.graph.names import AnyType
 from graphfeed.importer.file_roles import named, one_of_types
 from graphfeed.importer.inputs import Column, Inputs
 from graphfeed.importer.readers.json_features import is_json, read_json
+from graphfeed.importer.readers.matrix_market import is_matrix_market, market_rows
 from graphfeed.importer.readers.node_tables import beside, id_position
+from graphfeed.importer.readers.sparse_matrices import load_sparse, sparse_rows
 from graphfeed.io.file_series import check_complete, check_series, lacking_parts
 from graphfeed.io.urls import Url
 from graphfeed.tables.array_layouts import array_names, is_sparse
@@ -27,9 +29,9 @@ from graphfeed.tables.precision import is_named_as_time
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import Columns, Picks, TableFile, read_columns
 from graphfeed.tables.reporting import first_few, note, warn
-from graphfeed.tables.rows import Rows, sparse
+from graphfeed.tables.rows import Rows
 from graphfeed.tables.table import Table
-from graphfeed.tables.typed_table import load_arrays, sparse_entries, stored_kind
+from graphfeed.tables.typed_table import load_arrays, stored_kind
 from graphfeed.tables.whole_columns import rows_of_array
 
 _FEW_ROWS = 10  # in fewer, decimals may well be whole and distinct by chance
@@ -69,6 +71,12 @@ def _feature(inputs: Inputs, name: str, given: object, type_: AnyType, taken: _T
     kind = content_kind(file)
     if kind in (".npy", ".npz", "safetensors"):
         return Column(_array(given, files, name, inputs, taken), file.path, options)
+    if is_matrix_market(inputs.start_of(files[0])) and options.skip_lines is None:
+        if len(files) > 1:
+            raise DatasetError(
+                f"{file.path!r} is a whole matrix, and cannot be one of several parts"
+            )
+        return Column(market_rows(files[0]), file.path, options)
     if kind == "raw" and len(files) == 1 and is_json(file, options):
         return read_json(file, options, name)
     pick = partial(_pick_by_id, inputs.id_names(type_)) if isinstance(type_, str) else _pick_ends
@@ -109,7 +117,7 @@ def _array(url: Url, files: list[TableFile], name: str, inputs: Inputs, taken: _
             raise DatasetError(
                 f"{file.path!r} is one of several sparse matrices. Stack them first."
             )
-        return _sparse_matrix(load_arrays(file), file.path)
+        return sparse_rows(load_sparse(file), file.path)
     chosen = options.columns[0] if options.columns and keys else None
     by_name = name in keys and (chosen is None or file.head.startswith(b"PK"))
     key = name if by_name else chosen
@@ -129,15 +137,6 @@ def _array(url: Url, files: list[TableFile], name: str, inputs: Inputs, taken: _
         return from_storage(open_features(url, key=key, storage_options=inputs.storage_options))
     except FeatureError as error:  # an import calls that argument otherwise
         raise DatasetError(re.sub("^key=|key=$", "columns=", str(error))) from None
-
-
-def _sparse_matrix(arrays: dict[str, Array], path: str) -> Rows:
-    rows, columns, values = sparse_entries(arrays, path)
-    (count, width), order = arrays["shape"].tolist(), np.lexsort((columns, rows))
-    rows, columns, values = rows[order], columns[order], values[order]
-    if ((np.diff(rows) == 0) & (np.diff(columns) == 0)).any():
-        raise DatasetError(f"{path!r} has two values for one cell. Save it after sum_duplicates().")
-    return sparse(np.searchsorted(rows, np.arange(count + 1)), columns, values, width)
 
 
 def _pick_ends(table: Table, names: list[str], options: Options) -> Picks:
