@@ -9,7 +9,7 @@ import torch
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import AnyType, resolve_type
+from graphfeed.graph.names import AnyType, TypeIndex, resolve_type
 
 #: A tensor, a mark or, over several types, a dict of those by type. A union would make each of
 #: users' reads fail their type checks.
@@ -86,8 +86,9 @@ class TypedColumns(ColumnMap):
                 f"column {name!r} must be a dict by {self._kind} type, "
                 f"since the graph has {listing(self._frames)}"
             )
+        types = self._frames if values.keys() <= self._frames.keys() else TypeIndex(self._frames)
         for type_, value in values.items():
-            self._frames[resolve_type(type_, self._frames, self._kind)][name] = value
+            self._frames[resolve_type(type_, types, self._kind)][name] = value
 
     def __delitem__(self, name: str) -> None:
         for type_ in self[name]:
@@ -110,13 +111,15 @@ class TypeSpace(NamedTuple):
 class TypeView:
     """`graph.nodes` or `graph.edges`: call it for the items, or index it by type for `.data`."""
 
-    def __init__(self, frames: FramesByType, kind: str, items: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, frames: FramesByType, resolve: Callable[[Any], AnyType], items: Callable[[Any], Any]
+    ) -> None:
         self._frames = frames
-        self._kind = kind
+        self._resolve = resolve
         self._items = items
 
     def __getitem__(self, type_: AnyType) -> TypeSpace:
-        return TypeSpace(self._frames[resolve_type(type_, self._frames, self._kind)])
+        return TypeSpace(self._frames[self._resolve(type_)])
 
     def __call__(
         self,
@@ -126,4 +129,4 @@ class TypeView:
         ntype: str | None = None,
         etype: AnyType | None = None,
     ) -> Any:
-        return self._items(resolve_type(type_ or ntype or etype, self._frames, self._kind))
+        return self._items(self._resolve(type_ or ntype or etype))

@@ -69,7 +69,7 @@ class Graph(Structure):
         return self._batch_counts("edge", etype)
 
     def _batch_counts(self, part: Part, type_: AnyType | None) -> torch.Tensor:
-        found = resolve_type(type_, self.frames[part], part)
+        found = self._resolve(part, type_)
         if self.batch_counts:
             return self.batch_counts[part][found]
         return torch.tensor([self.frames[part][found].rows], device=self.device)

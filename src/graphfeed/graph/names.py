@@ -1,6 +1,7 @@
 """Reserved column names, and the names of node and edge types."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Literal, TypeAlias, TypeGuard, TypeVar, cast
 
 from graphfeed._util.messages import listing
@@ -72,6 +73,12 @@ def is_etype(value: object) -> TypeGuard[EdgeType]:
     return isinstance(value, tuple) and len(value) == 3 and all(isinstance(s, str) for s in value)
 
 
+def names_etype(value: object) -> bool:
+    """Whether it is an edge type, or stands for one as its relation or its pair of ends."""
+    parts = value if isinstance(value, tuple) and len(value) in (2, 3) else (value,)
+    return all(isinstance(part, str) for part in parts)
+
+
 def check_etype(value: object) -> EdgeType:
     if not is_etype(value):
         raise GraphError(
@@ -80,14 +87,47 @@ def check_etype(value: object) -> EdgeType:
     return (value[0], value[1], value[2])
 
 
+class TypeIndex(Collection[_Type]):
+    """Types among which many are to be looked up, which then takes no search."""
+
+    def __init__(self, types: Iterable[_Type]) -> None:
+        self._types = dict.fromkeys(types)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._types
+
+    def __iter__(self) -> Iterator[_Type]:
+        return iter(self._types)
+
+    def __len__(self) -> int:
+        return len(self._types)
+
+    @cached_property
+    def by_short_name(self) -> dict[object, list[_Type]]:
+        found: dict[object, list[_Type]] = {}
+        for each in self._types:
+            for name in (each[1], each[::2]) if isinstance(each, tuple) else ():
+                found.setdefault(name, []).append(each)
+        return found
+
+
 def match_type(name: object, types: Collection[_Type]) -> _Type | None:
-    """The one of `types` that `name` means, or None. A bare relation must be unambiguous."""
+    """The one of `types` that `name` means, or None.
+
+    An edge type also goes by its relation or by `(source, destination)`, if no other does.
+    """
     if name in types:
         return cast(_Type, name)
-    matches = [each for each in types if isinstance(each, tuple) and each[1] == name]
+    if isinstance(types, TypeIndex):
+        matches: list[_Type] = types.by_short_name.get(name, [])
+    elif isinstance(name, tuple):
+        matches = [each for each in types if isinstance(each, tuple) and each[::2] == name]
+    else:
+        matches = [each for each in types if isinstance(each, tuple) and each[1] == name]
     if len(matches) > 1:
         raise GraphError(
-            f"the relation {name!r} is ambiguous: it could mean {listing(matches)}. "
+            f"the {'pair of ends' if isinstance(name, tuple) else 'relation'} {name!r} is "
+            f"ambiguous: it could mean {listing(matches)}. "
             "Give the whole (source, relation, destination)."
         )
     return matches[0] if matches else None

@@ -10,7 +10,7 @@ import torch
 from graphfeed._util.aliases import Device
 from graphfeed.graph.edges import EdgeLists, Edges, stack_edges
 from graphfeed.graph.frames import Column, ColumnMap, Frame, FramesByType, TypedColumns, TypeView
-from graphfeed.graph.names import AnyType, EdgeType, Part, resolve_type
+from graphfeed.graph.names import AnyType, EdgeType, Part, TypeIndex, resolve_type
 
 Frames = dict[Part, FramesByType]
 _Self = TypeVar("_Self", bound="Structure")
@@ -32,6 +32,7 @@ class Structure:
         "__dict__",
         "__weakref__",
         "_attrs",
+        "_index",
         "adjacency",
         "batch_counts",
         "digest",
@@ -48,6 +49,8 @@ class Structure:
     batch_counts: dict[Part, dict[Any, torch.Tensor]]
     #: References into the above, kept by batching for its own use. A copy starts without one.
     digest: tuple[Any, ...] | None
+    #: The edge types. It is made when one is first asked for by a short name.
+    _index: TypeIndex[EdgeType]
 
     @property
     def attrs(self) -> dict[str, Column]:
@@ -144,8 +147,18 @@ class Structure:
         return list(self.adjacency)
 
     def to_canonical_etype(self, etype: AnyType | None) -> EdgeType:
-        """The edge type that a relation names. None means the only one."""
-        return resolve_type(etype, self.adjacency, "edge")
+        """The edge type that a relation or a pair of ends names. None means the only one."""
+        if etype is None or etype in self.adjacency:
+            return resolve_type(etype, self.adjacency, "edge")
+        if not hasattr(self, "_index"):
+            self._index = TypeIndex(self.adjacency)
+        return resolve_type(etype, self._index, "edge")
+
+    def _resolve(self, part: Part, type_: AnyType | None) -> AnyType:
+        if part == "edge":
+            return self.to_canonical_etype(type_)
+        found: str = resolve_type(type_, self.frames[part], "node")
+        return found
 
     @property
     def edata(self) -> ColumnMap:
@@ -155,7 +168,9 @@ class Structure:
     @property
     def edges(self) -> TypeView:
         """`edges()` or `edges(etype=t)` gives `(src, dst)`; `edges[t].data` gives the columns."""
-        return TypeView(self.frames["edge"], "edge", lambda t: self.adjacency[t].index.unbind())
+        return TypeView(
+            self.frames["edge"], self.to_canonical_etype, lambda t: self.adjacency[t].index.unbind()
+        )
 
     @property
     def edge_index(self) -> Any:
@@ -187,7 +202,7 @@ class Structure:
         frames = self.frames[part]
         return TypeView(
             frames,
-            "node",
+            partial(self._resolve, part),
             lambda ntype: torch.arange(frames[ntype].rows, dtype=self.idtype, device=self.device),
         )
 
@@ -195,7 +210,7 @@ class Structure:
         frames = self.frames[part]
         if type_ is None:
             return sum(frame.rows for frame in frames.values())
-        return frames[resolve_type(type_, frames, "edge" if part == "edge" else "node")].rows
+        return frames[self._resolve(part, type_)].rows
 
     def __repr__(self) -> str:
         fields = []

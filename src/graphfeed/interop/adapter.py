@@ -66,14 +66,18 @@ class Table:
         return f"its {self.kind}s{of_type(self.type)} have no ids in {self.ID_HOMES[self.part]}"
 
 
+@dataclass(slots=True, eq=False)
 class _TypedPairs(Table):
     """The seed pairs of one edge type. Their data goes in `attrs`, as a dict by type."""
 
-    __slots__ = ()
+    #: The dicts that the tables of one graph have made, which its original does not share.
+    made: dict[str, dict[AnyType, Column]]
 
     def put(self, name: str, rows: torch.Tensor) -> None:
-        others = self.columns.get(name)
-        self.columns[name] = {**(others if isinstance(others, dict) else {}), self.type: rows}
+        if name not in self.made:
+            others = self.columns.get(name)
+            self.made[name] = self.columns[name] = dict(others) if isinstance(others, dict) else {}
+        self.made[name][self.type] = rows
 
 
 #: Says whether the column of this name, in this table, goes along in a conversion.
@@ -134,8 +138,16 @@ class Adapter(ABC):
             return None
         ids = pair_ids(attrs)
         if isinstance(ids, dict):
-            return [_TypedPairs("edge", t, len(i), attrs, i) for t, i in ids.items()]
+            made: dict[str, dict[AnyType, Column]] = {}
+            return [_TypedPairs("edge", t, len(i), attrs, i, made) for t, i in ids.items()]
         return [Table("edge", graph.canonical_etypes[0], len(ids), attrs, ids)]
+
+
+def tables_by_type(tables: list[Table]) -> dict[AnyType, list[Table]]:
+    found: dict[AnyType, list[Table]] = {}
+    for table in tables:
+        found.setdefault(table.type, []).append(table)
+    return found
 
 
 def id_column(columns: ColumnMap, name: str = NID) -> Column:

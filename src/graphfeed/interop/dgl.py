@@ -224,8 +224,9 @@ def _frame(frame: Frame) -> DglFrame:
 def _metagraph(
     nodes: tuple[tuple[Part, str], ...], etypes: tuple[EdgeType, ...], ends: tuple[Part, Part]
 ) -> graph_index.GraphIndex:
-    src = [nodes.index((ends[0], etype[0])) for etype in etypes]
-    dst = [nodes.index((ends[1], etype[2])) for etype in etypes]
+    numbers = {node: number for number, node in enumerate(nodes)}
+    src = [numbers[ends[0], etype[0]] for etype in etypes]
+    dst = [numbers[ends[1], etype[2]] for etype in etypes]
     return graph_index.from_coo(len(nodes), src, dst, True)
 
 

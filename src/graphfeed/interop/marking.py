@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from graphfeed._util.arguments import name_list
 from graphfeed.errors import SampleError
-from graphfeed.graph.names import AnyType, ByType, resolve_type
-from graphfeed.interop.adapter import AnyGraph, Table
+from graphfeed.graph.names import AnyType, ByType, TypeIndex, resolve_type
+from graphfeed.interop.adapter import AnyGraph, Table, tables_by_type
 from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.walk import describe
 
@@ -63,11 +63,11 @@ def mark(
                 for name in names:
                     table.put_mark(name, any_type=True)
             continue
-        types = dict.fromkeys(table.type for table in chosen)
+        by_type = tables_by_type(chosen)
+        types = TypeIndex(by_type)
         for type_, each in names.items():
-            found = resolve_type(type_, types, "edge" if what == "edata" else "node")
-            for table in chosen:
-                for name in each if table.type == found else ():
+            for table in by_type[resolve_type(type_, types, "edge" if what == "edata" else "node")]:
+                for name in each:
                     table.put_mark(name, any_type=False)
     return graph
 

@@ -2,6 +2,8 @@
 
 import enum
 from collections.abc import Callable, Mapping
+from itertools import chain
+from typing import Any
 
 import torch
 
@@ -66,14 +68,16 @@ def _is_link_over_subgraph(sample: Sample) -> bool:
     """Whether this is `(input_nodes, pair_graph, [neg_pair_graph,] subgraph)`."""
     if len(sample) not in (3, 4) or not all(map(is_plain_graph, sample[1:])):
         return False
-    inputs = list(sample[0].values()) if isinstance(sample[0], Mapping) else [sample[0]]
-    if not all(isinstance(ids, torch.Tensor) and ids.ndim == 1 for ids in inputs):
+    inputs = sample[0] if isinstance(sample[0], Mapping) else {None: sample[0]}
+    if not all(isinstance(ids, torch.Tensor) and ids.ndim == 1 for ids in inputs.values()):
         return False
-    known = [t.ids for t in _tables(sample[-1]) if t.part == "node" and t.ids is not None]
-    return bool(known) and all(
-        any(torch.equal(ids.long(), torch.as_tensor(other).long()) for other in known)
-        for ids in inputs
-    )
+    known = {t.type: t.ids for t in _tables(sample[-1]) if t.part == "node" and t.ids is not None}
+
+    def is_known(ntype: Any, ids: torch.Tensor) -> bool:
+        likely_first = chain([known[ntype]] if ntype in known else [], known.values())
+        return any(torch.equal(ids.long(), torch.as_tensor(each).long()) for each in likely_first)
+
+    return bool(known) and all(is_known(*item) for item in inputs.items())
 
 
 def _tables(graph: object) -> list[Table]:

@@ -14,11 +14,11 @@ from graphfeed.graph.frames import ColumnMap
 from graphfeed.graph.ids import as_ids
 from graphfeed.graph.marks import LazyFeature, is_mark
 from graphfeed.graph.names import ADDED_REVERSES, BY_POSITION, AnyType, of_type
-from graphfeed.interop.adapter import Adapter, AnyGraph, Table
+from graphfeed.interop.adapter import Adapter, AnyGraph, Table, tables_by_type
 from graphfeed.interop.registry import adapter_of
 from graphfeed.interop.roles import Role, map_roles
 from graphfeed.interop.walk import map_leaves
-from graphfeed.loader.attachments import ATTACH, Attachment, Attachments
+from graphfeed.loader.attachments import ATTACH, Attachment, Attachments, Matches
 
 
 class Request(NamedTuple):
@@ -42,6 +42,8 @@ class _Found(NamedTuple):
     role: Role
     tables: list[Table]
     attrs: ColumnMap
+    #: By kind and `on`: the tables that such features go to, and who serves their types.
+    places: dict[tuple[str, str | None], tuple[dict[AnyType, list[Table]], Matches | None]]
 
 
 class Join:
@@ -60,10 +62,9 @@ class Join:
         self._batch = map_roles(sample, self._visit)
         marked = [self._follow_marks(found) for found in self._graphs]
         unmarked = not self._has_slots and not any(marked)
-        for attachment in attachments.items:
-            if attachment.kind != "data" and (unmarked or attachment.on):
-                for found in self._graphs:
-                    self._place(attachment, found)
+        for kind, name, on in attachments.placements:
+            for found in self._graphs if unmarked or on else ():
+                self._place(kind, name, on, found)
 
     def batch(self) -> Sample:
         """The finished batch. Every request must have been delivered."""
@@ -74,7 +75,7 @@ class Join:
     def _visit(self, value: Sample, role: Role, key: object) -> object:
         if adapter := adapter_of(value):
             graph = adapter.copy(value)
-            found = _Found(adapter, graph, role, adapter.tables(graph), adapter.attrs(graph))
+            found = _Found(adapter, graph, role, adapter.tables(graph), adapter.attrs(graph), {})
             self._graphs.append(found)
             return graph
         if is_mark(value):
@@ -97,9 +98,11 @@ class Join:
                 marks.append((table, key, mark))
             else:
                 self._request_data(mark, key, partial(attrs.__setitem__, key))
+        kinds = {table.kind for table, _, _ in marks}
+        matches = {kind: self._matches(kind, found, found.tables) for kind in kinds}
         for table, key, mark in marks:
             name, kind = mark.name or key, table.kind
-            served = self._served(kind, name, found, found.tables)
+            served = matches[kind][name]
             if table.type in served:
                 self._request(served[table.type], table, key, mark.id_)
             elif getattr(mark, "any_type", False) and served:
@@ -121,30 +124,22 @@ class Join:
             )
         return next(iter(tables or (shared if mark.id_ is None else ())), None)
 
-    def _place(self, attachment: Attachment, found: _Found) -> None:
-        """Request an attachment for the rows that it goes to when no mark says."""
-        if not (tables := _destinations(attachment, found)):
-            return
-        served = self._served(attachment.kind, attachment.name, found, found.tables + tables)
-        for table in tables:
-            if served.get(table.type) is not attachment:
-                continue
-            self._request(attachment, table, attachment.name, None)
-            if not attachment.on and table.rows and BY_POSITION in found.attrs:
-                warnings.warn(
-                    f"{attachment} goes to the blocks by edge id, but to the seed pairs by their "
-                    "position among the seeds. Attach it with on='blocks' or on='pairs', or give "
-                    "the pairs their edge ids with Seeds(ids=).",
-                    errors.GraphfeedWarning,
-                    stacklevel=1,
-                )
+    def _place(self, kind: str, name: str, on: str | None, found: _Found) -> None:
+        """Request a feature for the rows that it goes to when no mark says."""
+        if (kind, on) not in found.places:
+            tables = _destinations(kind, on, found)
+            matches = self._matches(kind, found, found.tables + tables) if tables else None
+            found.places[kind, on] = tables_by_type(tables), matches
+        by_type, matches = found.places[kind, on]
+        for type_, attachment in () if matches is None else matches[name].items():
+            for table in by_type.get(type_, ()) if attachment.on == on else ():
+                self._request(attachment, table, name, None)
+                if not on and table.rows and BY_POSITION in found.attrs:
+                    _warn_of_positions(attachment)
 
-    def _served(
-        self, kind: str, name: str, found: _Found, tables: list[Table]
-    ) -> dict[AnyType, Attachment]:
+    def _matches(self, kind: str, found: _Found, tables: list[Table]) -> Matches:
         types = tuple(dict.fromkeys(table.type for table in tables if table.kind == kind))
-        reverses = tuple(found.attrs.get(ADDED_REVERSES, ()))
-        return self._attachments.by_type(kind, name, types, reverses)
+        return self._attachments.matches(kind, types, tuple(found.attrs.get(ADDED_REVERSES, ())))
 
     def _request(self, attachment: Attachment, table: Table, key: str, ids: object) -> None:
         earlier = self._filled.get((id(table.columns), key))
@@ -179,7 +174,7 @@ class Join:
             raise errors.SampleError(
                 f"batch {self.number} has a LazyFeature outside a graph, which needs a name and id_"
             )
-        served = self._attachments.by_type("data", name, ("",))
+        served = self._attachments.matches("data", ("",))[name]
         if not served:
             raise self._missing(f"the data {name!r}", "data")
         ids = as_ids(mark.id_, f"the ids for {served['']} in batch {self.number}")
@@ -192,13 +187,23 @@ class Join:
         )
 
 
-def _destinations(attachment: Attachment, found: _Found) -> list[Table]:
-    on, role = attachment.on, found.role
-    if attachment.kind == "edge":
+def _warn_of_positions(attachment: Attachment) -> None:
+    warnings.warn(
+        f"{attachment} goes to the blocks by edge id, but to the seed pairs by their "
+        "position among the seeds. Attach it with on='blocks' or on='pairs', or give "
+        "the pairs their edge ids with Seeds(ids=).",
+        errors.GraphfeedWarning,
+        stacklevel=1,
+    )
+
+
+def _destinations(kind: str, on: str | None, found: _Found) -> list[Table]:
+    role = found.role
+    if kind == "edge":
         if on == "pairs" and Role.MESSAGES in role:
             return found.adapter.seed_tables(found.graph, "edge") or []
         roles = {None: Role.MESSAGES | Role.PAIRS, "blocks": Role.MESSAGES, "pairs": Role.PAIRS}
-        return [table for table in found.tables if table.part == "edge" and role & roles[on]]
+        return [table for table in found.tables if table.part == "edge"] if role & roles[on] else []
     parts = set()
     if on != "outputs" and Role.INPUTS in role:
         parts |= {"src", "node"}

@@ -333,9 +333,7 @@ class GraphDataLoader:
     def _attach(
         self, kind: str, name: str, storage: object, type_: AnyType | None, on: str | None
     ) -> None:
-        attachments = self._attachments.attach(kind, name, storage, type_, on)
-        attachments.check_numbering(self.dataset)
-        self._attachments = attachments
+        self._attachments = self._attachments.attach(kind, name, storage, type_, on, self.dataset)
 
     def _start(self) -> Running:
         options, depth = self._options, self.prefetch_depth
