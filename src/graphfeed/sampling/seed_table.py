@@ -12,7 +12,7 @@ from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError, IdError
 from graphfeed.graph.edges import checked_ends
 from graphfeed.graph.ids import as_id_vector, as_ids
-from graphfeed.graph.names import AnyType, EdgeType, is_etype, of_type, resolve_type
+from graphfeed.graph.names import AnyType, EdgeType, names_etype, of_type, resolve_type
 from graphfeed.sampling.seeds import Seeds
 from graphfeed.topology.checked_arrays import as_numbers, ids_below, ids_or_mask, one_each
 from graphfeed.topology.queries import pick_entries
@@ -66,7 +66,7 @@ def as_seeds(given: object, links: bool) -> Seeds:
     values: Any = given
     type_ = None
     head = given[0] if isinstance(given, tuple) and len(given) == 2 else None
-    if isinstance(head, str) or is_etype(head):
+    if names_etype(head):
         type_, values = values  # PyG's way of giving a type
     if not links:
         return Seeds(nodes=values, type=type_)
