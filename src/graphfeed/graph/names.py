@@ -31,6 +31,11 @@ ADDED_REVERSES = "added_reverses"
 BY_POSITION = "ids_are_positions"
 # Also there, where a user's sampler added columns to the graph: their names. A store keeps those.
 SAMPLER_COLUMNS = "sampler_columns"
+# And where the graph was PyG's, what it takes to give that back: the form of its edges, what its
+# class answered about batching, and the slices of a batch that counts alone cannot take apart.
+PYG_FORM = "pyg_form"
+PYG_BATCHING = "pyg_batching"
+PYG_SLICES = "pyg_slices"
 
 # What samplers add to a batch. No feature storage could give it back, so a store always keeps it.
 SAMPLER_FIELDS = frozenset(

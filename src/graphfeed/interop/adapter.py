@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from graphfeed.errors import SampleError
 from graphfeed.graph.frames import Column, ColumnMap
 from graphfeed.graph.marks import LazyFeature, PlacedMark, is_mark
 from graphfeed.graph.names import NID, AnyType, Part, of_type
@@ -113,6 +114,26 @@ class Adapter(ABC):
     def batch(self, graphs: Sequence[AnyGraph], collate: Collate) -> AnyGraph:
         """The disjoint union of plain graphs, marks included. `collate` is for their `attrs`."""
 
+    def batch_by_keys(
+        self,
+        graphs: Sequence[AnyGraph],
+        collate: Collate,
+        follow: Sequence[str],
+        exclude: Sequence[str],
+    ) -> AnyGraph:
+        """`batch`, with PyG's `follow_batch` and `exclude_keys`."""
+        if follow:
+            raise SampleError(
+                f"follow_batch is for PyG's graphs, but a sample has a {type(graphs[0]).__name__}. "
+                "Its batch tells the graphs apart by batch_num_nodes() and batch_num_edges()."
+            )
+        graphs = [self.copy(graph) for graph in graphs]
+        for graph in graphs:
+            for columns in (self.attrs(graph), *(table.columns for table in self.tables(graph))):
+                for name in exclude:
+                    columns.pop(name, None)
+        return self.batch(graphs, collate)
+
     @abstractmethod
     def move(self, graph: AnyGraph, device: torch.device, move: Move) -> AnyGraph:
         """The graph on `device`. `move` takes one tensor there. `graph` may be changed."""
@@ -123,6 +144,16 @@ class Adapter(ABC):
     def attrs(self, graph: AnyGraph) -> ColumnMap:
         """What the graph holds beside its tables."""
         return {}
+
+    def extras(self, graph: AnyGraph) -> set[str]:
+        """The Python attributes that a user has set on the graph, which no conversion takes."""
+        return {name for name in vars(graph) if not name.startswith("_")} - {"attrs"}
+
+    def edge_data(self, graph: AnyGraph, name: str) -> dict[AnyType, Column]:
+        """The edge column `name`, for each type that has it."""
+        tables = (table for table in self.tables(graph) if table.part == "edge")
+        # DGL wraps each tensor in a column, whose `data` it is.
+        return {table.type: table.columns[name].data for table in tables if name in table.columns}
 
     def set_attr(self, graph: AnyGraph, name: str, value: object) -> None:
         self.attrs(graph)[name] = value

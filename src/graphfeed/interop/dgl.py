@@ -6,6 +6,7 @@ The tests run it against DGL 1.1 and 2.3.
 """
 
 import copy
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -20,7 +21,8 @@ from dgl.frame import Frame as DglFrame
 from dgl.heterograph import DGLBlock
 
 from graphfeed._util.aliases import Ids
-from graphfeed.errors import GraphError, SampleError
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphError, GraphfeedWarning
 from graphfeed.graph.block import Block
 from graphfeed.graph.edges import Edges
 from graphfeed.graph.frames import Column as AnyColumn
@@ -30,7 +32,7 @@ from graphfeed.graph.marks import PlacedMark, is_mark
 from graphfeed.graph.names import NID, AnyType, EdgeType, Part
 from graphfeed.graph.structure import Frames, Structure, end_counts, map_tensors
 from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, keep_all
-from graphfeed.interop.merge import OTHER_TYPES, columns_by_name, field_of, merge_column
+from graphfeed.interop.merge import columns_by_name, field_of, merge_column, other_types
 
 #: For each type, how many rows each graph of a batch has.
 _Counts = Iterable[tuple[AnyType, torch.Tensor]]
@@ -148,7 +150,7 @@ class DglAdapter(Adapter):
         types = (first._ntypes, first._canonical_etypes)
         for name, own in zip(("_ntypes", "_canonical_etypes"), types, strict=True):
             if field_of(graphs, name).count(own) != len(graphs):
-                raise SampleError(OTHER_TYPES)
+                raise other_types(graphs)
         # The union checks that the graphs agree in id type and device.
         indices = _List(*field_of(graphs, "_graph"))  # or DGL converts them one by one, in Python
         index = heterograph_index.disjoint_union(first._graph.metagraph, indices)
@@ -168,6 +170,13 @@ class DglAdapter(Adapter):
         )
         if self.attrs(first):
             batch.attrs = collate([self.attrs(graph) for graph in graphs])
+        elif names := {name for g in graphs if "attrs" in g.__dict__ for name in self.attrs(g)}:
+            warnings.warn(
+                f"only some of the graphs in a batch have the attrs {listing(sorted(names))}, so "
+                "those are left out. Give them to every graph, or name them in exclude_keys=.",
+                GraphfeedWarning,
+                stacklevel=1,
+            )
         return batch
 
     def move(self, graph: dgl.DGLGraph, device: torch.device, move: Move) -> dgl.DGLGraph:

@@ -16,7 +16,15 @@ from graphfeed.graph.frames import Column, ColumnMap
 from graphfeed.graph.ids import as_ids
 from graphfeed.graph.marks import LazyFeature, is_mark
 
-OTHER_TYPES = "graphs can be batched only if they have the same node and edge types"
+
+def other_types(graphs: Sequence[Any]) -> SampleError:
+    """The error for our graphs, or DGL's, that differ in their types."""
+    types = [{*graph.ntypes, *graph.canonical_etypes} for graph in graphs]
+    uneven = sorted(set.union(*types) - set.intersection(*types), key=str)
+    return SampleError(
+        "graphs can be batched only if they have the same node and edge types, but only some have "
+        f"{listing(uneven)}. Give the others those types, with no nodes or edges."
+    )
 
 
 def field_of(items: Iterable[object], name: str) -> list[Any]:

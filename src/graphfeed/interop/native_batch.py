@@ -52,7 +52,7 @@ def batch_graphs(graphs: Sequence[Structure], collate: Collate) -> Graph:
     fields = zip(*digests, strict=False)
     layouts, nested, attrs = next(fields), any(next(fields)), next(fields)
     if layouts.count(layouts[0]) != len(graphs):
-        raise SampleError(merge.OTHER_TYPES)
+        raise merge.other_types(graphs)
     first = graphs[0]
     batch = Graph.unchecked(dict(first.adjacency), {p: dict(f) for p, f in first.frames.items()})
     batch.batch_counts = {"node": {}, "edge": {}}

@@ -1,37 +1,42 @@
-"""The adapter for PyG's `Data` and `HeteroData`, and batches of either.
-
-PyG keeps ids in `n_id` and `e_id`, and a sampler's other fields beside the features. In our graphs
-those fields are `attrs`; where PyG has one per type, the attribute is a dict by type.
-"""
+"""The adapter for PyG's `Data`, `HeteroData` and `TemporalData`, and batches of them."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import torch
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Batch, HeteroData
 from torch_geometric.data.storage import BaseStorage
 
-from graphfeed.errors import GraphError, SampleError
-from graphfeed.graph.edges import Edges, edge_lists, node_counts
-from graphfeed.graph.frames import ColumnMap, Frame
-from graphfeed.graph.graph import Graph
-from graphfeed.graph.marks import LazyFeature, PlacedMark, is_mark
-from graphfeed.graph.names import ETYPE, NID, NTYPE, SAMPLER_FIELDS, EdgeType, is_etype, of_type
-from graphfeed.graph.structure import Frames, Structure, map_tensors
-from graphfeed.interop import adapter, pyg_batch
+from graphfeed.errors import GraphError
+from graphfeed.graph.frames import Column, ColumnMap
+from graphfeed.graph.marks import LazyFeature
+from graphfeed.graph.names import ETYPE, NTYPE, AnyType
+from graphfeed.graph.structure import Structure, map_tensors
+from graphfeed.interop import (
+    adapter,
+    pyg_batch,
+    pyg_collate,
+    pyg_from_native,
+    pyg_matrix,
+    pyg_stores,
+    pyg_to_native,
+)
 from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, holds_pairs, keep_all
+from graphfeed.interop.pyg_stores import PygGraph, typed_stores
 
-PygGraph: TypeAlias = Data | HeteroData
-_ID_NAMES = {"node": "n_id", "edge": "e_id"}
-_STRUCTURE = ("edge_index", "num_nodes", "n_id", "e_id")
+# The private attributes of a store that are PyG's bookkeeping or ours, or that a conversion takes.
+_NOT_THE_USERS = frozenset(
+    {"_mapping", "_parent", "_key", "_cached_attr", "_edge_attrs", "_tensor_attr_cls"}
+    | {"_edge_attr_cls", "_num_nodes", "_num_graphs", "_slice_dict", "_inc_dict"}
+    | {pyg_stores.LEVELS, pyg_batch.FOLLOWED, pyg_to_native.ORIGINAL_EDGES}
+)
 
 
 class _PygTable(Table):
     """A `Data` has one store for nodes and edges alike, so its tables sort out their marks."""
 
     __slots__ = ()
-    ID_HOMES = _ID_NAMES
+    ID_HOMES = pyg_from_native.ID_NAMES
     columns: BaseStorage
 
     def marks(self) -> list[tuple[str, LazyFeature]]:
@@ -42,8 +47,10 @@ class _PygTable(Table):
 
     def put(self, name: str, rows: torch.Tensor) -> None:
         super().put(name, rows)
-        if isinstance(batch := self.columns._parent(), Batch):
-            pyg_batch.add_column(batch, self.columns, self.kind, name)
+        data = self.columns._parent()
+        pyg_stores.note_level(data, self.columns, name, self.kind)
+        if isinstance(data, Batch):
+            pyg_batch.add_column(data, self.columns, self.kind, name)
 
     def put_mark(self, name: str, any_type: bool) -> None:
         if getattr(self.columns.get(name), "kind", self.kind) != self.kind:
@@ -52,12 +59,6 @@ class _PygTable(Table):
                 "which has one attribute of each name"
             )
         super().put_mark(name, any_type)
-
-
-def _stores(data: PygGraph) -> tuple[dict[str, BaseStorage], dict[EdgeType, BaseStorage]]:
-    if isinstance(data, HeteroData):
-        return dict(data.node_items()), dict(data.edge_items())
-    return {NTYPE: data._store}, {ETYPE: data._store}
 
 
 class PygAdapter(Adapter):
@@ -73,32 +74,67 @@ class PygAdapter(Adapter):
         return duplicate
 
     def attrs(self, graph: PygGraph) -> ColumnMap:
-        store: ColumnMap = graph.stores[0]
+        store: ColumnMap = pyg_stores.store_at(graph, None)
         return store
 
     def is_sampled(self, graph: PygGraph) -> bool:
         return any(not adapter.HOP_FIELDS.isdisjoint(store.keys()) for store in graph.stores)
 
     def tables(self, graph: PygGraph) -> list[Table]:
-        nodes, edges = _stores(graph)
+        nodes, edges = typed_stores(graph)
         tables: list[Table] = []
         for ntype, store in nodes.items():
-            ids = adapter.id_column(store, "n_id")
-            rows = store.num_nodes if ids is None or "num_nodes" in store else len(ids)
-            tables.append(_PygTable("node", ntype, int(rows or 0), store, ids))
+            rows = pyg_stores.count_nodes(graph, store)
+            tables.append(
+                _PygTable("node", ntype, rows or 0, store, adapter.id_column(store, "n_id"))
+            )
         for etype, store in edges.items():
-            ids = adapter.id_column(store, "e_id")
-            if "edge_index" in store:
-                tables.append(_PygTable("edge", etype, store.edge_index.shape[-1], store, ids))
-            elif ids is not None:
-                tables.append(_PygTable("edge", etype, len(ids), store, ids))
+            if (rows := pyg_stores.count_edges(graph, store)) is not None:
+                tables.append(
+                    _PygTable("edge", etype, rows, store, adapter.id_column(store, "e_id"))
+                )
         return tables
+
+    def edge_data(self, graph: PygGraph, name: str) -> dict[AnyType, Column]:
+        found, of_nodes = {}, False
+        tables = self.tables(graph)
+        for table in tables:
+            store: BaseStorage = table.columns
+            if name in store:
+                sharing = tables if store._key is None else [table]
+                rows: dict[str, int] = {each.part: each.rows for each in sharing}
+                if pyg_stores.level_of(graph, store, name, rows) == "node":
+                    of_nodes = True
+                elif table.part == "edge":
+                    found[table.type] = store[name]
+            elif table.part == "edge" and (matrix := pyg_stores.matrix_name(store)):
+                values = pyg_matrix.values_of(store[matrix])
+                if name == pyg_to_native.weights_name(store, matrix) and values is not None:
+                    found[table.type] = values
+        if of_nodes and not found:
+            tied = (
+                len(tables) == 2
+                and not isinstance(graph, HeteroData)
+                and len({t.rows for t in tables}) == 1
+            )
+            raise GraphError(
+                f"{name!r} is an attribute of the nodes, and cannot be read by edge id."
+                + tied
+                * (
+                    " With as many edges as nodes, PyG goes by the name: if it describes the "
+                    f"edges, call it {'edge_' + name!r}."
+                )
+            )
+        return found
+
+    def extras(self, graph: PygGraph) -> set[str]:
+        return {name for store in graph.stores for name in vars(store)} - _NOT_THE_USERS
 
     def seed_tables(self, graph: PygGraph, kind: str) -> list[Table] | None:
         if kind == "edge":
             return [
                 _PygTable("edge", etype, len(store.input_id), store, adapter.pair_ids(store))
-                for etype, store in _stores(graph)[1].items()
+                for etype, store in typed_stores(graph)[1].items()
                 if holds_pairs(store) or ("input_id" in store and isinstance(graph, HeteroData))
             ]
         tables = [table for table in self.tables(graph) if table.part == "node"]
@@ -111,61 +147,22 @@ class PygAdapter(Adapter):
         return tables
 
     def to_native(self, graph: PygGraph, keep: Keep = keep_all) -> Structure:
-        tables = self.tables(graph)
-        frames: Frames = {"node": {}, "edge": {}}
-        for table in tables:
-            frame = frames[table.part][table.type] = Frame(table.rows)
-            if table.ids is not None and keep(table, NID):
-                frame[NID] = table.ids
-        native = Graph.unchecked(_adjacency(graph, frames), frames)
-        for store in graph.stores:
-            own = [table for table in tables if table.columns is store]
-            for name, value in store.items():
-                if name in _STRUCTURE or (name in ("batch", "ptr") and isinstance(graph, Batch)):
-                    continue
-                owner = _owner(own, store, name, value)
-                if owner is not None and not keep(owner, name):
-                    continue
-                if owner is not None and _is_column(value, owner):
-                    frames[owner.part][owner.type].columns[name] = value
-                elif store._key is None:
-                    native.attrs[name] = value
-                else:
-                    native.attrs.setdefault(name, {})[store._key] = value
-        if isinstance(graph, Batch):
-            native.batch_counts = pyg_batch.counts(graph, native)
-        return native
+        return pyg_to_native.convert(graph, self.tables(graph), keep)
 
     def from_native(self, graph: Structure) -> PygGraph:
-        if graph.is_block:
-            raise SampleError(adapter.NO_PYG_BLOCKS)
-        typed = graph.ntypes != [NTYPE] or any(etype != ETYPE for etype in graph.adjacency)
-        kind = HeteroData if typed else Data
-        data = Batch(_base_cls=kind) if graph.batch_counts else kind()
-        for part, frames in graph.frames.items():
-            for type_, frame in frames.items():
-                store = data[type_] if typed else data._store
-                if part == "node":
-                    store.num_nodes = frame.rows
-                else:
-                    store.edge_index = graph.adjacency[type_].index
-                for name, value in frame.columns.items():
-                    if is_mark(value):
-                        any_type = getattr(value, "any_type", False)
-                        value = PlacedMark(value.name, value.id_, part, any_type)
-                    _set_once(store, _ID_NAMES[part] if name == NID else name, value)
-        for name, value in graph.attrs.items():
-            if typed and _is_by_type(value, graph):
-                for type_, item in value.items():
-                    _set_once(data[type_], name, item)
-            else:
-                _set_once(data.stores[0], name, value)
-        if graph.batch_counts:
-            pyg_batch.restore(data, graph)
-        return data
+        return pyg_from_native.convert(graph)
 
     def batch(self, graphs: Sequence[PygGraph], collate: Collate) -> PygGraph:
-        return pyg_batch.collate(graphs)
+        return pyg_collate.collate(graphs)
+
+    def batch_by_keys(
+        self,
+        graphs: Sequence[PygGraph],
+        collate: Collate,
+        follow: Sequence[str],
+        exclude: Sequence[str],
+    ) -> PygGraph:
+        return pyg_collate.collate(graphs, follow, exclude)
 
     def move(self, graph: PygGraph, device: torch.device, move: Move) -> PygGraph:
         for store in graph.stores:
@@ -176,8 +173,12 @@ class PygAdapter(Adapter):
         return graph
 
     def record_stream(self, graph: PygGraph, stream: torch.Stream) -> None:
+        def record(tensor: torch.Tensor) -> None:
+            for part in pyg_matrix.dense_parts(tensor):
+                part.record_stream(stream)
+
         for store in graph.stores:
-            map_tensors(list(store.values()), lambda tensor: tensor.record_stream(stream))
+            map_tensors(list(store.values()), record)
 
 
 def _seed_count(store: BaseStorage) -> int | None:
@@ -185,62 +186,6 @@ def _seed_count(store: BaseStorage) -> int | None:
         return int(store["batch_size"])
     hops = store.get("num_sampled_nodes")
     return int(hops[0]) if hops is not None and len(hops) else None
-
-
-def _adjacency(data: PygGraph, frames: Frames) -> dict[EdgeType, Edges]:
-    adjacency = {}
-    for etype, store in _stores(data)[1].items():
-        if "adj_t" in store or "adj" in store:
-            raise SampleError(
-                f"the edges{of_type(etype)} are a sparse matrix; graphfeed needs an edge_index"
-            )
-        if "edge_index" in store:
-            adjacency[etype] = Edges(store.edge_index.as_subclass(torch.Tensor))
-        elif etype in frames["edge"]:
-            raise SampleError(f"the edges{of_type(etype)} have an e_id but no edge_index")
-    counts = {ntype: frame.rows for ntype, frame in frames["node"].items()}
-    lists = edge_lists({etype: edges.index for etype, edges in adjacency.items()})
-    node_counts(counts, lists, (0, 1), "the graph")  # PyG itself never checks its indices
-    return adjacency
-
-
-def _owner(tables: list[Table], store: BaseStorage, name: str, value: object) -> Table | None:
-    """The table whose rows the attribute describes, or None for one of the whole graph."""
-    for table in tables:
-        if is_mark(value):
-            mine = any(name == marked for marked, _ in table.marks())
-        elif name == "y" and _labels_the_graph(store, value):
-            mine = False
-        elif name in SAMPLER_FIELDS:
-            mine = name == "batch" and table.part == "node"
-        else:
-            mine = store.is_node_attr(name) if table.part == "node" else store.is_edge_attr(name)
-        if mine:
-            return table
-    return None
-
-
-def _labels_the_graph(store: BaseStorage, y: object) -> bool:
-    """PyG goes by shape alone, so it takes the label of a graph of one node for that node's."""
-    whole = store._key is None and adapter.HOP_FIELDS.isdisjoint(store.keys())
-    return whole and getattr(y, "shape", ())[:1] == (1,)
-
-
-def _is_column(value: object, table: Table) -> bool:
-    return is_mark(value) or (isinstance(value, torch.Tensor) and value.shape[:1] == (table.rows,))
-
-
-def _is_by_type(value: object, graph: Structure) -> bool:
-    keys = value.keys() if isinstance(value, Mapping) else ()
-    return bool(keys) and all(key in graph.frames["node"] or is_etype(key) for key in keys)
-
-
-def _set_once(store: BaseStorage, name: str, value: object) -> None:
-    if name in store:
-        raise SampleError(
-            f"a PyG Data has one attribute of each name, but the graph has two named {name!r}"
-        )
-    store[name] = value
 
 
 ADAPTER = PygAdapter()

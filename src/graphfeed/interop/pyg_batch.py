@@ -1,86 +1,25 @@
 """PyG's `Batch`, with the slices and shifts by which it can be taken apart again."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Batch
 from torch_geometric.data.storage import BaseStorage
 
-from graphfeed._util.aliases import Array
+from graphfeed._util.aliases import Array, Fields
 from graphfeed.graph.marks import is_mark
-from graphfeed.graph.names import NID, NTYPE, AnyType, Part
+from graphfeed.graph.names import NID, AnyType, Part
 from graphfeed.graph.structure import Structure
-from graphfeed.interop.merge import by_key, field_of, merge_edges, merge_marks
+from graphfeed.interop.pyg_stores import store_at, typed_stores
+
+#: A private attribute of a batch: its `follow_batch`, for the features that are joined later.
+FOLLOWED = "_graphfeed_followed"
+_COUNTED_BY = {"node": ("n_id",), "edge": ("edge_index", "e_id", "src")}
 
 
-def collate(graphs: Sequence[Data]) -> Batch:
-    """What `Batch.from_data_list` gives, but with each attribute's marks merged into one."""
-    batch = _collate_plain(graphs)
-    if batch is None:
-        batch = Batch.from_data_list(list(graphs))
-    for store in graphs[0].stores:
-        merged = batch.stores[0] if store._key is None else batch[store._key]
-        for name, value in store.items():
-            if is_mark(value):  # it has become a list
-                merged[name] = merge_marks(name, merged[name], stack=False)
-    return batch
-
-
-def _collate_plain(graphs: Sequence[Data]) -> Batch:
-    """The common case, several times as fast: `Data` of tensors, of which only edges are shifted.
-
-    Returns None for anything else.
-    """
-    if set(map(type, graphs)) != {Data}:
-        return None
-    fields = by_key(field_of(graphs, "_store._mapping"))
-    if fields is None or not all(_is_plain(name, each[0]) for name, each in fields.items()):
-        return None
-    counted = next((name for name in fields if name in ("x", "n_id", "pos")), None)
-    if "edge_index" not in fields or ("num_nodes" not in fields and counted is None):
-        return None
-    if not {"feat", "node_type", "tf"}.isdisjoint(fields):  # PyG might count nodes by these
-        return None
-    batch = Batch(_base_cls=Data)
-    slices: dict[str, Any] = {}
-    shifts: dict[str, Any] = {}
-    store, zeros = batch._store, torch.zeros(len(graphs), dtype=torch.int64)
-    sizes = {
-        name: np.array([shape[name == "edge_index"] for shape in field_of(each, "shape")])
-        for name, each in fields.items()
-        if isinstance(each[0], torch.Tensor)
-    }
-    nodes = np.array(fields["num_nodes"]) if "num_nodes" in fields else sizes.get(counted or "")
-    if nodes is None:
-        return None
-    for name, each in fields.items():
-        if name == "num_nodes":
-            store._num_nodes, store.num_nodes = each, sum(each)
-        elif name == "edge_index":
-            store[name] = merge_edges(each, nodes[None], sizes[name])
-            slices[name], shifts[name] = _starts(sizes[name]), _starts(nodes)[:-1]
-        elif name in sizes:
-            store[name], slices[name], shifts[name] = torch.cat(each), _starts(sizes[name]), zeros
-        else:
-            store[name], slices[name], shifts[name] = each, torch.arange(len(each) + 1), None
-    store.batch = torch.from_numpy(np.repeat(np.arange(len(nodes)), nodes))
-    store.ptr = _starts(nodes)
-    batch._num_graphs, batch._slice_dict, batch._inc_dict = len(graphs), slices, shifts
-    return batch
-
-
-def _is_plain(name: str, value: object) -> bool:
-    if name == "num_nodes" or is_mark(value):
-        return True
-    special = "index" in name or "batch" in name or name in ("face", "ptr")
-    if type(value) is not torch.Tensor or value.layout != torch.strided or value.is_nested:
-        return False
-    return value.is_cpu and value.ndim > 0 and (name == "edge_index" or not special)
-
-
-def _starts(sizes: Array | list[int]) -> torch.Tensor:
+def starts_of(sizes: Array | list[int]) -> torch.Tensor:
     return torch.from_numpy(np.concatenate([[0], np.cumsum(sizes)]))
 
 
@@ -97,19 +36,34 @@ def _slices_and_shifts(batch: Batch, store: BaseStorage) -> tuple[Any, Any]:
     return batch._slice_dict.setdefault(store._key, {}), batch._inc_dict.setdefault(store._key, {})
 
 
+def list_all_types(batch: Batch) -> None:
+    """`to_data_list` needs an entry even for a type that has nothing but a count."""
+    for store in batch.stores:
+        _slices_and_shifts(batch, store)
+
+
 def add_column(batch: Batch, store: BaseStorage, kind: str, name: str) -> None:
     """Let a new node or edge attribute be taken apart with the rest."""
     if hasattr(batch, "_slice_dict"):
         slices, shifts = _slices_and_shifts(batch, store)
-        starts = store.get("ptr") if kind == "node" else slices.get("edge_index")
+        starts = store.get("ptr") if kind == "node" else None
+        if starts is None:
+            starts = next((slices[key] for key in _COUNTED_BY[kind] if key in slices), None)
         if starts is not None and int(starts[-1]) == len(store[name]):
             slices[name], shifts[name] = starts, torch.zeros(len(starts) - 1, dtype=torch.int64)
+            if name in vars(store_at(batch, None)).get(FOLLOWED, ()):
+                store[f"{name}_batch"] = torch.repeat_interleave(starts.diff())
+                store[f"{name}_ptr"] = starts
 
 
 def counts(batch: Batch, graph: Structure) -> dict[Part, dict[AnyType, torch.Tensor]]:
-    """The per-graph counts of `batch`, of which `graph` is our copy."""
-    stores = batch.node_items() if isinstance(batch, HeteroData) else [(NTYPE, batch)]
-    nodes = {ntype: store.ptr.diff() for ntype, store in stores}
+    """The per-graph counts of `batch`, of which `graph` is our copy. Empty if it does not tell."""
+    stores, frames = typed_stores(batch)[0], graph.frames["node"]
+    if not frames or not all("ptr" in stores.get(ntype, ()) for ntype in frames):
+        return {}
+    nodes: dict[AnyType, torch.Tensor] = {ntype: stores[ntype].ptr.diff() for ntype in frames}
+    if any(int(nodes[ntype].sum()) != frame.rows for ntype, frame in frames.items()):
+        return {}
     edges: dict[AnyType, torch.Tensor] = {}
     for etype, pair in graph.adjacency.items():
         ends = nodes[etype[0]].cumsum(0)
@@ -125,14 +79,14 @@ def restore(batch: Batch, graph: Structure) -> None:
     batch._num_graphs, batch._slice_dict, batch._inc_dict = size, {}, {}
     for part, frames in graph.frames.items():
         for type_, frame in frames.items():
-            store = batch[type_] if isinstance(batch, HeteroData) else batch._store
+            store = store_at(batch, type_)
             slices, shifts = _slices_and_shifts(batch, store)
             if part == "node":
                 store.batch = torch.from_numpy(np.repeat(np.arange(size), nodes[type_]))
-                store.ptr, store._num_nodes = _starts(nodes[type_]), nodes[type_]
+                store.ptr, store._num_nodes = starts_of(nodes[type_]), nodes[type_]
             else:
-                slices["edge_index"] = _starts(graph.batch_counts[part][type_].tolist())
-                ends = [_starts(nodes[ntype])[:-1] for ntype in type_[::2]]
+                slices["edge_index"] = starts_of(graph.batch_counts[part][type_].tolist())
+                ends = [starts_of(nodes[ntype])[:-1] for ntype in type_[::2]]
                 shifts["edge_index"] = torch.stack(ends, dim=1).unsqueeze(-1)
             for name, value in frame.columns.items():
                 if not is_mark(value):
@@ -141,3 +95,38 @@ def restore(batch: Batch, graph: Structure) -> None:
         if isinstance(value, torch.Tensor) and value.shape[:1] == (size,):
             batch._slice_dict[name] = torch.arange(size + 1)
             batch._inc_dict[name] = torch.zeros(size, dtype=torch.int64)
+        elif isinstance(value, list) and len(value) == size:
+            batch._slice_dict[name], batch._inc_dict[name] = torch.arange(size + 1), None
+
+
+def slices_to_keep(batch: Batch, stored: Collection[tuple[Any, str]], counted: bool) -> Fields:
+    """What `restore` could not work out for the attributes `stored`, or nothing if it can.
+
+    Each is a store's key and a name. Unless the batch is `counted`, `restore` is not called at all.
+    """
+    size, slices = getattr(batch, "_num_graphs", None), {}
+    for key, name in stored if hasattr(batch, "_slice_dict") else ():
+        both = [batch._slice_dict, batch._inc_dict]
+        starts, shifts = ((each if key is None else each.get(key, {})).get(name) for each in both)
+        one_each = isinstance(starts, torch.Tensor) and starts.tolist() == list(range(len(starts)))
+        value = store_at(batch, key)[name]
+        usual = one_each and len(value) == size and (shifts is None or not shifts.any())
+        if starts is not None and not (usual and counted and key is None):
+            slices[key, name] = starts, shifts
+    if counted:
+        return {"size": size, "slices": slices, "nodes": {}} if slices else {}
+    nodes = {s._key: s._num_nodes for s in batch.stores if "_num_nodes" in vars(s)}
+    return {"size": size, "slices": slices, "nodes": nodes}
+
+
+def restore_slices(batch: Batch, kept: Fields) -> None:
+    if type(kept["size"]) is not int:  # it was never from a list, or has been batched again
+        return
+    if not hasattr(batch, "_slice_dict"):
+        batch._num_graphs, batch._slice_dict, batch._inc_dict = kept["size"], {}, {}
+    list_all_types(batch)
+    for (key, name), pair in kept["slices"].items():
+        slices, shifts = _slices_and_shifts(batch, store_at(batch, key))
+        slices[name], shifts[name] = pair
+    for key, nodes in kept["nodes"].items():
+        store_at(batch, key)._num_nodes = nodes

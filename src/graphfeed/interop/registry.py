@@ -14,6 +14,7 @@ _BASES = {
     ("dgl", "DGLGraph"): "dgl",
     ("torch_geometric", "Data"): "pyg",
     ("torch_geometric", "HeteroData"): "pyg",
+    ("torch_geometric", "TemporalData"): "pyg",
 }
 
 
@@ -26,14 +27,16 @@ def adapter_named(name: str) -> Adapter:
     return adapter
 
 
+def bases_of(kind: type) -> list[tuple[str, str]]:
+    """The package and the name of each base class, by which one is known without an import."""
+    return [(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__]
+
+
 @lru_cache(maxsize=1024)
 def _adapter_for(kind: type) -> Adapter | None:
     if issubclass(kind, Structure):
         return adapter_named("native")
-    for base in kind.__mro__:
-        if name := _BASES.get((base.__module__.partition(".")[0], base.__name__)):
-            return adapter_named(name)
-    return None
+    return next((adapter_named(_BASES[base]) for base in bases_of(kind) if base in _BASES), None)
 
 
 def adapter_of(value: object) -> Adapter | None:

@@ -25,7 +25,7 @@ class Transfer:
         return contextlib.nullcontext()
 
     def move(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.pin and tensor.is_cpu:
+        if self.pin and tensor.is_cpu and tensor.layout == torch.strided:
             tensor = tensor.pin_memory()
         # A copy that ends on the host must be complete when it returns.
         return tensor.to(self.device, non_blocking=self.pin and self.device.type != "cpu")
