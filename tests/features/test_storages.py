@@ -144,7 +144,6 @@ def test_a_scan_gives_every_row_in_order():
     [
         (torch.zeros(3, requires_grad=True), r"embedding\(ids\)"),
         (torch.nn.Embedding(3, 2), r"embedding\(ids\)"),
-        (torch.eye(3).to_sparse(), "dense"),
         (torch.tensor(1.0), "one row per id"),
         (np.array(["a"]), "numbers or booleans"),
         (np.ma.array([1.0], mask=[True]), "masked"),

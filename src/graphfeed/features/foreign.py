@@ -14,6 +14,7 @@ from graphfeed._util.aliases import Device, Ids
 from graphfeed._util.dtypes import torch_dtype
 from graphfeed.errors import FeatureError, IdError
 from graphfeed.features.memory import LEARNABLE, ArrayStorage
+from graphfeed.features.sparse_rows import SparseStorage, is_sparse
 from graphfeed.features.storage import Backend, FeatureStorage
 from graphfeed.graph.ids import first_outside
 from graphfeed.io.document import hash_of
@@ -140,6 +141,9 @@ class ForeignStorage(Backend):
         return rows
 
     def _as_tensor(self, rows: object) -> torch.Tensor:
+        if is_sparse(rows):
+            sparse = SparseStorage(rows)
+            return sparse.fetch(np.arange(len(sparse)))
         if isinstance(rows, np.ndarray) and rows.ndim:
             return ArrayStorage(rows).fetch(np.arange(len(rows)))
         if not isinstance(rows, torch.Tensor):

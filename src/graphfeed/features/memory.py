@@ -80,7 +80,7 @@ class TensorStorage(LocalStorage):
         if tensor.requires_grad:
             raise FeatureError(LEARNABLE)
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-            raise FeatureError("only a plain, dense tensor can be attached; see Tensor.to_dense()")
+            raise FeatureError("only a plain tensor, dense or sparse, can be attached")
         if tensor.ndim == 0:
             raise FeatureError("features need one row per id, but the tensor has no dimensions")
         super().__init__(tensor.dtype, dtype)

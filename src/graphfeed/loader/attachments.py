@@ -10,6 +10,7 @@ from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError, MissingStorageError
 from graphfeed.features.foreign import ForeignStorage
 from graphfeed.features.opening import as_storage
+from graphfeed.features.sparse_rows import is_sparse
 from graphfeed.features.storage import Backend
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import (
@@ -121,7 +122,7 @@ class Attachments:
             raise FeatureError(f"{NID!r} is where graphs keep their ids; choose another name")
         one_of(on, "on", _PLACES[kind])
         by_type = storage if isinstance(storage, Mapping) else {}
-        is_dict = storage is by_type and not hasattr(storage, "fetch")
+        is_dict = storage is by_type and not hasattr(storage, "fetch") and not is_sparse(storage)
         if is_dict and (type_ is not None or kind == "data"):
             raise TypeError(f"{ATTACH[kind]} takes one storage here, not a dict of them by type")
         new = []
