@@ -111,3 +111,23 @@ def test_two_process_ddp(tmp_path):
     expected = seeds_of(loader_of(shuffle=True, seed=0), 2)
     assert (first[0], second[0]) == (expected[0::2], expected[1::2])
     assert first[1] == second[1] != Model().layer.weight.tolist()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": True}, {"sampler": torch.utils.data.RandomSampler(range(6))}]
+)
+def test_overfit_batches_are_the_same_in_every_epoch(tmp_path, options):
+    model, loader = Model(), loader_of(**options)
+    trainer_of(tmp_path, max_epochs=3, overfit_batches=2).fit(model, loader, loader_of())
+    assert model.seen == seeds_of(loader_of(), 1)[:2] * 3
+    assert seeds_of(loader, 1)[:2] != model.seen[:2]
+
+
+def test_a_loader_that_is_made_anew_for_each_epoch_goes_on_through_the_epochs(tmp_path):
+    class Reloading(Model):
+        def train_dataloader(self):
+            return loader_of(shuffle=True, seed=3)
+
+    model = Reloading()
+    trainer_of(tmp_path, max_epochs=3, reload_dataloaders_every_n_epochs=1).fit(model)
+    assert model.seen == seeds_of(loader_of(shuffle=True, seed=3), 3)

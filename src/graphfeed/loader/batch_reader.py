@@ -49,7 +49,7 @@ class Reader:
         self.map_style = options.map_style
         self._batching = (options.batch_size or 1, options.drop_last)
         self._collates = options.collates
-        self._collate_fn = options.collate_fn
+        self._collate_fn = options.collator
         self._dealt = not options.map_style and not options.splits_itself
         self._transforms = untransformed(options.dataset)[1] if self._dealt else []
         self._precollated = options.packed

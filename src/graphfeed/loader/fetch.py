@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from graphfeed._runtime.executor import CancelledError, Executor
-from graphfeed._util.aliases import Array
-from graphfeed.errors import IdError, MissingRowError
+from graphfeed._util.aliases import Array, Sample
+from graphfeed.errors import IdError, MissingRowError, SampleError
 from graphfeed.graph.ids import first_outside
 from graphfeed.loader.attachments import Attachment, Attachments
 from graphfeed.loader.device import Transfer
@@ -60,6 +60,7 @@ class Fetcher:
         depth: int,
         convert: bool,
         serving: "Serving[Attachment] | None",
+        transform: Callable[[Sample], Sample] | None,
     ) -> None:
         #: In order, the attachments that no batch has asked for so far.
         self.unused = dict.fromkeys(attachments.items)
@@ -72,6 +73,7 @@ class Fetcher:
         self.transfer = transfer
         self._depth = depth
         self._convert = convert
+        self._transform = transform
         self._lanes: dict[object, Executor] = {}
         self._cancelled = False
 
@@ -102,7 +104,14 @@ class Fetcher:
                 cost.source_bytes, cost.pack_bytes = self._serving.finish(join.number)
             start = time.perf_counter()
             batch, token = self.transfer.send(join.batch())
-        cost.transfer_seconds = time.perf_counter() - start
+            cost.transfer_seconds = time.perf_counter() - start
+            if self._transform is not None:
+                start = time.perf_counter()
+                if (batch := self._transform(batch)) is None:
+                    raise SampleError("the loader's transform must return the batch, not None")
+                # The consumer must wait for the transform's work on the device too.
+                batch, token = self.transfer.send(batch)
+                cost.transform_seconds = time.perf_counter() - start
         return Ready(batch, cost, token)
 
     def cancel(self) -> None:

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Generator, Iterator, Sized
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 
 import numpy as np
@@ -18,7 +18,7 @@ from graphfeed.loader.join import Join
 from graphfeed.loader.options import Options
 from graphfeed.loader.pass_samples import open_samples
 from graphfeed.planning.planned_feature import Feature
-from graphfeed.samples.any_dataset import has_epochs
+from graphfeed.samples.any_dataset import has_epochs, length_of
 
 SURVEYED = 1024  # batches, where they are only a sample of those to come
 PROBED = 8
@@ -61,8 +61,7 @@ class Foresight:
         self.complete = options.map_style and epochs is not None and not regrouped
         if own_order:
             if options.batch_sampler is not None:
-                told = len(options.batch_sampler) if isinstance(options.batch_sampler, Sized) else 0
-                batches = told or len(options.dataset)
+                batches = length_of(options.batch_sampler) or len(options.dataset)
                 whole.batch_size = max(1, math.ceil(len(options.dataset) / max(1, batches)))
             whole.sampler, whole.batch_sampler, whole.shuffle = None, None, not self.complete
         if self.complete:

@@ -55,7 +55,7 @@ class LoaderIterator:
             ready = running.prefetcher.get(self._timeout)
         except StopIteration as error:  # it must not pass for the end of the epoch
             self._stop("failed", DROP_WAIT)
-            raise RuntimeError("a storage raised StopIteration") from error
+            raise RuntimeError("a storage raised StopIteration, or the transform did") from error
         except Exception:
             self._stop("failed", DROP_WAIT)
             raise

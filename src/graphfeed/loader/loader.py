@@ -6,18 +6,18 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from multiprocessing.context import BaseContext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch.utils.data import BatchSampler
 
 from graphfeed._runtime.pool import POOL
 from graphfeed._util.aliases import Device, Fields, Sample
-from graphfeed._util.arguments import byte_count, whole_number
+from graphfeed._util.arguments import byte_count, name_list, whole_number
 from graphfeed.errors import GraphfeedWarning
 from graphfeed.graph.names import AnyType
 from graphfeed.io.urls import Url, local_path
-from graphfeed.loader import misuse, order, state
+from graphfeed.loader import misuse, order, overfitting, state
 from graphfeed.loader.attachments import Attachments
 from graphfeed.loader.device import make_transfer
 from graphfeed.loader.fetch import Fetcher
@@ -53,6 +53,10 @@ class GraphDataLoader:
         shard: True to have the loader deal out an iterable, or False if the dataset splits itself.
         pack: Whether to read a dataset of small graphs once, now, into flat arrays, from which
             batches are made much faster.
+        transform: Is called on each batch once its features are joined and it is on `device`, and
+            returns the batch to hand over. It runs on a background thread, in batch order.
+        follow_batch: Attributes of PyG's graphs that get a vector `NAME_batch`, as in PyG's loader.
+        exclude_keys: Attributes or columns that collation leaves out of the graphs.
         batch_size: How many samples to collate. The default is 1, or None if each sample is a whole
             minibatch already.
         shuffle: Whether each epoch reads the samples in a new order.
@@ -97,6 +101,9 @@ class GraphDataLoader:
         ddp_tail: str = "pad",
         shard: bool | None = None,
         pack: bool = False,
+        transform: Callable[[Sample], Sample] | None = None,
+        follow_batch: Iterable[str] | None = None,
+        exclude_keys: Iterable[str] | None = None,
         batch_size: int | None = DEFAULT,
         shuffle: bool | None = False,
         sampler: Iterable[int] | None = None,
@@ -126,7 +133,12 @@ class GraphDataLoader:
             shard=shard,
             num_workers=num_workers,
             pack=bool(pack),
+            follow_batch=name_list(follow_batch, "follow_batch"),
+            exclude_keys=name_list(exclude_keys, "exclude_keys"),
         )
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be a function of one batch, but is {transform!r}")
+        self._transform = transform
         self.device = _checked_device(device)
         self.prefetch_depth = whole_number(prefetch_depth, "prefetch_depth")
         if not timeout >= 0:
@@ -158,7 +170,9 @@ class GraphDataLoader:
         self.sampler = self.dist_sampler = order.EpochSampler(options, self._progress)
         self.batch_sampler = batch_sampler
         if options.batch_size is not None and options.map_style:
-            self.batch_sampler = BatchSampler(self.sampler, options.batch_size, options.drop_last)
+            self.batch_sampler = BatchSampler(
+                self.dist_sampler, options.batch_size, options.drop_last
+            )
 
     dataset = property(lambda self: self._options.dataset)
     batch_size = property(lambda self: self._options.batch_size)
@@ -169,6 +183,18 @@ class GraphDataLoader:
     seed = property(lambda self: self._options.seed)
     epoch = property(lambda self: self._progress.epoch, doc="The epoch that the next pass reads.")
     holds_batches = True
+
+    @property
+    def sampler(self) -> order.EpochSampler:
+        """The indices of the current epoch. Trainers call its `set_epoch`."""
+        own = vars(self)["sampler"]
+        return cast(
+            order.EpochSampler, overfitting.InOrder(own) if overfitting.is_asked_for() else own
+        )
+
+    @sampler.setter
+    def sampler(self, sampler: order.EpochSampler) -> None:
+        vars(self)["sampler"] = sampler
 
     def attach_ndata(
         self, name: str, storage: object, ntype: str | None = None, on: str | None = None
@@ -328,7 +354,9 @@ class GraphDataLoader:
         return {**vars(self), "_passes": None}
 
     def __setstate__(self, fields: dict[str, object]) -> None:
-        vars(self).update({"_planned": None, **fields}, _passes=weakref.WeakSet())
+        vars(self).update(
+            {"_planned": None, "_transform": None, **fields}, _passes=weakref.WeakSet()
+        )
 
     def _attach(
         self, kind: str, name: str, storage: object, type_: AnyType | None, on: str | None
@@ -340,17 +368,23 @@ class GraphDataLoader:
         cursor = self._progress.begin()
         for message in misuse.at_pass(options, self._started, self._progress.restarts):
             _warn(message, stacklevel=4)
-        self._started = True
+        for message in misuse.early_transforms(options.dataset, self._attachments):
+            _warn(message, stacklevel=4)
+        self._started, epoch = True, cursor.epoch
+        if overfitting.is_asked_for():
+            options, epoch = overfitting.in_order(options), 0
         cursor.stride = order.stride(options)
         with contextlib.suppress(TypeError):
-            cursor.length = order.num_steps(options, cursor.epoch, cursor.start)
+            cursor.length = order.num_steps(options, epoch, cursor.start)
         transfer = make_transfer(self.device, self.pin_memory and torch.cuda.is_available())
-        at, attached = (cursor.epoch, cursor.start), self._attachments
+        at, attached = (epoch, cursor.start), self._attachments
         if self._planned is None:
             samples, serving = open_samples(options, self._workers, *at), None
         else:
             samples, serving = self._planned.start(options, self._workers, attached, at, depth)
-        fetcher = Fetcher(attached, transfer, depth, options.collate_fn is None, serving)
+        fetcher = Fetcher(
+            attached, transfer, depth, options.collate_fn is None, serving, self._transform
+        )
         prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
         return Running(prefetcher, fetcher, cursor)
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from torch.utils.data import IterableDataset
 
 from graphfeed._util.aliases import Sample
 from graphfeed._util.arguments import one_of, whole_number
+from graphfeed.loader.collate import collate
 from graphfeed.loader.precollated import Precollated
 from graphfeed.loader.ranks import TAILS, Split, rank_and_world
 from graphfeed.samples.any_dataset import check_dataset, holds_batches, is_map_style
@@ -36,6 +38,8 @@ class Options:
     shard: bool | None
     num_workers: int
     pack: bool
+    follow_batch: tuple[str, ...] = ()
+    exclude_keys: tuple[str, ...] = ()
     seed: int = 0
     packed: Precollated | None = None
 
@@ -60,12 +64,18 @@ class Options:
         if self.drop_last and self.batch_size is None:
             raise ValueError("drop_last needs a batch_size: without one, no batch is incomplete")
         self._check_order()
+        for name in ("follow_batch", "exclude_keys"):
+            if getattr(self, name) and (self.collate_fn is not None or not self.collates):
+                raise ValueError(
+                    f"{name} is for the loader's own collation: it needs a batch_size and no "
+                    "collate_fn. A collate_fn can pass it to gf.collate."
+                )
         if self.pack:
             if not self.map_style or getattr(self.dataset, "num_epochs", 1) != 1:
                 raise ValueError("pack needs a map-style dataset that is the same in every epoch")
             if self.collate_fn is not None or not self.collates:
                 raise ValueError("pack replaces collation: it needs a batch_size and no collate_fn")
-            self.packed = Precollated(self.dataset)
+            self.packed = Precollated(self.dataset, self.collator)
 
     def _check_order(self) -> None:
         orders = [name for name in ("sampler", "batch_sampler") if getattr(self, name) is not None]
@@ -86,6 +96,13 @@ class Options:
     @property
     def map_style(self) -> bool:
         return is_map_style(self.dataset)
+
+    @property
+    def collator(self) -> Callable[[Sample], Sample] | None:
+        """What stands in for a plain `collate`, if anything does."""
+        if self.follow_batch or self.exclude_keys:
+            return partial(collate, follow_batch=self.follow_batch, exclude_keys=self.exclude_keys)
+        return self.collate_fn
 
     @property
     def collates(self) -> bool:

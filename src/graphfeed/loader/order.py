@@ -1,7 +1,7 @@
 """The order of an epoch: a pure function of the seed, the epoch and the rank."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 from graphfeed._runtime.random import derive, permutation
@@ -9,7 +9,7 @@ from graphfeed._util.arguments import whole_number
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
 from graphfeed.loader.ranks import chunks
-from graphfeed.samples.any_dataset import epoch_of, indexed_epoch
+from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, length_of
 
 _T = TypeVar("_T")
 _Result = TypeVar("_Result")
@@ -44,18 +44,24 @@ def stride(options: Options) -> int:
 def num_steps(options: Options, epoch: int, start: int = 0) -> int:
     """The batches that this rank gets. Raises TypeError where that cannot be known."""
     if options.batch_sampler is not None:
-        return max(0, len(options.batch_sampler) - start)
+        return max(0, _length(options.batch_sampler) - start)
     items = epoch_of(options.dataset, epoch) if options.sampler is None else options.sampler
-    if not isinstance(items, Sized):
-        raise TypeError(f"the loader has no length, since its {type(items).__name__} has none")
+    length = _length(items)
     size = options.batch_size or 1
 
     def batches(samples: int) -> int:
         return samples // size if options.drop_last else -(-samples // size)
 
     if options.map_style:
-        return batches(options.split().count(max(0, len(items) - start)))
-    return options.split().count(max(0, batches(len(items)) - start))
+        return batches(options.split().count(max(0, length - start)))
+    return options.split().count(max(0, batches(length) - start))
+
+
+def _length(items: object) -> int:
+    """Callers of `len`, such as `list` and Lightning, take only a TypeError to mean "unknown"."""
+    if (length := length_of(items)) is None:
+        raise TypeError(f"the loader has no length, since its {type(items).__name__} has none")
+    return length
 
 
 def announce_epoch(options: Options, epoch: int) -> None:
@@ -104,7 +110,7 @@ class EpochSampler:
         self._need_indices()
         options = self._options
         if options.sampler is not None:
-            return len(options.sampler)
+            return _length(options.sampler)
         return options.split().count(len(indexed_epoch(options.dataset, self._progress.epoch)))
 
     def __bool__(self) -> bool:

@@ -4,7 +4,7 @@ Collating visits dozens of Python objects for each sample. Cutting a batch out o
 the same few calls whatever its size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,12 @@ from graphfeed.samples.source import AnyDataset
 
 
 class Precollated:
-    def __init__(self, dataset: AnyDataset) -> None:
+    def __init__(self, dataset: AnyDataset, collator: Callable[[Sample], Sample] | None) -> None:
         samples = list(each_sample(dataset))
         if samples:
-            collate(samples[:1])  # refuses whole minibatches
+            (collator or collate)(samples[:1])  # refuses whole minibatches
         self._numbers = np.arange(len(samples))
-        self._parts = _flatten(samples) if samples else None
+        self._parts = _Loose(samples, collator) if collator or not samples else _flatten(samples)
 
     def take(self, indices: Sequence[int]) -> Sample:
         """What `collate` gives for these samples."""
@@ -76,11 +76,15 @@ def _can_flatten(graph: Structure) -> bool:
 class _Loose:
     """What has no flat form is collated batch by batch."""
 
-    def __init__(self, items: list[Sample]) -> None:
-        self._items = items
+    _collator: Callable[[Sample], Sample] | None = None
+
+    def __init__(
+        self, items: list[Sample], collator: Callable[[Sample], Sample] | None = None
+    ) -> None:
+        self._items, self._collator = items, collator
 
     def take(self, indices: Array) -> Sample:
-        return collate([self._items[index] for index in indices.tolist()])
+        return (self._collator or collate)([self._items[index] for index in indices.tolist()])
 
 
 class _Table:

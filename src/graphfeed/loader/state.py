@@ -1,7 +1,7 @@
 """A loader's checkpoint, and whether one fits."""
 
 import json
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 
 import xxhash
 
@@ -9,7 +9,7 @@ from graphfeed._util.aliases import Fields
 from graphfeed.errors import StateError
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
-from graphfeed.samples.any_dataset import epoch_of
+from graphfeed.samples.any_dataset import epoch_of, length_of
 from graphfeed.samples.provenance import layers_of, metadata_of
 from graphfeed.store.reader import SampleStore
 
@@ -54,7 +54,7 @@ def _order(options: Options, epoch: int) -> Fields:
     dataset = options.dataset
     samples = epoch_of(dataset, epoch)
     order = {
-        "length": len(samples) if isinstance(samples, Sized) else None,
+        "length": length_of(samples),
         "fingerprint": None,
         "source": _orderer(options),
         "shuffle": options.shuffle,

@@ -24,6 +24,8 @@ class Cost:
     pack_bytes: int = 0
     feature_seconds: dict[str, float] = field(default_factory=dict)
     feature_bytes: dict[str, int] = field(default_factory=dict)
+    #: In the loader's `transform`.
+    transform_seconds: float = field(default=0.0, kw_only=True)
 
     @property
     def fetch_seconds(self) -> float:
@@ -62,6 +64,7 @@ class LoaderStats(Cost):
         source_bytes: The bytes that a plan read from the features' storages, scans included.
         pack_bytes: The bytes that a plan read from its packs.
         transfer_seconds: The time spent starting copies to the device.
+        transform_seconds: The time in the loader's `transform`.
         readers: How many processes shared the reading and decoding.
 
     Example:
@@ -107,6 +110,7 @@ class LoaderStats(Cost):
             "reading samples": self.read_seconds / self.readers,
             "decoding and collating": self.decode_seconds / self.readers,
             "moving batches to the device": self.transfer_seconds,
+            "the transform": self.transform_seconds,
         }
         stages |= {f"fetching {name!r}": seconds for name, seconds in self.feature_seconds.items()}
         return max(stages, key=stages.__getitem__)
@@ -118,6 +122,7 @@ class LoaderStats(Cost):
         rows += [
             (f"fetch {n!r}", s, self.feature_bytes[n]) for n, s in self.feature_seconds.items()
         ]
+        rows += [("transform", self.transform_seconds, 0)] * bool(self.transform_seconds)
         rows += [("transfer", self.transfer_seconds, 0), ("wait", self.wait_seconds, 0)]
         width = max(len(row[0]) for row in rows)
         lines = [f"{self.batches:,} batches in {self.total_seconds:.2f} s. Per batch:"]

@@ -68,6 +68,9 @@ class Workers:
         self._closes = 0
         self._make()  # so that PyTorch refuses bad arguments now
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_idle": []}  # a copy starts processes of its own
+
     def run(self, epoch: int, key: int, tasks: Iterator[_Task] | None) -> Samples:
         """Start the workers, on this thread, and return their batches in order.
 

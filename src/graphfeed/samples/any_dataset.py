@@ -1,13 +1,13 @@
 """Any of users' datasets, seen as a `SampleSource` is. A plain one has no capabilities."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import TypeGuard, cast
 
 from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 
 from graphfeed._util.aliases import Sample
-from graphfeed.errors import SampleError
+from graphfeed.errors import GraphfeedError, SampleError
 from graphfeed.samples.source import AnyDataset, Indexed, SampleSource, Share
 
 HIDDEN_EPOCHS = (
@@ -30,6 +30,16 @@ def check_dataset(dataset: object, what: str) -> None:
             f"{what} needs a dataset with __getitem__ and __len__, or an iterable, "
             f"but got {type(dataset).__name__}"
         )
+
+
+def length_of(items: object) -> int | None:
+    """The length of a sampler or an iterable, or None. Many define `__len__` only to refuse."""
+    try:
+        return len(cast(Sized, items))
+    except (NotImplementedError, TypeError, ValueError) as error:
+        if isinstance(error, GraphfeedError):
+            raise
+        return None
 
 
 def has_epochs(dataset: object) -> TypeGuard[SampleSource]:
