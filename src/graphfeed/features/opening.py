@@ -18,6 +18,7 @@ from graphfeed.features.file_storage import FileStorage, whole_shape
 from graphfeed.features.memory import LEARNABLE, ArrayStorage, TensorStorage
 from graphfeed.features.peers import peer_storage
 from graphfeed.features.ranged import RangedStorage
+from graphfeed.features.sparse_rows import SparseStorage, is_sparse
 from graphfeed.features.storage import FeatureStorage, RowStorage
 from graphfeed.io.file_series import AT_ONCE, check_complete, check_series, find_files
 from graphfeed.io.input_file import InputFile
@@ -202,13 +203,14 @@ def as_storage(features: object) -> FeatureStorage:
 
     Args:
         features: A tensor, a NumPy array, a GraphBolt `Feature`, or a view of one attribute of a
-            PyG `FeatureStore`. Anything else that has a `fetch` method is returned as it is.
+            PyG `FeatureStore`. Anything else that has a `fetch` method is returned as it is. A
+            sparse tensor or a SciPy matrix gives dense rows, and is copied unless it is CSR.
 
     Returns:
         A storage. That of a tensor or an array has `shape`, `dtype` and `scan()` too.
 
     Raises:
-        FeatureError: The features require gradients, are not dense, or are not numbers.
+        FeatureError: The features require gradients, or are not numbers.
         TypeError: `features` is none of the above.
 
     Example:
@@ -223,6 +225,8 @@ def as_storage(features: object) -> FeatureStorage:
         return peer
     if callable(getattr(features, "fetch", None)):
         return cast(FeatureStorage, features)
+    if is_sparse(features):
+        return SparseStorage(features)
     if isinstance(features, torch.Tensor):
         return TensorStorage(features)
     if isinstance(features, np.ndarray):
