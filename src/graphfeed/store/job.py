@@ -104,10 +104,8 @@ def _check_samples(samples: AnyDataset, epochs: int, executor: object) -> None:
 
 
 def _total(samples: AnyDataset, epochs: int) -> int | None:
-    try:
-        return sum(len(any_dataset.indexed_epoch(samples, epoch)) for epoch in range(epochs))
-    except TypeError:
-        return None
+    lengths = [any_dataset.length_of(any_dataset.epoch_of(samples, each)) for each in range(epochs)]
+    return None if None in lengths else sum(filter(None, lengths))
 
 
 class _JobWriter(SampleWriter):

@@ -125,6 +125,8 @@ class SampleWriter:
         if manifest.shards and (unseen := sorted(self._recorder.keep - notes.kept)):
             message = f"keep names {listing(unseen)}, which no graph in the samples has"
             warnings.warn(message, GraphfeedWarning, stacklevel=2)
+        for message in notes.losses():
+            warnings.warn(message, GraphfeedWarning, stacklevel=2)
 
     def abort(self) -> None:
         """Give up. Finished shards stay until the next commit to this store removes them."""
