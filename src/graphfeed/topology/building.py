@@ -68,12 +68,7 @@ def take_apart(
         wanted = "a DGLGraph" if format == "dgl" else "a Data or HeteroData"
         raise TypeError(f"from_{format} needs {wanted}, but got {type(graph).__name__}")
     native = adapter.to_native(graph, lambda table, name: False)
-    edata: dict[str, Any] = {name: {} for name in names}
-    for table in adapter.tables(graph):
-        for name in names:
-            if table.part == "edge" and name in table.columns:
-                column = table.columns[name]
-                edata[name][table.type] = column.data if format == "dgl" else column
+    edata = {name: adapter.edge_data(graph, name) for name in names}
     if missing := [name for name in names if not edata[name]]:
         raise GraphError(f"the graph's edges have no {listing(missing)}")
     counts = {ntype: frame.rows for ntype, frame in native.frames["node"].items()}
