@@ -141,6 +141,23 @@ def test_another_format_says_that_it_batches_a_subclass_otherwise(tmp_path):
         first_batch(stored(tmp_path, [bipartite(2)] * 2, "native"))
 
 
+def test_ends_that_a_subclass_numbers_beyond_its_nodes_are_explained(tmp_path):
+    data = bipartite(2)
+    data.num_nodes = 3
+    with pytest.raises(gf.SampleError, match="subclass Bipartite numbers the two ends apart"):
+        gf.write_samples(tmp_path, [data])
+
+
+@pytest.mark.parametrize(
+    "form", ["{", '{"matrices": [[1]]}', '{"matrices": [[null, "adj", "csr", [2, 2], ""]]}']
+)
+def test_a_recorded_form_is_not_trusted(tmp_path, form):
+    graph = ring()
+    graph.attrs["pyg_form"] = form
+    with pytest.raises(gf.SampleError, match="fit"):
+        stored(tmp_path, [graph])[0]
+
+
 def test_a_stored_batch_gives_back_attributes_of_any_length(tmp_path):
     graphs = [ring("pyg", size) for size in (2, 5, 3)]
     for size, graph in enumerate(graphs, 1):

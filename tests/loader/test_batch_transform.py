@@ -4,7 +4,7 @@ import threading
 
 import pytest
 import torch
-from support import NODES, assert_same, need, topology
+from support import NODES, assert_same, topology
 
 import graphfeed as gf
 from graphfeed.transforms import Map
@@ -39,8 +39,8 @@ def test_a_transform_must_return_the_batch():
 
 @pytest.mark.interop
 @pytest.mark.parametrize("way", ["alone", "composed", "in a function", "by its code"])
-def test_a_pyg_transform_that_runs_before_the_join_is_named(way):
-    transforms = need("pyg").transforms
+def test_a_pyg_transform_that_runs_before_the_join_is_named(pyg, way):
+    transforms = pyg.transforms
     normalize = transforms.NormalizeFeatures()
     early = {
         "alone": normalize,
@@ -58,6 +58,6 @@ def test_a_pyg_transform_that_runs_before_the_join_is_named(way):
 
 @pytest.mark.interop
 @pytest.mark.filterwarnings("ignore:Sparse")
-def test_a_pyg_transform_of_the_structure_gets_no_warning():
-    for batch in loader_of(Map(hops("pyg"), need("pyg").transforms.ToSparseTensor())):
+def test_a_pyg_transform_of_the_structure_gets_no_warning(pyg):
+    for batch in loader_of(Map(hops("pyg"), pyg.transforms.ToSparseTensor())):
         assert_same(batch.x, X[batch.n_id])

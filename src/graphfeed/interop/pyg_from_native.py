@@ -7,7 +7,8 @@ from typing import Any
 from torch_geometric.data import Batch, Data, HeteroData, TemporalData
 from torch_geometric.data.storage import BaseStorage
 
-from graphfeed.errors import SampleError
+from graphfeed._util.messages import listing
+from graphfeed.errors import GraphfeedError, SampleError
 from graphfeed.graph.marks import PlacedMark, is_mark
 from graphfeed.graph.names import ETYPE, NID, NTYPE, PYG_BATCHING, PYG_FORM, PYG_SLICES, is_etype
 from graphfeed.graph.structure import Structure
@@ -16,6 +17,7 @@ from graphfeed.interop.adapter import NO_PYG_BLOCKS
 from graphfeed.interop.pyg_stores import PygGraph, note_level, store_at
 from graphfeed.interop.pyg_subclass import STAND_INS
 from graphfeed.interop.pyg_to_native import ORIGINAL_EDGES
+from graphfeed.io.malformed import MISSHAPEN
 
 ID_NAMES = {"node": "n_id", "edge": "e_id"}
 
@@ -23,6 +25,16 @@ ID_NAMES = {"node": "n_id", "edge": "e_id"}
 def convert(graph: Structure) -> PygGraph:
     if graph.is_block:
         raise SampleError(NO_PYG_BLOCKS)
+    try:
+        return _convert(graph)
+    except MISSHAPEN as error:
+        recorded = [name for name in (PYG_FORM, PYG_SLICES) if name in graph.attrs]
+        if isinstance(error, GraphfeedError) or not recorded:
+            raise
+        raise SampleError(f"the graph does not fit its attrs {listing(recorded)}") from error
+
+
+def _convert(graph: Structure) -> PygGraph:
     attrs = dict(graph.attrs)
     text, slices = attrs.pop(PYG_FORM, None), attrs.pop(PYG_SLICES, None)
     form = json.loads(text) if isinstance(text, str) else {}  # batching our graphs makes a list

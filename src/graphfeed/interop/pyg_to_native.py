@@ -11,7 +11,7 @@ import torch
 from torch_geometric.data import Batch, HeteroData, TemporalData
 from torch_geometric.data.storage import BaseStorage
 
-from graphfeed.errors import SampleError
+from graphfeed.errors import IdError, SampleError
 from graphfeed.graph import names
 from graphfeed.graph.edges import Edges, edge_lists, node_counts
 from graphfeed.graph.frames import Frame
@@ -39,9 +39,18 @@ def convert(data: PygGraph, tables: list[Table], keep: Keep) -> Graph:
         frame = graph.frames[table.part][table.type] = Frame(table.rows)
         if table.ids is not None and keep(table, NID):
             frame[NID] = table.ids
-    _add_edges(data, graph)
-    answers, matrices = pyg_subclass.answers_of(data), _add_matrices(data, graph)
+    answers = pyg_subclass.answers_of(data)
     unusual = {place[1:] for place in answers or ()}
+    try:
+        _add_edges(data, graph)
+    except IdError as error:
+        if all(name != "edge_index" for _, name in unusual):
+            raise
+        raise SampleError(
+            f"{error}. The __inc__ of the subclass {type(data).__name__} numbers the two ends "
+            "apart: give it a num_nodes that covers both, or use a HeteroData."
+        ) from None
+    matrices = _add_matrices(data, graph)
     events = isinstance(data, TemporalData)
     structure = {"num_nodes", "n_id", "e_id", *(("src", "dst") if events else ("edge_index",))}
     plain = not matrices and not events and all(name != "edge_index" for _, name in unusual)
