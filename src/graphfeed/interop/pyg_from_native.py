@@ -55,7 +55,8 @@ def _convert(graph: Structure) -> PygGraph:
                     value = PlacedMark(value.name, value.id_, part, any_type)
                 name = ID_NAMES[part] if name == NID else name
                 _set_once(store, name, value)
-                note_level(data, store, name, part)
+                if name != ID_NAMES[part]:
+                    note_level(data, store, name, part)
     if form.get("events"):
         _make_events(store_at(data, None))
     for name, value in attrs.items():

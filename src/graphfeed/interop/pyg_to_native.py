@@ -57,7 +57,9 @@ def convert(data: PygGraph, tables: list[Table], keep: Keep) -> Graph:
     if isinstance(data, Batch) and plain:
         graph.batch_counts = pyg_batch.counts(data, graph)
     skipped = structure | ({"batch", "ptr"} if graph.batch_counts else set())
-    regular, others = [], []  # whether a batch's counts are enough to take each apart
+    # A batch's counts are enough to take the regular attributes apart, but not the others.
+    regular: list[tuple[Any, str]] = []
+    others: list[tuple[Any, str]] = []
     for store in data.stores:
         key, stores_tables = store._key, own.get(id(store), {})
         owners = _owners(data, store, stores_tables)

@@ -17,6 +17,7 @@ from graphfeed.errors import GraphfeedWarning, SampleError
 from graphfeed.graph.marks import is_mark
 from graphfeed.graph.names import of_type
 from graphfeed.interop import pyg_stores
+from graphfeed.interop.merge import by_key, field_of
 from graphfeed.interop.pyg_stores import PygGraph, nested, store_at
 
 _Pairs = list[tuple[PygGraph, BaseStorage]]
@@ -26,6 +27,8 @@ def evened(graphs: Sequence[PygGraph], exclude: Sequence[str]) -> Sequence[PygGr
     """The graphs, each with what it lacks only for want of rows. Other gaps are reported."""
     first = [item for store in graphs[0].stores for item in store.items()]
     deep = any(path != name for name, value in first for path, _, _ in nested(name, value))
+    if not deep and _alike(graphs):
+        return graphs
     keys = [{s._key: _paths(s, deep, exclude) for s in g.stores} for g in graphs]
     if keys.count(keys[0]) == len(keys):
         return graphs
@@ -35,6 +38,19 @@ def evened(graphs: Sequence[PygGraph], exclude: Sequence[str]) -> Sequence[PygGr
         _fill(pairs, key)
         _report([_paths(store, deep, exclude) for _, store in pairs], key)
     return graphs
+
+
+def _alike(graphs: Sequence[PygGraph]) -> bool:
+    """A quick test for the usual case: one class, with the same types and the same keys."""
+    if len(set(map(type, graphs))) > 1:
+        return False
+    typed = isinstance(graphs[0], HeteroData)
+    groups = [field_of(graphs, "_global_store" if typed else "_store")]
+    for name in ("_node_store_dict", "_edge_store_dict") if typed else ():
+        if (by_type := by_key(field_of(graphs, name))) is None:
+            return False
+        groups += by_type.values()
+    return all(by_key(field_of(stores, "_mapping")) is not None for stores in groups)
 
 
 def _paths(store: BaseStorage, deep: bool, exclude: Sequence[str]) -> set[str]:

@@ -93,6 +93,8 @@ class Join:
         attrs = found.attrs
         placed = {key for table, key, _ in marks if table.columns is attrs}
         loose = [(key, mark) for key, mark in attrs.items() if key not in placed and is_mark(mark)]
+        if not marks and not loose:
+            return False
         for key, mark in loose:
             if table := self._table_of_loose_mark(found, mark.name or key, mark):
                 marks.append((table, key, mark))
@@ -109,7 +111,7 @@ class Join:
                 del table.columns[key]
             else:
                 raise self._missing(f"the {kind} feature {name!r}{of_type(table.type)}", kind)
-        return bool(marks or loose)
+        return True
 
     def _table_of_loose_mark(self, found: _Found, name: str, mark: LazyFeature) -> Table | None:
         """On a PyG `Data`, a mark set by hand does not say whether it is for nodes or for edges."""
