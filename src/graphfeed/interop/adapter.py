@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from graphfeed.errors import SampleError
 from graphfeed.graph.frames import Column, ColumnMap
 from graphfeed.graph.marks import LazyFeature, PlacedMark, is_mark
 from graphfeed.graph.names import NID, AnyType, Part, of_type
@@ -66,14 +67,18 @@ class Table:
         return f"its {self.kind}s{of_type(self.type)} have no ids in {self.ID_HOMES[self.part]}"
 
 
+@dataclass(slots=True, eq=False)
 class _TypedPairs(Table):
     """The seed pairs of one edge type. Their data goes in `attrs`, as a dict by type."""
 
-    __slots__ = ()
+    #: The dicts that the tables of one graph have made, which its original does not share.
+    made: dict[str, dict[AnyType, Column]]
 
     def put(self, name: str, rows: torch.Tensor) -> None:
-        others = self.columns.get(name)
-        self.columns[name] = {**(others if isinstance(others, dict) else {}), self.type: rows}
+        if name not in self.made:
+            others = self.columns.get(name)
+            self.made[name] = self.columns[name] = dict(others) if isinstance(others, dict) else {}
+        self.made[name][self.type] = rows
 
 
 #: Says whether the column of this name, in this table, goes along in a conversion.
@@ -109,6 +114,26 @@ class Adapter(ABC):
     def batch(self, graphs: Sequence[AnyGraph], collate: Collate) -> AnyGraph:
         """The disjoint union of plain graphs, marks included. `collate` is for their `attrs`."""
 
+    def batch_by_keys(
+        self,
+        graphs: Sequence[AnyGraph],
+        collate: Collate,
+        follow: Sequence[str],
+        exclude: Sequence[str],
+    ) -> AnyGraph:
+        """`batch`, with PyG's `follow_batch` and `exclude_keys`."""
+        if follow:
+            raise SampleError(
+                f"follow_batch is for PyG's graphs, but a sample has a {type(graphs[0]).__name__}. "
+                "Its batch tells the graphs apart by batch_num_nodes() and batch_num_edges()."
+            )
+        graphs = [self.copy(graph) for graph in graphs]
+        for graph in graphs:
+            for columns in (self.attrs(graph), *(table.columns for table in self.tables(graph))):
+                for name in exclude:
+                    columns.pop(name, None)
+        return self.batch(graphs, collate)
+
     @abstractmethod
     def move(self, graph: AnyGraph, device: torch.device, move: Move) -> AnyGraph:
         """The graph on `device`. `move` takes one tensor there. `graph` may be changed."""
@@ -119,6 +144,16 @@ class Adapter(ABC):
     def attrs(self, graph: AnyGraph) -> ColumnMap:
         """What the graph holds beside its tables."""
         return {}
+
+    def extras(self, graph: AnyGraph) -> set[str]:
+        """The Python attributes that a user has set on the graph, which no conversion takes."""
+        return {name for name in vars(graph) if not name.startswith("_")} - {"attrs"}
+
+    def edge_data(self, graph: AnyGraph, name: str) -> dict[AnyType, Column]:
+        """The edge column `name`, for each type that has it."""
+        tables = (table for table in self.tables(graph) if table.part == "edge")
+        # DGL wraps each tensor in a column, whose `data` it is.
+        return {table.type: table.columns[name].data for table in tables if name in table.columns}
 
     def set_attr(self, graph: AnyGraph, name: str, value: object) -> None:
         self.attrs(graph)[name] = value
@@ -134,8 +169,16 @@ class Adapter(ABC):
             return None
         ids = pair_ids(attrs)
         if isinstance(ids, dict):
-            return [_TypedPairs("edge", t, len(i), attrs, i) for t, i in ids.items()]
+            made: dict[str, dict[AnyType, Column]] = {}
+            return [_TypedPairs("edge", t, len(i), attrs, i, made) for t, i in ids.items()]
         return [Table("edge", graph.canonical_etypes[0], len(ids), attrs, ids)]
+
+
+def tables_by_type(tables: list[Table]) -> dict[AnyType, list[Table]]:
+    found: dict[AnyType, list[Table]] = {}
+    for table in tables:
+        found.setdefault(table.type, []).append(table)
+    return found
 
 
 def id_column(columns: ColumnMap, name: str = NID) -> Column:
