@@ -31,7 +31,7 @@ def sample(
     ] = Kind.neighbor,
     split: Annotated[Text, text("The split that holds the seeds.", "NAME")] = None,
     seeds: Annotated[
-        Text, text("Original ids, or pairs of them for links. By default, all.", "[TYPE=]FILE")
+        Text, text("Original ids, or pairs for links, with any times and labels.", "[TYPE=]FILE")
     ] = None,
     seed_type: Annotated[
         Text, typer.Option("--type", metavar="TYPE", help="Take all its nodes or edges.")

@@ -1,5 +1,6 @@
 """From the flags of `graphfeed sample` to a sampler and its seeds."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -87,9 +88,10 @@ def graph_and_seeds(
             raise ValueError("--sampler cluster takes all the parts, and no other seeds")
         return graph, np.arange(flags["parts"])
     if isinstance(seeds := _seeds(data, links, flags), gf.Seeds):
-        if time:
+        if time and seeds.time is None:
             raise ValueError(
-                "--time needs seeds that are edges, with times: a --split of them, or all"
+                f"--time needs seeds with times: a --split of the edges, all of them, or --seeds "
+                f"with a column {time!r}"
             )
         return graph, seeds
     if not links:
@@ -119,8 +121,14 @@ def _seeds(data: gf.Dataset, links: bool, flags: _Flags) -> _Chosen:
     if flags["seeds"] is not None:
         ((label, url),) = labelled(flags["seeds"])
         type_ = one_of_types(label, counts, noun, "--seeds, as TYPE=FILE")
-        found = read_seeds(data, url, type_, parse_storage(flags["storage_options"]))
-        return gf.Seeds(pairs={type_: found}) if links else {type_: found}
+        time, remote = flags["time"], parse_storage(flags["storage_options"])
+        members, times, labels = read_seeds(data, url, type_, time, remote)
+        if links:
+            return gf.Seeds(pairs=members, type=type_, time=times, label=labels)
+        if time and times is None:
+            members = np.flatnonzero(members) if members.dtype == np.bool_ else members
+            return dataclasses.replace(node_seeds(data, {type_: members}, time), label=labels)
+        return gf.Seeds(nodes=members, type=type_, time=times, label=labels)
     if flags["seed_type"] is None and len(counts) > 1:
         names = listing(map(type_name, counts))
         raise ValueError(f"choose the seeds with --split, --seeds or --type (one of {names})")

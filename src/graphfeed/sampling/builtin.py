@@ -141,8 +141,7 @@ class LayeredSampler(BuiltinSampler):
 def _by_etype(layer: int | dict[AnyType, int], graph: Topology) -> dict[EdgeType, int]:
     if isinstance(layer, int):
         return dict.fromkeys(graph.relations, layer)
-    names = graph.derived(("types", *layer), lambda: list(map(graph.to_canonical_etype, layer)))
-    fanouts = dict(zip(names, layer.values(), strict=True))
+    fanouts = {graph.to_canonical_etype(name): count for name, count in layer.items()}
     if missing := [etype for etype in graph.relations if etype not in fanouts]:
         raise GraphError(f"the fan-outs leave out {listing(missing)}; give 0 to sample none")
     return fanouts

@@ -159,7 +159,7 @@ def read_columns(
         warn(lack)
     with progress_bar(label, size, progress, in_bytes=True) as advance:
         for each in files:
-            file, options, named, common, own, _ = each
+            file, options, named, _, common, own = each
             if (stored := each.open(role)) is None:
                 continue
             table, names, partitions = _with_partitions(stored, file, role, options, last is None)

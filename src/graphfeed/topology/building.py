@@ -8,9 +8,10 @@ from graphfeed._util.capacity import refuse_beyond_memory
 from graphfeed._util.messages import listing
 from graphfeed.errors import GraphError
 from graphfeed.graph.edges import EdgeLists, edge_lists, node_counts
-from graphfeed.graph.names import EdgeType, of_type, resolve_type
+from graphfeed.graph.names import EdgeType, TypeIndex, of_type, resolve_type
 from graphfeed.interop.registry import adapter_of
 from graphfeed.topology.checked_arrays import one_each
+from graphfeed.topology.matrix_edges import without_matrices
 from graphfeed.topology.relation import Relation, build_relation
 from graphfeed.topology.saved import Parts
 
@@ -18,6 +19,7 @@ MOST_NODES = 1 << 40
 
 
 def build(edges: Any, num_nodes: object, edata: Mapping[str, object], add_reverse: bool) -> Parts:
+    edges, num_nodes = without_matrices(edges, num_nodes)
     lists = edge_lists(edges)
     counts = node_counts(num_nodes, lists, (0, 1), "num_nodes")
     for ntype, count in counts.items():
@@ -59,9 +61,10 @@ def _columns(edata: Mapping[str, object], lists: EdgeLists) -> dict[EdgeType, di
     if not isinstance(edata, Mapping) or not all(isinstance(name, str) for name in edata):
         raise TypeError("edata is a dict by name: {name: numbers} or {name: {edge type: numbers}}")
     columns: dict[EdgeType, dict[str, Array]] = {etype: {} for etype in lists}
+    types = TypeIndex(lists)
     for name, given in sorted(edata.items()):
         for type_, values in (given if isinstance(given, Mapping) else {None: given}).items():
-            etype = resolve_type(type_, lists, "edge")
+            etype = resolve_type(type_, types, "edge")
             what = f"the edata {name!r}{of_type(etype)}"
             columns[etype][name] = one_each(values, len(lists[etype][0]), what)
     return columns

@@ -20,6 +20,7 @@ from graphfeed.graph.names import (
     AnyType,
     ByType,
     EdgeType,
+    TypeIndex,
     check_etype,
     of_type,
     resolve_type,
@@ -70,6 +71,7 @@ class Topology:
         #: The edge columns that were imported from dates, and so count seconds since 1970.
         self.dated = frozenset(dated)
         self.spare = {} if spare is None else spare
+        self._etypes = TypeIndex(relations)
         self._home: Folder | None = None
         self._files = saved.mapped_files(relations.values())
         self._derived: dict[Hashable, object] = {}
@@ -88,8 +90,9 @@ class Topology:
         """Build it from edge lists. An edge's id is its position in its list.
 
         Args:
-            src: The edges' sources; or an array of shape `(2, E)`; or a dict of `(src, dst)` by
-                edge type.
+            src: The edges' sources; or an array of shape `(2, E)`; or a sparse matrix of SciPy's or
+                PyTorch's with a row for each source, whose stored entries are the edges; or a dict
+                of `(src, dst)` or matrices by edge type.
             dst: The edges' destinations, if `src` is only their sources.
             num_nodes: A count, or a dict of them by type. By default, the largest id plus one.
             edata: By name, the weights or times that samplers need: a number for each edge, or a
@@ -294,7 +297,7 @@ class Topology:
     def to_canonical_etype(self, etype: AnyType | None) -> EdgeType:
         """The type that a name means. None means the only one that the user's input had."""
         if etype is not None:
-            return resolve_type(etype, self.relations, "edge")
+            return resolve_type(etype, self._etypes, "edge")
         return resolve_type(
             None, [t for t in self.relations if t not in self.added_reverses], "edge"
         )

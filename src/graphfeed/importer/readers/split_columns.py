@@ -86,9 +86,9 @@ def pick_columns(
     if at is None:
         at = find_id(names, id_names)
     if at is None:
-        rest = [column for column in range(table.width) if column not in marks]
+        rest = [column for column in range(table.width) if column not in {*marks, *dropped}]
         rest = rest[indexed:] or rest
-        if len(rest) > 1 or not (marks or alone):
+        if len(rest) > 1 or not (marks or alone or dropped):
             raise DatasetError(
                 f"a split lists one id a row, but {table.path!r} has the columns "
                 f"{first_few(names)}. Name the ids with id_column=."

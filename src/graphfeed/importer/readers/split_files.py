@@ -1,6 +1,7 @@
 """The members of one split, from a file: its ids, or the rows that a mask or a column marks."""
 
-from functools import partial
+import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -18,7 +19,8 @@ from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.headings import find_id
 from graphfeed.tables.id_column import OriginalIds, matches
 from graphfeed.tables.places import Places
-from graphfeed.tables.reading import read_columns
+from graphfeed.tables.read_options import Options
+from graphfeed.tables.reading import Picks, read_columns
 from graphfeed.tables.reporting import first_few, note
 from graphfeed.tables.rows import Rows, held
 from graphfeed.tables.table import Table
@@ -51,28 +53,43 @@ def read_members(
     inputs: Inputs, url: Url, split: str = "", id_names: list[str] | None = None
 ) -> OriginalIds | Array:
     """Original ids, or a mask. Only a `split` that has a name may get several masks."""
+    return read_members_with(inputs, url, split, id_names or [], ())[0]
+
+
+def read_members_with(
+    inputs: Inputs, url: Url, split: str, id_names: list[str], wanted: Sequence[str]
+) -> tuple[OriginalIds | Array, dict[str, Rows]]:
+    """The members, and their rows in those of the `wanted` columns that the file has."""
     files = [with_header(each, inputs.start_of(each)) for each in find_tables(inputs, url)]
     if len(files) == 1 and kind_of(files[0].file, raw=False) in (".npy", ".npz"):
         archive = Archive(files[0].file)
         if (key := _key(list(archive.shapes), split)) is not None:
             mask = mask_in(array := archive[key])
             if mask is not None and (split or mask.ndim == 1):
-                return mask
+                return mask, {}
             if array.ndim == 1 and not array.dtype.names:
                 files = [listed(files[0], [], [array])]
     others: dict[str, bool] = {}
-    pick = partial(pick_columns, split, id_names or [], others)
+
+    def pick(table: Table, names: list[str], options: Options) -> Picks:
+        own = [name for name in names if name in wanted and table.width > 1]
+        options = dataclasses.replace(options, drop_columns=(*options.drop_columns, *own))
+        ids, marks = pick_columns(split, id_names, others, table, names, options)
+        return ids, [*marks, *map(names.index, own)]
+
     read = read_columns(files, "list", pick, inputs.progress)
+    found = {name: read.values.pop(name) for name in list(read.values) if name in wanted}
     path = read.table.path
     if not any(column.path == path for column in inputs.columns.values()):
-        _report(path, others)
+        _report(path, others, split)
     for name, rows in read.values.items():
         mask = _marked(rows, name, split, path)
+        found = {key: held(each.whole()[mask], each.classes) for key, each in found.items()}
         if not read.ids or _counts_rows(read.ids[0], read.table, read.id_names):
-            return mask
+            return mask, found
         some = read.ids[0].only(mask)
-        return OriginalIds(some.values, _Kept(some.places, mask), some.huge)
-    return _ids_or_mask(read.ids[0], split, read.header_unsure)
+        return OriginalIds(some.values, _Kept(some.places, mask), some.huge), found
+    return read.ids[0] if found else _ids_or_mask(read.ids[0], split, read.header_unsure), found
 
 
 def _counts_rows(ids: OriginalIds, table: Table, id_names: list[str]) -> bool:
@@ -104,11 +121,12 @@ def _marked(rows: Rows, column: str, split: str, path: str) -> Array:
     return np.isin(rows.whole(), own or [0])
 
 
-def _report(path: str, others: dict[str, bool]) -> None:
+def _report(path: str, others: dict[str, bool], split: str) -> None:
     why = ", and every row is in the split. Name a mask 'mask', and others in drop_columns=."
     report_left_out(path, "column", [name for name, truths in others.items() if truths], why)
     if plain := [name for name, truths in others.items() if not truths]:
-        note(f"{path!r}: a split takes only ids, and leaves out {first_few(plain)}")
+        how = "a split takes only ids, and leaves out" if split else "the seeds leave unused"
+        note(f"{path!r}: {how} {first_few(plain)}")
 
 
 def _ids_or_mask(ids: OriginalIds, split: str, header_unsure: bool) -> OriginalIds | Array:
