@@ -271,6 +271,11 @@ def test_a_node_attribute_is_never_read_by_edge_id():
         gf.Topology.from_pyg(data, edata=["time"])
     same = gf.Topology.from_edges(*data.edge_index, edata={"edge_time": data.edge_time})
     assert gf.Topology.from_pyg(data, edata=["edge_time"]).fingerprint == same.fingerprint
+    data.ts = data.edge_time  # a name that could as well be the edges'
+    with pytest.warns(gf.GraphfeedWarning, match="PyG takes 'ts' for the nodes'"):
+        graph = gf.Topology.from_pyg(data, edata=["ts"])
+    same = gf.Topology.from_edges(*data.edge_index, edata={"ts": data.ts})
+    assert graph.fingerprint == same.fingerprint
     typed = shop()
     typed["item"].time = torch.arange(3)
     with pytest.raises(gf.GraphError, match=r"attribute of the nodes, and .* by edge id\.$"):

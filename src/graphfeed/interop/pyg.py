@@ -7,6 +7,7 @@ import torch
 from torch_geometric.data import Batch, HeteroData
 from torch_geometric.data.storage import BaseStorage
 
+from graphfeed._util.messages import warn_caller
 from graphfeed.errors import GraphError
 from graphfeed.graph.frames import Column, ColumnMap
 from graphfeed.graph.marks import LazyFeature
@@ -30,6 +31,8 @@ _NOT_THE_USERS = frozenset(
     | {"_edge_attr_cls", "_num_nodes", "_num_graphs", "_slice_dict", "_inc_dict"}
     | {pyg_stores.LEVELS, pyg_batch.FOLLOWED, pyg_to_native.ORIGINAL_EDGES}
 )
+#: The names that PyG gives to nodes' attributes.
+_NODE_NAMES = ("x", "y", "pos", "time", "batch", "n_id")
 
 
 class _PygTable(Table):
@@ -117,14 +120,18 @@ class PygAdapter(Adapter):
                 and not isinstance(graph, HeteroData)
                 and len({t.rows for t in tables}) == 1
             )
-            raise GraphError(
-                f"{name!r} is an attribute of the nodes, and cannot be read by edge id."
-                + tied
-                * (
-                    " With as many edges as nodes, PyG goes by the name: if it describes the "
-                    f"edges, call it {'edge_' + name!r}."
-                )
+            advice = tied * (
+                " With as many edges as nodes, PyG goes by the name: if it describes the edges, "
+                f"call it {'edge_' + name!r}."
             )
+            if not tied or name in _NODE_NAMES or "node" in name:
+                raise GraphError(
+                    f"{name!r} is an attribute of the nodes, and cannot be read by edge id.{advice}"
+                )
+            warn_caller(
+                f"PyG takes {name!r} for the nodes', but edata= gives it to the edges.{advice}"
+            )
+            return {table.type: graph[name] for table in tables if table.part == "edge"}
         return found
 
     def extras(self, graph: PygGraph) -> set[str]:

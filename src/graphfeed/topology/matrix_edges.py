@@ -47,5 +47,5 @@ def _entries(matrix: Any) -> EdgeList:
         return entries.row, entries.col
     if matrix.layout == torch.sparse_csc:
         return _entries(matrix.t())[::-1]
-    rows, columns = matrix.to_sparse_coo()._indices()
+    rows, columns = matrix.to_sparse(layout=torch.sparse_coo)._indices()
     return rows, columns
