@@ -59,7 +59,6 @@ def test_graphs_that_each_count_from_zero_are_pointed_out(tmp_path, header):
         "student_id,course_id",
         "user_idx,business_idx",
         "drug,disease",
-        "player_id,stadium_id",
     ],
 )
 def test_two_kinds_that_share_ids_are_pointed_out(tmp_path, header):

@@ -91,3 +91,28 @@ def test_a_subset_finds_a_reverse_relation_by_its_edges():
     with pytest.warns(gf.GraphfeedWarning, match="leaks held-out links"):
         graph.edge_subset({BUYS: range(400), sold: range(400)})
     assert graph.edge_subset({BUYS: range(400), sold: range(100, 500)}).num_edges() == 800
+
+
+def test_a_few_repeats_and_gaps_do_not_hide_that_links_run_both_ways(tmp_path):
+    rows = np.concatenate([LINKS, LINKS[3:, ::-1], LINKS[:2]])
+    train = np.random.default_rng(0).random(len(rows)) < 0.8
+    with pytest.warns(gf.GraphfeedWarning, match="links have edges in more than one"):
+        imported(tmp_path, text(rows), splits={"edges:train": train, "edges:test": ~train})
+    with pytest.warns(gf.GraphfeedWarning, match="leaks held-out links"):
+        gf.Topology.from_edges(rows.T).edge_subset(train)
+    sold = ("item", "sold_to", "user")
+    files = {BUYS: put(tmp_path, "a", text(LINKS)), sold: put(tmp_path, "b", text(rows[500:-2]))}
+    splits = {"train": dict.fromkeys(files, 0.8), "test": dict.fromkeys(files, 0.2)}
+    data = gf.import_dataset(files, tmp_path / "two", splits=splits)
+    held = {tuple(pair) for pair in LINKS[data.splits["test"][BUYS]]}
+    assert held.isdisjoint(map(tuple, LINKS[3:][data.splits["train"][sold]]))
+
+
+def test_keeping_one_direction_of_every_link_is_no_leak():
+    graph = gf.Topology.from_edges(np.concatenate([LINKS, LINKS[:, ::-1]]).T)
+    assert graph.edge_subset(range(500)).num_edges() == 500
+
+
+def test_a_mask_of_integers_is_pointed_out():
+    with pytest.warns(gf.GraphfeedWarning, match="look like a mask"):
+        gf.Topology.from_edges(LINKS.T).edge_subset(np.arange(500) % 2)

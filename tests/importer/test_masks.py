@@ -38,7 +38,6 @@ BITS, WORDS = [0, 1, 0, 1], ["No", "Yes", "No", "Yes"]
         table([["id", "split"]], IDS, ["train", "valid", "", "VAL"]),
         table([["id", "group"]], IDS, ["train", "dev", "test", "dev"]),
         table([], IDS, MASK),
-        table([], IDS, BITS),
         table([], IDS, ["train", "val", "test", "val"]),
         table([["train_mask", "val_mask"]], OTHER[::-1], MASK[::-1]),
         table([["val_mask"]], MASK[::-1]),

@@ -102,6 +102,6 @@ def test_a_format_serves_as_a_table_for_whoever_says_how(tmp_path):
     assert pairs(imported(tmp_path, TEXTS["Pajek"], skip_lines=5)) == [(1, 2)]
 
 
-@pytest.mark.parametrize("text", ["graph theory\n", "p q\n", "<a> <b>\n", "3 3\n2 3\n1 3\n1 2\n"])
+@pytest.mark.parametrize("text", ["graph theory\n", "p q\n", "<a> <b>\n", "3 2\n2 3\n1 3\n1 2\n"])
 def test_lists_that_start_like_a_format_are_read(tmp_path, text):
     assert len(pairs(imported(tmp_path, text, header=False))) == text.count("\n")

@@ -358,3 +358,18 @@ def test_python_attributes_that_a_store_leaves_out_are_named(tmp_path, kind):
     setattr(graph, name, 3)
     with pytest.warns(gf.GraphfeedWarning, match=f"leaves out '{name}', which the graphs have"):
         gf.write_samples(tmp_path, [graph])
+
+
+def test_an_n_id_that_is_not_the_nodes_does_not_count_them(tmp_path):
+    from torch_geometric.data import Batch
+    from torch_geometric.transforms import RootedEgoNets
+
+    graphs = [ring("pyg"), ring("pyg")]
+    for graph in graphs:
+        graph.x = torch.ones(5, 1)
+        del graph.num_nodes
+    graphs = list(map(RootedEgoNets(1), graphs))
+    gf.write_samples(tmp_path, graphs, keep=["x"])
+    batch = next(iter(gf.GraphDataLoader(gf.SampleStore(tmp_path, format="pyg"), batch_size=2)))
+    for key, expected in Batch.from_data_list(graphs).items():
+        assert torch.equal(batch[key], expected), key

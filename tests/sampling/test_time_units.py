@@ -141,3 +141,10 @@ def test_the_command_names_an_untimed_relation_until_it_is_listed(tmp_path):
     assert "--untimed" in command(*flags, "--out", tmp_path / "one").err
     done = command(*flags, "--untimed", "views", "--out", tmp_path / "two")
     assert (done.status, done.err) == (0, "")
+
+
+def test_a_filled_column_is_no_time_whatever_its_name(tmp_path):
+    graph = imported(tmp_path, "src,dst,block\n1,0,100\n2,0,\n", fill=0).topology
+    seeds, sampler = gf.Seeds(nodes=[0], time=[50]), gf.HopSampler([-1], time="block")
+    with pytest.warns(gf.GraphfeedWarning, match="had no 'block' and got the import's fill"):
+        gf.sample(graph, seeds, sampler, batch_size=1)

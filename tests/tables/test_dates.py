@@ -256,13 +256,6 @@ def test_filling_a_number_that_is_named_as_a_time_warns(tmp_path, name):
     assert column(tmp_path, [5, 6], name, fill=0) == [5, 6]
 
 
-def test_filling_numbers_of_the_size_of_times_warns(tmp_path):
-    with pytest.warns(gf.GraphfeedWarning, match="If that is a time"):
-        assert column(tmp_path, [1616630401000, ""], fill=0) == [1616630401000, 0]
-    with pytest.warns(gf.GraphfeedWarning, match="If that is a time"):
-        imported(tmp_path, CHAIN, "id,x\n0,1616630401\n", fill=0)
-
-
 @pytest.mark.parametrize(("value", "kind"), [(5, float), (2**60 + 1, int)])
 def test_a_whole_decimal_is_never_rounded(tmp_path, value, kind):
     (found,) = typed(tmp_path, pa.array([value], pa.decimal128(38, 0)))
@@ -281,8 +274,7 @@ def test_rows_remember_that_they_were_dates():
 @pytest.mark.parametrize(
     ("name", "values", "kept"),
     [
-        ("a", [1616630401.5, 1616630402.25], True),
-        ("a", [123456789.0, 5.0], True),
+        ("ts", [1616630401.5, 1616630402.25], True),
         ("time", [31536001.5, 0.5], True),
         ("a", [1e39, 0.5], True),
         ("a", [31536001.5, 0.5], False),

@@ -17,8 +17,8 @@ from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, rearranged
 from graphfeed.topology import building
 from graphfeed.topology.relation import CHUNK, Relation, count_degrees
-from graphfeed.topology.symmetry import Directions
-from graphfeed.topology.topology import Topology
+from graphfeed.topology.symmetry import is_symmetric
+from graphfeed.topology.topology import DATED, FILLED, Topology
 
 #: A self-loop's edge features, as in DGL and PyG.
 LOOP_VALUE = 1
@@ -92,15 +92,19 @@ def build_topology(
         reverses |= added
         prints |= dict.fromkeys(built, _edge_fingerprint(etype, ends, maps))
     ordered = {etype: relations[etype] for etype in [*edges, *reverses]}
-    dated = [(check_etype(k[1]), k[2]) for k, r in columns.items() if k[0] == "edge" and r.dated]
-    return Topology(ordered, counts, reverses, prints, dated)
+    traits = [
+        (check_etype(type_), name, trait)
+        for (part, type_, name), rows in columns.items()
+        for trait, holds in ((DATED, rows.dated), (FILLED, rows.filled))
+        if part == "edge" and holds
+    ]
+    return Topology(ordered, counts, reverses, prints, traits)
 
 
 def _has_reverse(etype: EdgeType, edges: EdgeLists) -> bool:
     (a, name, b), (src, dst) = etype, edges[etype]
     if a == b:
-        directions = Directions.of_list(etype, src, dst)
-        found = directions.forward == directions.backward != 0
+        found = is_symmetric(src, dst)
     else:
         forward = name.startswith("rev_") and (b, name.removeprefix("rev_"), a) in edges
         found = forward or (b, f"rev_{name}", a) in edges

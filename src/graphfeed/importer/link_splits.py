@@ -13,7 +13,7 @@ from graphfeed._util.messages import listing
 from graphfeed.graph.edges import EdgeLists
 from graphfeed.graph.names import EdgeType, of_type
 from graphfeed.tables.reporting import note, warn
-from graphfeed.topology.symmetry import Directions, mirrors
+from graphfeed.topology.symmetry import mirrors
 
 #: The splits of one relation by name, each with its edges' ids.
 Members = dict[str, Array]
@@ -29,7 +29,10 @@ class Links:
         self._edges, self._counts, self._splits = edges, counts, splits
         opposite = {etype[::-2] for etype in splits}
         asked = [etype for etype in splits if etype[::2] in opposite]
-        self._reverse = dict(mirrors({t: Directions.of_list(t, *edges[t]) for t in asked}))
+        self._reverse: dict[EdgeType, EdgeType] = {}
+        for one, other in mirrors({etype: edges[etype] for etype in asked}).items():
+            if one not in self._reverse and other not in self._reverse:
+                self._reverse |= {one: other, other: one}
         for a, name, b in splits:
             if (other := (b, f"rev_{name}", a)) in splits:
                 self._reverse |= {(a, name, b): other, other: (a, name, b)}

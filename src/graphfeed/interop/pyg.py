@@ -88,14 +88,11 @@ class PygAdapter(Adapter):
         tables: list[Table] = []
         for ntype, store in nodes.items():
             rows = pyg_stores.count_nodes(graph, store)
-            tables.append(
-                _PygTable("node", ntype, rows or 0, store, adapter.id_column(store, "n_id"))
-            )
+            tables.append(_PygTable("node", ntype, rows or 0, store, pyg_stores.node_ids(store)))
         for etype, store in edges.items():
             if (rows := pyg_stores.count_edges(graph, store)) is not None:
-                tables.append(
-                    _PygTable("edge", etype, rows, store, adapter.id_column(store, "e_id"))
-                )
+                ids = None if "e_sub_batch" in store else adapter.id_column(store, "e_id")
+                tables.append(_PygTable("edge", etype, rows, store, ids))
         return tables
 
     def edge_data(self, graph: PygGraph, name: str) -> dict[AnyType, Column]:

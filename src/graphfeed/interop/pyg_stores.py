@@ -39,10 +39,15 @@ def matrix_name(store: BaseStorage) -> str | None:
     return next((name for name in names if pyg_matrix.layout_of(store.get(name))), None)
 
 
+def node_ids(store: BaseStorage) -> Any:
+    """Its `n_id`, unless that lists the nodes of subgraphs, as after PyG's `RootedSubgraph`."""
+    return None if "n_sub_batch" in store else id_column(store, "n_id")
+
+
 def count_nodes(data: PygGraph, store: BaseStorage) -> int | None:
     """None where nothing tells, as in a pair of graphs with `x_s` and `x_t`."""
     count = store.get("num_nodes")
-    if count is None and (ids := id_column(store, "n_id")) is not None:
+    if count is None and (ids := node_ids(store)) is not None:
         count = len(ids)
     elif isinstance(data, TemporalData):
         count = data.num_nodes if len(store.get("src", ())) else count

@@ -53,6 +53,7 @@ def convert(data: PygGraph, tables: list[Table], keep: Keep) -> Graph:
     matrices = _add_matrices(data, graph)
     events = isinstance(data, TemporalData)
     structure = {"num_nodes", "n_id", "e_id", *(("src", "dst") if events else ("edge_index",))}
+    structure -= {"n_id", "e_id"} if "n_sub_batch" in data else set()
     plain = not matrices and not events and all(name != "edge_index" for _, name in unusual)
     if isinstance(data, Batch) and plain:
         graph.batch_counts = pyg_batch.counts(data, graph)

@@ -76,7 +76,8 @@ def neighborhoods(
             if name is not None and name not in names:
                 raise GraphError(
                     f"{argument}={name!r} is not among the topology's edata, which are "
-                    f"{listing(names)}. Pass it as edata= when you build the topology."
+                    f"{listing(names)}. Pass it as edata= when you build the topology. In a "
+                    "dataset, it must be an edge feature of one number, and not of classes."
                 )
         relations = {etype: graph.with_edata(etype, (weights, time)) for etype in graph.relations}
         for pair in graph.named_reverses():

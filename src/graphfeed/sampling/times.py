@@ -10,7 +10,7 @@ from graphfeed._util.messages import listing, warn_caller
 from graphfeed.errors import GraphError
 from graphfeed.graph.names import AnyType, EdgeType, of_type
 from graphfeed.sampling.seed_table import SeedTable
-from graphfeed.topology.topology import Topology
+from graphfeed.topology.topology import DATED, FILLED, Topology
 
 #: A gap of this factor between two sets of times means two units: 20240131 is 84 times less than
 #: that day's seconds since 1970. Small numbers are steps, between which any gap may be meant.
@@ -55,6 +55,11 @@ def with_times(graph: Topology, table: SeedTable, time: str | None) -> SeedTable
         raise ValueError("a sampler with time= needs a time for each seed: pass Seeds(time=)")
     kinds, scales = graph.derived(("times", time), lambda: _edge_times(graph, time))
     scales = list(scales)
+    for etype, *_ in sorted(each for each in graph.traits if each[1:] == (time, FILLED)):
+        warn_caller(
+            f"some edges{of_type(etype)} had no {time!r} and got the import's fill, which is now "
+            "taken for their time, so seeds may see them too early. Import without those edges."
+        )
     for type_, each in table.columns.items():
         times, dates = each["time"], each["time"].dtype.kind == "M"
         for theirs in kinds.keys() - ({"dates", "seconds"} if dates else {"numbers", "seconds"}):
@@ -93,7 +98,7 @@ def _edge_times(graph: Topology, time: str) -> tuple[dict[str, np.dtype], list[_
     kinds, scales = {}, []
     for etype in graph.relations.keys() - graph.added_reverses.keys():
         if (times := graph.with_edata(etype, [time]).edata.get(time)) is not None:
-            dated = (etype, time) in graph.dated
+            dated = (etype, time, DATED) in graph.traits
             kinds["seconds" if dated else "dates" if times.dtype.kind == "M" else "numbers"] = (
                 times.dtype
             )

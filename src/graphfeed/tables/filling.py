@@ -1,7 +1,8 @@
 """What takes the place of a missing value. A fill never makes a time.
 
 A date of 0 would lie before every seed, so a missing one is NaN, which samplers refuse. A number
-that only has the name or the size of a time may be none, so it gets the fill and a warning.
+may be no time at all, so it gets the fill: with a warning now if it has the name of a time, and in
+any case with one from a sampler that takes it for one.
 """
 
 import math
@@ -9,7 +10,7 @@ import math
 import numpy as np
 
 from graphfeed._util.aliases import Array
-from graphfeed.tables.precision import is_since_1970, warn_if_rounded
+from graphfeed.tables.precision import warn_if_rounded
 from graphfeed.tables.reporting import warn
 from graphfeed.tables.rows import Rows, holding, rearranged
 
@@ -34,8 +35,7 @@ def with_gaps(rows: Rows, places: Array, fill: float | None, path: str) -> Rows:
     fills: float | Array | None = fill
     if fill is not None and rows.classes is None:
         dated, gap = rows.dated or bool(rows.dates_at), f"a node has no row in {path!r}"
-        like_times = len(rows.shape) == 1 and is_since_1970(rows.whole())
-        fills = fill_for(fill, dated, rows.time_name or "value" * like_times, gap)
+        fills = fill_for(fill, dated, rows.time_name, gap)
         if rows.dates_at:
             fills = np.where(np.isin(np.arange(rows.shape[1]), rows.dates_at), fills, fill)
         if len(rows.shape) == 1 and holding(rows.dtype, fill).kind == "f" != rows.dtype.kind:

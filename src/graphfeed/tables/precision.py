@@ -11,24 +11,16 @@ from graphfeed._util.aliases import Array
 from graphfeed.tables.reporting import warn
 
 EXACT_IN_FLOAT32, EXACT_IN_FLOAT64 = 1 << 24, 1 << 53
-#: Seconds since 1970, from about 1980 to 2100.
-_EPOCH = 3e8, 4.1e9
+#: Seconds since 1970, from 2001 to 2039.
+_OUR_AGE = 1e9, 2.2e9
 _TIME = re.compile(
-    r"(?i)(.*[_ .-])?(ts|\w*timestamp|(date|unix|event|start|end)?time|date|epoch)([_ .-].*)?"
-    r"|t|year|day|when|created|updated|.*ed_?(at|on|utc)|.*_year"
+    r"(?i)(.*[_ .-])?(ts|\w*timestamp|(date|unix|event|start|end)[_ .-]?time|date|epoch)([_ .-].*)?"
+    r"|t|time|year|day|when|created|updated|.*ed_?(at|on|utc)|.*_year"
 )
 
 
 def is_named_as_time(name: str) -> bool:
     return bool(_TIME.fullmatch(name))
-
-
-def is_since_1970(values: Array) -> bool:
-    """Whether all could be times of our age, in seconds or a finer unit."""
-    if not values.size or values.dtype.kind not in "iuf":
-        return False
-    least, most = float(values.min()), float(values.max())
-    return any(_EPOCH[0] * unit < least and most < _EPOCH[1] * unit for unit in (1, 1e3, 1e6, 1e9))
 
 
 def largest(values: Array) -> float:
@@ -40,17 +32,23 @@ def largest(values: Array) -> float:
 
 
 def needs_float64(values: Array, name: str = "") -> bool:
-    """Whether a column, or a column of a matrix, has large whole numbers or times."""
-    if values.dtype.kind == "b" or largest(values) <= EXACT_IN_FLOAT32:
+    """Whether float32 would spoil large integers or times. Where it may, it warns."""
+    if values.dtype.kind == "b" or (most := largest(values)) <= EXACT_IN_FLOAT32:
         return False
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or is_named_as_time(name):
         return True
-    sizes = np.abs(np.where(np.isfinite(values), values, 0)).reshape(len(values), -1)
-    most, least = sizes.max(axis=0), np.where(sizes > 0, sizes, np.inf).min(axis=0)
-    exact = (sizes % 1 == 0).all(axis=0) & (most < 2.0**63) | is_named_as_time(name)
-    for unit in (1, 1e3):
-        exact |= (least > _EPOCH[0] * unit) & (most < _EPOCH[1] * unit)
-    return bool((exact & (most > EXACT_IN_FLOAT32) | (most > np.finfo(np.float32).max)).any())
+    finite = values[np.isfinite(values)] if most == np.inf else values
+    if largest(finite) > np.finfo(np.float32).max:
+        return True
+    large = values[np.abs(values) > EXACT_IN_FLOAT32]
+    large = large[np.abs(large) < EXACT_IN_FLOAT64]
+    exact = (large % 1 == 0).all() or ((large > _OUR_AGE[0]) & (large < _OUR_AGE[1])).all()
+    if exact and len(rounded := large[large.astype(np.float32) != large]):
+        warn(
+            f"{name or 'a feature'!r} has numbers such as {rounded[0]:.0f}, which are rounded "
+            "in a matrix of float32. If they are times or ids, make them a feature of their own."
+        )
+    return False
 
 
 def narrowed_floats(values: Array, name: str = "") -> Array:

@@ -28,6 +28,8 @@ class Rows(NamedTuple):
     dates_at: tuple[int, ...] = ()
     #: Its name or that of one of its columns, if that is a name for a time.
     time_name: str = ""
+    #: Whether `fill=` has put a number in place of a missing one.
+    filled: bool = False
 
     def whole(self) -> Array:
         return self.take(np.arange(self.shape[0]))

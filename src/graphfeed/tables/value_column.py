@@ -18,7 +18,6 @@ from graphfeed.tables.precision import (
     EXACT_IN_FLOAT32,
     EXACT_IN_FLOAT64,
     is_named_as_time,
-    is_since_1970,
     largest,
     narrowed_floats,
     warn_if_rounded,
@@ -184,7 +183,7 @@ class ValueColumn:
 
     def _filled(self, numbers: Numbers) -> Rows:
         values, missing, dated = numbers.values, numbers.missing, numbers.form == "date"
-        self.mark = numbers.form if numbers.form in (".", ",") else ""
+        self.mark, filled = numbers.form if numbers.form in (".", ",") else "", False
         if missing is not None and missing.any():
             gap, row = f"the column {self._name!r} has no value", int(missing.argmax())
             if (fill := self._options.fill) is None:
@@ -193,17 +192,15 @@ class ValueColumn:
                 )
                 raise self._places.error(row, f"{gap}. Pass fill= with {with_}.")
             gap = f"{self._places.name(row)}: {gap}"
-            time_name = self._time_name or self._name * is_since_1970(values[~missing])
-            fill = fill_for(fill, dated, time_name, gap)
+            fill = fill_for(fill, dated, self._time_name, gap)
+            filled = not math.isnan(fill)
             if (dtype := holding(values.dtype, fill)).kind == "f":
                 warn_if_rounded(values, f"the column {self._name!r}", "to hold the fill")
             values = values.astype(dtype)
             values[missing] = fill
         if self._narrow and self._from_text and not dated:
             values = narrowed_floats(values, self._name)
-        return Rows(
-            values.shape, values.dtype, values.__getitem__, dated=dated, time_name=self._time_name
-        )
+        return held(values)._replace(dated=dated, time_name=self._time_name, filled=filled)
 
 
 def _has_point(texts: pa.Array) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from graphfeed._util.aliases import Array
+from graphfeed._util.messages import warn_caller
 from graphfeed.errors import GraphError, IdError
 from graphfeed.graph.ids import as_id_vector, check_range
 
@@ -25,6 +26,8 @@ def ids_or_mask(given: object, count: int, what: str, noun: str) -> Array:
     in_bytes = getattr(given, "dtype", None) in (torch.uint8, np.dtype(np.uint8))
     if in_bytes and len(ids) == count > 2 and ids.max() <= 1:
         raise IdError(f"{what} look like a mask, but are uint8. Make them bool, or int64 if ids.")
+    if len(ids) == count > 3 and (ids.min(), ids.max()) == (0, 1):
+        warn_caller(f"{what} look like a mask, but are integers, and so are taken for ids")
     return ids_below(ids, count, what, noun)
 
 

@@ -25,9 +25,9 @@ Parts = tuple[dict[EdgeType, Relation], dict[str, int], dict[EdgeType, EdgeType]
 
 LAYOUT = TOPOLOGY.manifest
 _ARRAY_NAME = re.compile(TOPOLOGY.places[""])
-#: A field that says which edata count seconds since 1970. It is no part of the fingerprint.
-DATED = "dated"
-_FIELDS = ("nodes", "relations", fingerprints.KEY, DATED)
+#: A field with what an import knew of the edata. It is no part of the fingerprint.
+TRAITS = "traits"
+_FIELDS = ("nodes", "relations", fingerprints.KEY, TRAITS)
 _INDEX_TYPES = ("int32", "int64")
 _DOWNLOAD_BYTES = 64 << 20
 #: A shorter array is read whole, since a mapped one must be checked for each batch.

@@ -37,6 +37,8 @@ from graphfeed.topology.relation import Relation, id_noun, unsigned
 from graphfeed.topology.spare_columns import SpareColumns, versions
 
 _T = TypeVar("_T")
+#: An imported column held dates, and so counts seconds since 1970; or `fill=` closed its gaps.
+DATED, FILLED = "dated", "filled"
 
 
 class Topology:
@@ -59,7 +61,7 @@ class Topology:
         counts: dict[str, int],
         added_reverses: dict[EdgeType, EdgeType],
         id_fingerprints: Mapping[AnyType, str] | None = None,
-        dated: Iterable[tuple[EdgeType, str]] = (),
+        traits: Iterable[tuple[EdgeType, str, str]] = (),
         spare: SpareColumns | None = None,
     ) -> None:
         self.relations = relations
@@ -68,8 +70,8 @@ class Topology:
         self.added_reverses = added_reverses
         #: By type, for an imported graph: see `graph.fingerprints`.
         self.id_fingerprints = dict(id_fingerprints or {})
-        #: The edge columns that were imported from dates, and so count seconds since 1970.
-        self.dated = frozenset(dated)
+        #: Edge columns by type and name, each with `DATED` or `FILLED`.
+        self.traits = frozenset(traits)
         self.spare = {} if spare is None else spare
         self._etypes = TypeIndex(relations)
         self._home: Folder | None = None
@@ -281,7 +283,7 @@ class Topology:
     @property
     def fingerprint(self) -> str:
         """A hash of its nodes, its edges and the edge data that it holds."""
-        fields = {name: each for name, each in self._layout().items() if name != saved.DATED}
+        fields = {name: each for name, each in self._layout().items() if name != saved.TRAITS}
         return self.derived("fingerprint", lambda: hash_of(fields))
 
     @property
@@ -393,13 +395,13 @@ class Topology:
 
     def _layout(self) -> Fields:
         def describe() -> Fields:
-            dated = {saved.DATED: sorted(self.dated)} if self.dated else {}
-            return saved.describe(self._parts(), self.id_fingerprints) | dated
+            traits = {saved.TRAITS: sorted(self.traits)} if self.traits else {}
+            return saved.describe(self._parts(), self.id_fingerprints) | traits
 
         return self.derived("layout", describe)
 
     def _arguments(self) -> tuple[Any, ...]:
-        return *self._parts(), self.id_fingerprints, self.dated, self.spare
+        return *self._parts(), self.id_fingerprints, self.traits, self.spare
 
     def share_through(self, folder: Folder) -> Callable[[], "Topology"]:
         """For `SampleSource.portion_of`: it is saved under `folder` unless it has a URL already."""
@@ -419,8 +421,10 @@ class Topology:
 
 def open_topology(folder: Folder, spare: SpareColumns | None = None) -> Topology:
     parts, layout = saved.load(folder)
-    dated = [(check_etype(tuple(etype)), name) for etype, name in layout.get(saved.DATED, ())]
-    graph = Topology(*parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), dated, spare)
+    traits = [(check_etype(tuple(t)), a, b) for t, a, b in layout.get(saved.TRAITS, ())]
+    graph = Topology(
+        *parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), traits, spare
+    )
     graph._home, graph._derived["layout"] = folder, layout
     return graph
 

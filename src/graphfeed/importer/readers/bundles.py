@@ -22,6 +22,7 @@ from graphfeed.importer.readers.sparse_matrices import (
 )
 from graphfeed.tables.headings import find_ends, position
 from graphfeed.tables.reading import TableFile
+from graphfeed.tables.reporting import warn
 from graphfeed.tables.rows import Rows, as_classes, held
 
 _EDGES = re.compile(r"edges?(_?(index|indices|list))?|links", re.I)
@@ -122,6 +123,12 @@ class Bundle:
             if part is None or dtype.kind not in "biufcUS":
                 left_out.append(name)
                 continue
+            told = _OF_NODES.fullmatch(name) or _OF_EDGES.fullmatch(name) or split_of_mask(name)
+            if counts["node"] == counts["edge"] and not told:
+                warn(
+                    f"{path!r} has as many edges as nodes, and {name!r} is taken for the nodes'. "
+                    f"Call it {'edge_' + name!r} or {'node_' + name!r} to say whose it is."
+                )
             own = rows.get(name) or _rows(self._archive[name].T if by_row else self._archive[name])
             inputs.add(
                 (part, etype[0] if part == "node" else etype, name), Column(own, path, options)

@@ -72,6 +72,16 @@ def _starts_apart(src: OriginalIds, dst: OriginalIds) -> bool:
     return bool(min(src.values[1:].min(), dst.values[1:].min()) > 1)
 
 
+def _starts_with_counts(read: Columns) -> bool:
+    src, dst = read.ids
+    plain = read.table.separator and read.options.skip_lines is None
+    if not plain or len(src) < 4 or not all(ids.numeric and not ids.huge for ids in read.ids):
+        return False
+    if dst.item(0) != len(dst) - 1:
+        return False
+    return int(src.values[0]) - int(max(src.values[1:].max(), dst.values[1:].max())) in (0, 1)
+
+
 def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str | None) -> None:
     """`by` names the column, if there is one, that says which split each edge is in."""
     opened, bundles = zip(
@@ -90,6 +100,11 @@ def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str 
             inputs.id_names(ntype).append(name)
     elif read.header_unsure and _starts_apart(*read.ids):
         note(f"{read.places.name(0)}: if 0 and 1 are pandas' column names, pass header=True")
+    if not read.table.headings and not opened[0].sides and _starts_with_counts(read):
+        warn(
+            f"{read.places.name(0)} could be the numbers of nodes and edges, but is taken for an "
+            "edge. Pass skip_lines= to say where the edges start."
+        )
     if read.options.src is None and find_ends(read.id_names) is None:
         warn_if_like_matrix(read)
     if etype[0] == etype[2] == NTYPE and len(read.ids[0]):
@@ -109,7 +124,7 @@ def _check_one_kind(inputs: Inputs, read: Columns, opened: Sequence[EdgeFile]) -
         id_spaces.warn_if_merged(read, "its first line calls it bipartite")
     elif oblong := [shape for shape in shapes if shape[0] != shape[1]]:
         id_spaces.warn_if_merged(read, f"its shape {oblong[0]} is not square")
-    elif id_spaces.name_two_kinds(src, dst):
+    elif id_spaces.name_two_kinds(src, dst, read):
         id_spaces.warn_if_merged(read, f"its ends are called {src!r} and {dst!r}")
     id_spaces.warn_if_graphs_share_ids(read)
 

@@ -40,6 +40,7 @@ _ROLE = re.compile(
     r"previous|next|left|right|first|second|home|away|other|node|vertex|row|col|column|in|out|boss|"
     r"spouse|pickup|dropoff|orig|ego|alter|sub|super|new|old|match|coauthor|with|by|\d+|.{1,2}"
 )
+_MANY_EDGES = 20
 _ID = re.compile(r"(.*?)(?:id|idx|index|key|no|code)")
 
 
@@ -52,8 +53,11 @@ def _words(heading: str) -> tuple[list[str], bool]:
     return [w[:-1] if w[-1] == "s" and w[:-1] in _KIND_OF else w for w in words if w], bool(found)
 
 
-def name_two_kinds(src: str, dst: str) -> bool:
-    """Whether the headings are like `user_id` and `item_id`, and unlike `user` and `friend`."""
+def name_two_kinds(src: str, dst: str, read: Columns) -> bool:
+    """Whether the headings are like `user_id` and `item_id`, and unlike `user` and `friend`.
+
+    A word that is not known may be a role, as in `counterparty_id`, so the ids must then agree.
+    """
     (one, one_id), (other, other_id) = _words(src), _words(dst)
     words = [*one, *other]
     if not one or not other or set(one) & set(other) or "".join(one)[-5:] == "".join(other)[-5:]:
@@ -61,7 +65,16 @@ def name_two_kinds(src: str, dst: str) -> bool:
     if any(_ROLE.fullmatch(word) for word in words if word not in _KIND_OF):
         return False
     kinds = _KIND_OF.get(one[-1]), _KIND_OF.get(other[-1])
-    return one_id and other_id if None in kinds else kinds[0] != kinds[1]
+    return one_id and other_id and _count_apart(read) if None in kinds else kinds[0] != kinds[1]
+
+
+def _count_apart(read: Columns) -> bool:
+    """Whether each end seems to count its own nodes: to another number, or with chance loops."""
+    if not all(ids.numeric and not ids.huge for ids in read.ids):
+        return False
+    src, dst = (ids.values for ids in read.ids)
+    low, high = sorted(float(end.max()) for end in (src, dst))
+    return bool((len(src) >= _MANY_EDGES and high > 1.5 * low) or (src == dst).any())
 
 
 def warn_if_merged(read: Columns, why: str) -> None:

@@ -131,7 +131,8 @@ class _Entries:
             problem = f"it has {lengths[uneven][0]:,} values, but the first {lengths[0]:,}"
             self.places.refuse(uneven, problem)
         matrix = flat.reshape(len(lengths), lengths[0])
-        if needs_float64(matrix, name):
+        large = matrix.dtype.kind == "i" and largest(matrix) > EXACT_IN_FLOAT32
+        if needs_float64(matrix.astype(np.float64) if large else matrix, name):
             return held(matrix)
         return Rows(
             matrix.shape, np.dtype(np.float32), lambda at: np.asarray(matrix[at], np.float32)

@@ -14,6 +14,7 @@ _ANY_MASK = re.compile(
     r"masks?|(is_?)?(selected|included?|member|chosen)|keep|use|flag|in_?(split|set)"
 )
 _NAMES_SPLITS = re.compile(r"(data_?)?(split|set|subset|part|partition|fold|phase|stage)(_?name)?")
+_OF_SPLITS = re.compile(r"train|test|split")
 _WORDS = {"true", "false", "yes", "no"}
 
 
@@ -65,7 +66,7 @@ def pick_columns(
     names: list[str],
     options: Options,
 ) -> Picks:
-    """`others` gets the columns that are passed over, and whether each says true or false."""
+    """`others` gets the columns that are passed over, and whether each seems to mark splits."""
     if table.width == 1:
         plain = not table.headings or not (masks.split_of_mask(names[0]) or names[0] == "mask")
         return ([0], []) if plain or options.id_column == names[0] else ([], [0])
@@ -95,8 +96,19 @@ def pick_columns(
             )
         at = next(iter(rest), None)
     for column in values.keys() - marks.keys() - {at}:
-        others[names[column]] = bool(values[column]) and values[column] <= _WORDS
-    return [] if at is None else [at], _chosen(marks, names, split, table.path, at is not None)
+        name, own = names[column], values[column]
+        numbers = all(map(str.isdigit, own))
+        named = (numbers and _NAMES_SPLITS.fullmatch(name)) or _OF_SPLITS.search(name)
+        others[name] = bool(own and (own <= _WORDS or named or any(map(_OF_SPLITS.search, own))))
+    chosen = _chosen(marks, names, split, table.path, at is not None)
+    for column in chosen if at is not None and not (alone and not options.id_column) else ():
+        guessed = not marks[column] and not re.fullmatch("masks?", names[column])
+        if guessed and values[column] <= masks.TRUE | masks.FALSE and not values[column] <= _WORDS:
+            warn(
+                f"the column {names[column]!r} of {table.path!r} is taken for a mask, so only its "
+                "rows with a 1 count. If so, call it 'mask'; if not, list it in drop_columns=."
+            )
+    return [] if at is None else [at], chosen
 
 
 def _chosen(
