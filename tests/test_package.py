@@ -33,7 +33,7 @@ def test_imports_are_lazy(tmp_path):
         print(sorted({"torch", "numpy", "numba"} & set(sys.modules)))
         for name in gf.__all__:
             getattr(gf, name)
-        print(sorted({"dgl", "torch_geometric", "lightning"} & set(sys.modules)))
+        print(sorted({"dgl", "torch_geometric", "lightning", "pandas"} & set(sys.modules)))
     """
     assert run_script(tmp_path, script).split() == ["[]", "[]"]
 

@@ -18,6 +18,7 @@ from graphfeed.topology.symmetry import mirrors
 #: The splits of one relation by name, each with its edges' ids.
 Members = dict[str, Array]
 _UNDECIDED, _ELSEWHERE = -1, -2
+_FILTER = 1_000_003
 
 
 class Links:
@@ -60,23 +61,34 @@ class Links:
 
         A link goes where its edge with the lowest id falls, unless it is in a split already.
         """
-        keys, chosen = self._keys(etype)[order], np.full(len(order), _UNDECIDED)
-        for name, taken in self._links_by_split(etype).items():
-            chosen[np.isin(keys, taken)] = names.index(name) if name in names else _ELSEWHERE
-        if lost := np.count_nonzero(chosen == _ELSEWHERE):
-            note(
-                f"{lost:,} edges{of_type(etype)} are left out of {listing(names)}, since an edge "
-                "between the same nodes is too"
-            )
-        free = chosen == _UNDECIDED
-        cuts = np.round(ends * np.count_nonzero(free))
-        chosen[free] = np.searchsorted(cuts, _places(keys[free], order[free]))
-        drawn = [np.sort(order[chosen == number]) for number in range(len(names))]
+        keys = self._keys(etype)
+        chosen = np.full(len(keys), _UNDECIDED, np.min_scalar_type(-len(names) - 2))
+        if taken := self._links_by_split(etype):
+            for name, links in taken.items():
+                chosen[np.isin(keys, links)] = names.index(name) if name in names else _ELSEWHERE
+            if lost := np.count_nonzero(chosen[order] == _ELSEWHERE):
+                note(
+                    f"{lost:,} edges{of_type(etype)} are left out of {listing(names)}, since an "
+                    "edge between the same nodes is too"
+                )
+            chosen[np.setdiff1d(np.arange(len(keys)), order, assume_unique=True)] = _ELSEWHERE
+            order = order[chosen[order] == _UNDECIDED]
+        repeats, leaders = _repeats(keys)
+        sizes = np.ones(len(keys), np.int32)
+        sizes[repeats] = 0
+        np.add.at(sizes, leaders, 1)
+        sizes = sizes[order]
+        cuts = np.searchsorted(
+            2 * np.cumsum(sizes) - sizes, 2 * np.round(ends * len(order)), "right"
+        )
+        for number, ids in enumerate(np.split(order, cuts)):
+            chosen[ids] = number
+        free = ~np.isin(keys[repeats], np.concatenate([keys[:0], *taken.values()]))
+        chosen[repeats[free]] = chosen[leaders[free]]
         # What the shares leave over goes by "", so that its reverses stay out too.
-        self._splits[etype] |= dict(zip(names, drawn, strict=True)) | {
-            "": order[chosen == len(names)]
-        }
-        return drawn
+        drawn = {name: np.flatnonzero(chosen == n) for n, name in enumerate([*names, ""])}
+        self._splits[etype] |= drawn
+        return [drawn[name] for name in names]
 
     def _family(self, etype: EdgeType) -> list[EdgeType]:
         return sorted({etype, self._reverse.get(etype, etype)})
@@ -104,15 +116,12 @@ def _distinct(keys: Array) -> Array:
     return np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
 
 
-def _places(keys: Array, ids: Array) -> Array:
-    """With the links lined up as their lowest `ids` are, the middle of each edge's link."""
-    if len(_distinct(keys)) == len(keys):
-        return np.arange(len(keys)) + 0.5
-    order = np.argsort(keys)
-    starts = np.flatnonzero(np.append(True, np.diff(keys[order]) != 0))
-    sizes, ranked = np.diff(starts, append=len(keys)), ids[order]
-    leaders = order[ranked == np.minimum.reduceat(ranked, starts).repeat(sizes)]
-    line, places = np.zeros(len(keys), np.int64), np.empty(len(keys))
-    line[leaders] = sizes
-    places[order] = (np.cumsum(line)[leaders] - sizes / 2).repeat(sizes)
-    return places
+def _repeats(keys: Array) -> tuple[Array, Array]:
+    """The edges that share their link with another, and the lowest id in each one's link."""
+    ordered = np.sort(keys)
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    maybe = np.zeros(_FILTER, np.bool_)
+    maybe[shared % _FILTER] = True
+    ids = np.flatnonzero(maybe[keys % _FILTER])  # with some that are alone, which does no harm
+    _, firsts, links = np.unique(keys[ids], return_index=True, return_inverse=True)
+    return ids, ids[firsts[links]]

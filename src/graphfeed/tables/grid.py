@@ -19,7 +19,7 @@ WIDE = 32
 _LF, _MINUS, _PLUS, _ZERO, _DOT, _COMMA_BYTE = b"\n-+0.,"
 #: What a cell is. A `_SURE` decimal mark cannot be one that groups thousands.
 _EMPTY, _NA, _WHOLE, _POINT, _COMMA, _SURE, _REAL, _OTHER = (1 << bit for bit in range(8))
-_TRUTHS = pa.array(["", "True", "true", "TRUE", "False", "false", "FALSE"])
+_TRUTHS = ["", "True", "true", "TRUE", "False", "false", "FALSE"]
 
 
 @kernel
@@ -138,7 +138,9 @@ class Grid:
 
     def _truths(self, columns: list[int]) -> dict[int, Numbers]:
         cells, rows = self._texts(columns), self._shape[0]
-        codes = np.asarray(pc.index_in(cells, value_set=_TRUTHS).fill_null(-1)).reshape(-1, rows)
+        codes = np.asarray(pc.index_in(cells, value_set=pa.array(_TRUTHS)).fill_null(-1)).reshape(
+            -1, rows
+        )
         values, gaps, fit = (codes > 0) & (codes < 4), codes == 0, (codes >= 0).all(axis=1)
         forms = np.where(gaps.all(axis=1), "blank", "truth").tolist()
         return {
