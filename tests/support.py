@@ -212,9 +212,10 @@ def start_script(folder, source, *arguments, **variables):
     source = textwrap.dedent(source)
     if not path.exists() or path.read_text() != source:
         path.write_text(source)
+    path_list = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
     return subprocess.Popen(
         [sys.executable, path, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(ROOT / "tests"), **variables},
+        env={**os.environ, "PYTHONPATH": path_list, **variables},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

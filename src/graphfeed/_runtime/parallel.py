@@ -76,6 +76,25 @@ def map_ahead(
             yield from on_threads(in_mode, rest, count, 2 * count + extra)
 
 
+def map_lasting(
+    function: Callable[[_Item], _T], items: Iterable[_Item]
+) -> Generator[_T, None, None]:
+    """The same for a consumer with other work, so that it holds only a result a thread and one more.
+
+    It waits for two slow calls in a row, since the first may only have warmed things up.
+    """
+    rest, count, slow = iter(items), thread_count(None), 0
+    for item in rest:
+        start = time.thread_time()
+        result = function(item)
+        slow = slow + 1 if time.thread_time() - start >= WORTH_THREADS else 0
+        yield result
+        del result
+        if slow > 1 and count > 1:
+            in_mode = torch.set_grad_enabled(torch.is_grad_enabled())(lambda each: function(each))
+            yield from on_threads(in_mode, rest, count, count + 1)
+
+
 @contextmanager
 def keeping_helpers() -> Iterator[None]:
     """Meanwhile, this thread's calls of `run_together` share their helpers.

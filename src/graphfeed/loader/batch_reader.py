@@ -4,18 +4,23 @@ import copy
 import itertools
 import time
 from collections.abc import Generator, Iterable, Iterator
+from functools import partial
 from typing import Any, cast
 
+from graphfeed._runtime.parallel import map_lasting
 from graphfeed._util.aliases import Sample
 from graphfeed.loader.collate import collate
 from graphfeed.loader.options import Options
 from graphfeed.loader.order import DrawnAhead
 from graphfeed.loader.ranks import chunks
+from graphfeed.loader.seed_batches import SeedBatches, Step
 from graphfeed.loader.stats import Cost
-from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, read_ahead
+from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, is_thread_safe, read_ahead
 from graphfeed.samples.meter import METER
+from graphfeed.samples.provenance import layers_of
 from graphfeed.samples.source import AnyDataset, Indexed, next_samples
 from graphfeed.samples.transform import Transform
+from graphfeed.sampling.batches import SampledBatches
 
 Samples = Generator[tuple[Sample, Cost], None, None]
 
@@ -41,6 +46,12 @@ def untransformed(dataset: AnyDataset) -> tuple[AnyDataset, list[Transform]]:
     return dataset, transforms
 
 
+def is_drawn_on_threads(dataset: AnyDataset) -> bool:
+    """Whether its samples are still to be drawn, which takes long enough to gain from all cores."""
+    drawn = (isinstance(layer, SampledBatches | SeedBatches) for layer in layers_of(dataset))
+    return is_thread_safe(dataset) and any(drawn)
+
+
 class Reader:
     """Makes one batch from a list of indices or, for an iterable, of untransformed samples."""
 
@@ -53,6 +64,7 @@ class Reader:
         self._dealt = not options.map_style and not options.splits_itself
         self._transforms = untransformed(options.dataset)[1] if self._dealt else []
         self._precollated = options.packed
+        self._reads_only = self._collate_fn is None and options.packed is None
         self._view: tuple[int, Indexed] | None = None
         self._ahead: Iterator[Sample] | None = None
 
@@ -67,6 +79,10 @@ class Reader:
     def batches(self, epoch: int, order: Iterable[list[Sample]]) -> Samples:
         """A whole pass. A dataset that reads ahead is told which samples are to come."""
         ahead = None
+        if self.map_style and is_drawn_on_threads(self._epoch(epoch)) and self._reads_only:
+            drawn = DrawnAhead(order)
+            yield from drawn.in_turn(map_lasting(partial(self._timed, epoch), drawn))
+            return
         if self.map_style and self._precollated is None:
             now, later = itertools.tee(drawn := DrawnAhead(order))
             ahead = read_ahead(self._epoch(epoch), itertools.chain.from_iterable(later))
@@ -81,10 +97,15 @@ class Reader:
             if isinstance(ahead, Generator):
                 ahead.close()
 
+    def _timed(self, epoch: int, items: list[Sample]) -> tuple[Sample, Cost]:
+        return self.batch(epoch, items, Stopwatch())
+
     def batch(self, epoch: int, items: list[Sample], watch: Stopwatch) -> tuple[Sample, Cost]:
         if self._precollated is not None:
             start = time.perf_counter()
             return self._precollated.take(items), Cost(decode_seconds=time.perf_counter() - start)
+        if isinstance(self.dataset, SeedBatches):
+            return self.dataset.take(cast(Step, items)), watch.stop()
         if self._ahead is not None:
             items = list(next_samples(self._ahead, len(items)))
         elif self.map_style:

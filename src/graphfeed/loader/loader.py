@@ -363,8 +363,8 @@ class GraphDataLoader:
     ) -> None:
         self._attachments = self._attachments.attach(kind, name, storage, type_, on, self.dataset)
 
-    def _start(self) -> Running:
-        options, depth = self._options, self.prefetch_depth
+    def _start(self, options: Options | None = None) -> Running:
+        options, depth = options or self._options, self.prefetch_depth
         cursor = self._progress.begin()
         for message in misuse.at_pass(options, self._started, self._progress.restarts):
             _warn(message, stacklevel=4)

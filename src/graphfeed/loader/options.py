@@ -41,6 +41,8 @@ class Options:
     follow_batch: tuple[str, ...] = ()
     exclude_keys: tuple[str, ...] = ()
     seed: int = 0
+    #: For `SeedBatches`, it decides what is drawn around the seeds.
+    draw_seed: int = 0
     packed: Precollated | None = None
 
     def __post_init__(self) -> None:

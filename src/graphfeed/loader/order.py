@@ -8,7 +8,8 @@ from graphfeed._runtime.random import derive, permutation
 from graphfeed._util.arguments import whole_number
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
-from graphfeed.loader.ranks import chunks
+from graphfeed.loader.ranks import chunks, rank_and_world
+from graphfeed.loader.seed_batches import SeedBatches, Step
 from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, length_of
 
 _T = TypeVar("_T")
@@ -31,9 +32,18 @@ def indices(options: Options, epoch: int, start: int = 0) -> Iterable[int]:
 
 
 def index_batches(options: Options, epoch: int, start: int = 0) -> Iterator[list[int]]:
+    batches: Iterator[list[int]]
     if options.batch_sampler is not None:
-        return map(list, itertools.islice(options.batch_sampler, start, None))
-    return chunks(indices(options, epoch, start), options.batch_size or 1, options.drop_last)
+        batches = map(list, itertools.islice(options.batch_sampler, start, None))
+    else:
+        batches = chunks(indices(options, epoch, start), options.batch_size or 1, options.drop_last)
+    if not isinstance(options.dataset, SeedBatches):
+        return batches
+    key, places = (
+        derive(options.draw_seed, rank_and_world()[0]),
+        itertools.count(start, stride(options)),
+    )
+    return (Step(each, derive(key, at)) for each, at in zip(batches, places, strict=False))
 
 
 def stride(options: Options) -> int:

@@ -34,6 +34,11 @@ class Progress:
             return cursor.start + cursor.steps * cursor.stride
         return self._start()
 
+    @property
+    def resuming(self) -> bool:
+        """Whether the next pass starts in the middle of an epoch."""
+        return self._start() > 0
+
     def set_epoch(self, epoch: int) -> None:
         self.epoch, self._current, self.restarts = epoch, None, 0
         self._turn += 1

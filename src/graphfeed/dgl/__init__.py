@@ -1,0 +1,1 @@
+"""DGL's loaders, on graphfeed's engine."""

@@ -1,0 +1,1 @@
+"""PyG's loaders, on graphfeed's engine."""
