@@ -1,0 +1,96 @@
+"""PyG's `DataLoader`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.data import default_collate
+from torch_geometric.data.data import BaseData
+from torch_geometric.typing import TensorFrame, torch_frame
+
+from graphfeed._util.aliases import Array, Sample
+from graphfeed._util.arguments import name_list
+from graphfeed.graph.marks import is_mark
+from graphfeed.interop import pyg_collate
+from graphfeed.loader.batch_reader import Reader, Stopwatch
+from graphfeed.loader.collate import collate, collate_columns
+from graphfeed.pyg.loader_samples import LoaderSamples
+from graphfeed.pyg.pyg_loader import PygLoader
+from graphfeed.samples.source import AnyDataset
+
+
+@dataclass
+class _Collation:
+    """Where PyG's rules differ from those of `gf.collate`, which are DGL's."""
+
+    follow_batch: tuple[str, ...]
+    exclude_keys: tuple[str, ...]
+
+    def __call__(self, items: list[Sample]) -> Sample:
+        match first := items[0]:
+            case BaseData():
+                return pyg_collate.collate(items, self.follow_batch, self.exclude_keys)
+            case torch.Tensor():
+                return default_collate(items)
+            case float():
+                return torch.tensor(items, dtype=torch.float32)
+            case int() | str():
+                return collate(items)
+            case TensorFrame():
+                return torch_frame.cat(items, dim=0)
+            case Mapping() | Sequence():
+                return collate_columns(items, self)
+        if is_mark(first):
+            return collate(items)
+        raise TypeError(f"DataLoader cannot batch a {type(first).__name__}")
+
+
+class DataLoader(PygLoader):
+    """Batches small graphs, as PyG's class of this name does.
+
+    Args:
+        dataset: Graphs, or samples that hold graphs, tensors, numbers and strings.
+        batch_size: The number of samples in a batch.
+        shuffle: Whether each pass reads them in a new order.
+        follow_batch: Attributes that get a vector `NAME_batch`, with the graph of each row.
+        exclude_keys: Attributes to leave out.
+        **kwargs: The arguments of PyTorch's `DataLoader` and of `gf.GraphDataLoader`.
+
+    Example:
+        ```python
+        from torch_geometric.data import Data
+
+        from graphfeed.pyg import DataLoader
+
+        pair = Data(x=torch.ones(2, 3), edge_index=torch.tensor([[0], [1]]))
+        for batch in DataLoader([pair] * 64, batch_size=32, shuffle=True):
+            assert batch.num_graphs == 32
+        ```
+    """
+
+    def __init__(
+        self,
+        dataset: AnyDataset,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        follow_batch: Iterable[str] | None = None,
+        exclude_keys: Iterable[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.follow_batch, self.exclude_keys = follow_batch, exclude_keys
+        kwargs |= {"batch_size": batch_size, "shuffle": shuffle}
+        if kwargs.get("pack"):
+            super().__init__(dataset, follow_batch=follow_batch, exclude_keys=exclude_keys, **kwargs)
+            return
+        names = name_list(follow_batch, "follow_batch"), name_list(exclude_keys, "exclude_keys")
+        collates = batch_size is not None or kwargs.get("batch_sampler") is not None
+        super().__init__(dataset, _Collation(*names) if collates else None, **kwargs)
+
+    def _make_samples(self, seed: int) -> LoaderSamples:
+        return LoaderSamples(self._options, seed, partial(_read, Reader(self._options)), None)
+
+
+def _read(reader: Reader, indices: Array, key: int) -> Sample:
+    return reader.batch(0, indices.tolist(), Stopwatch())[0]
