@@ -79,7 +79,7 @@ def map_ahead(
 def map_lasting(
     function: Callable[[_Item], _T], items: Iterable[_Item]
 ) -> Generator[_T, None, None]:
-    """The same for a consumer with other work, so that it holds only a result a thread and one more.
+    """The same for a consumer with other work. It holds a result a thread, and one more.
 
     It waits for two slow calls in a row, since the first may only have warmed things up.
     """

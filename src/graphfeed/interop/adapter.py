@@ -155,6 +155,12 @@ class Adapter(ABC):
         # DGL wraps each tensor in a column, whose `data` it is.
         return {table.type: table.columns[name].data for table in tables if name in table.columns}
 
+    def node_data(self, graph: AnyGraph, name: str) -> dict[AnyType, Column]:
+        """The node column `name`, for each type that has it."""
+        tables = (table for table in self.tables(graph) if table.part == "node")
+        found = {table.type: table.columns[name] for table in tables if name in table.columns}
+        return {t: each.data if self.format == "dgl" else each for t, each in found.items()}
+
     def set_attr(self, graph: AnyGraph, name: str, value: object) -> None:
         self.attrs(graph)[name] = value
 

@@ -99,14 +99,19 @@ class LayeredSampler(BuiltinSampler):
         one_of(rules.strategy, "strategy", ("uniform", "last"))
         for name, value in (("weights", rules.weights), ("time", rules.time)):
             if value is not None and (not isinstance(value, str) or not value):
-                raise TypeError(f"{name} is the name of one of the topology's edata, not the data")
+                raise TypeError(
+                    f"{name} is the name of one of the topology's edata or ndata, not the data"
+                )
         if rules.strategy == "last" and (not rules.time or rules.replace or rules.weights):
             raise ValueError("strategy='last' needs time=, and takes neither replace nor weights")
-        if rules.untimed and not rules.time:
-            raise ValueError("untimed has no effect without time=")
+        for name in ("untimed", "inclusive"):
+            if getattr(rules, name) and not rules.time:
+                raise ValueError(f"{name} has no effect without time=")
         # In merged trees, one seed would see what another drew from its future.
         disjoint = bool(rules.disjoint or rules.time)
-        self.rules = rules._replace(replace=bool(rules.replace), disjoint=disjoint)
+        self.rules = rules._replace(
+            replace=bool(rules.replace), inclusive=bool(rules.inclusive), disjoint=disjoint
+        )
 
     replace = property(lambda self: self.rules.replace)
     disjoint = property(lambda self: self.rules.disjoint)

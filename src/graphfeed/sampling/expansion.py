@@ -29,6 +29,8 @@ class Rules(NamedTuple):
     strategy: str = "uniform"
     disjoint: bool = False
     untimed: tuple[AnyType, ...] = ()
+    inclusive: bool = False
+    subgraph: str = "directional"
 
 
 class Roots(NamedTuple):
@@ -132,8 +134,10 @@ class Expansion:
         trees = self._trees(etype[2], start) if rules.disjoint else NONE
         if rules.time and around.times is not None:
             if (dtype := around.relation.edata[rules.time].dtype) not in self._cutoffs:
-                self._cutoffs[dtype] = np.concatenate([cutoffs(t, dtype) for t in self._times])
-            picks.keep_earlier(around.times, self._cutoffs[dtype][trees], spans)
+                self._cutoffs[dtype] = np.concatenate(
+                    [cutoffs(t, dtype, rules.inclusive) for t in self._times]
+                )
+            picks.keep_earlier(around.times, self._cutoffs[dtype][trees], rules.inclusive, spans)
         offsets, ids = self._choose(etype, nodes, spans, fanout, key, room)
         pairs = empty_array((2, len(ids)), np.int64)
         src, dst = pairs[0, room:], pairs[1, room:]

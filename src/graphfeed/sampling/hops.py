@@ -7,8 +7,10 @@ import numpy as np
 
 from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
+from graphfeed._util.arguments import one_of
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import AnyType, ByType, EdgeType
+from graphfeed.sampling import bidirectional
 from graphfeed.sampling.builtin import Fanouts, LayeredSampler, Types, type_list
 from graphfeed.sampling.exclusion import Targets
 from graphfeed.sampling.expansion import Expansion, Roots, Rules, roots_of
@@ -31,13 +33,18 @@ class HopSampler(LayeredSampler):
         num_neighbors: An entry for each hop, of which the first is the seeds'. An entry is a count,
             -1 for all neighbours, or a dict of those by edge type. A dict of lists will do too.
         replace: Whether an edge may be drawn more than once.
-        weights: The name of one of the topology's edata. Edges are drawn in proportion to it.
-        time: The name of one of the topology's edata. Only edges strictly earlier than the seed
-            are drawn, and the sample is `disjoint`.
+        weights: The name of one of the topology's edata or ndata. Neighbours are drawn in
+            proportion to it.
+        time: The name of one of the topology's edata or ndata. Only edges or nodes that are
+            strictly earlier than the seed are drawn, and the sample is `disjoint`.
         strategy: "uniform", or with `time`, "last" for the latest edges.
         disjoint: Whether each seed has a tree of its own, which the nodes' `"batch"` column names.
-        untimed: With `time`, a list of the edge types that are meant to have no times. Any other
-            type without them gives a warning, since every seed sees all its edges.
+        untimed: With `time`, a list of the types that are meant to have no times. Any other type
+            without them gives a warning, since every seed sees all of it.
+        inclusive: With `time`, whether to draw what is at the seed's own time too.
+        subgraph: "directional" has the edges that were drawn. "bidirectional" adds their reverses
+            and merges repeats, and "induced" has every edge among the nodes that were reached.
+            Those two are not in hop order, and have no counts by hop.
 
     Example:
         ```python
@@ -58,7 +65,14 @@ class HopSampler(LayeredSampler):
         strategy: str = "uniform",
         disjoint: bool = False,
         untimed: Types = (),
+        inclusive: bool = False,
+        subgraph: str = "directional",
     ) -> None:
+        one_of(subgraph, "subgraph", ("directional", "bidirectional", "induced"))
+        if subgraph == "induced" and (time or disjoint):
+            raise ValueError(
+                "subgraph='induced' merges the seeds' trees: it takes no time or disjoint"
+            )
         if isinstance(num_neighbors, Mapping):
             try:
                 hops = list(zip(*num_neighbors.values(), strict=True))
@@ -66,8 +80,16 @@ class HopSampler(LayeredSampler):
                 raise ValueError("num_neighbors needs an equally long list for each type") from None
             num_neighbors = [dict(zip(num_neighbors, hop, strict=True)) for hop in hops]
         super().__init__(
-            num_neighbors, Rules(replace, weights, time, strategy, disjoint, type_list(untimed))
+            num_neighbors,
+            Rules(
+                replace, weights, time, strategy, disjoint, type_list(untimed), inclusive, subgraph
+            ),
         )
+
+    def check(self, graph: Topology) -> None:
+        super().check(graph)
+        if self.rules.subgraph == "bidirectional":
+            bidirectional.check(graph)
 
     def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
         sample = self.around(graph, roots_of(seeds), {}, key)
@@ -84,6 +106,10 @@ class HopSampler(LayeredSampler):
             drawn = expansion.grow(fanouts, derive(key, depth), drawn)
             totals.append(expansion.counts())
             sizes.append({etype: len(each.ids) for etype, each in drawn.items()})
+        if self.rules.subgraph == "induced":
+            return graph_of(expansion.frames(), expansion.induce())
+        if self.rules.subgraph == "bidirectional":
+            return bidirectional.graph_from(graph, expansion.frames(), drawn)
         drawn = {etype: _padded(each, totals[-1][etype[2]]) for etype, each in drawn.items()}
         sample = graph_of(expansion.frames(), drawn)
         nodes, edges = _by_hop(totals), _by_hop(sizes)

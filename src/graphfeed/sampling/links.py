@@ -17,6 +17,7 @@ from graphfeed.sampling.exclusion import Targets, by_ids, reverse_pairs, reverse
 from graphfeed.sampling.expansion import Roots
 from graphfeed.sampling.fields import OF_LINKS, ByField, as_attrs, nodes_in, seed_fields
 from graphfeed.sampling.hops import HopSampler
+from graphfeed.sampling.negative_draws import NegativeDraws
 from graphfeed.sampling.negatives import Negatives
 from graphfeed.sampling.seed_table import Columns, SeedTable, count_of, link_seeds
 from graphfeed.sampling.times import with_times
@@ -65,6 +66,11 @@ class LinkSampler(BuiltinSampler):
         one_of(exclude, "exclude", (None, "self", "reverse"))
         if reverse_etypes and exclude != "reverse":
             raise ValueError("reverse_etypes has no effect without exclude='reverse'")
+        if exclude == "self" and sampler.rules.subgraph == "bidirectional":
+            raise ValueError(
+                "a bidirectional subgraph would make each seed edge again from its reverse. "
+                "Pass exclude='reverse'."
+            )
         self.sampler = sampler
         self.negatives = negatives if isinstance(negatives, Negatives) else Negatives(negatives)
         self.exclude = exclude
@@ -84,6 +90,7 @@ class LinkSampler(BuiltinSampler):
         time = self.sampler.rules.time
         table = with_times(graph, link_seeds(graph, seeds, time), time)
         self._targets(graph, table.take(NONE))
+        self._negatives(graph).check(table.columns)
         for columns in table.columns.values() if self._triplets else ():
             if len(table.columns) > 1 or "neg_src" in columns:
                 raise ValueError(
@@ -97,9 +104,8 @@ class LinkSampler(BuiltinSampler):
         seeds = {etype: dict(columns) for etype, columns in seeds.items()}
         for number, (etype, columns) in enumerate(seeds.items()):
             if "neg_dst" not in columns:
-                counts = graph.counts[etype[0]], graph.counts[etype[2]]
                 stream = derive(key, _NEGATIVES, number)
-                columns |= self.negatives.draw(count_of(columns), *counts, stream)
+                columns |= self._negatives(graph).draw(etype, columns, stream)
         roots, local = _roots(seeds, self.sampler.disjoint)
         targets = self._targets(graph, seeds)
         sample = self.sampler.around(graph, roots, targets, derive(key, _NEIGHBORS))
@@ -108,6 +114,9 @@ class LinkSampler(BuiltinSampler):
             return sample
         inputs = sample.frames["node"] if isinstance(sample, Graph) else sample[0].frames["src"]
         return nodes_in(graph, inputs), *_pair_graphs(graph, seeds, roots, local), sample
+
+    def _negatives(self, graph: Topology) -> NegativeDraws:
+        return NegativeDraws(graph, self.negatives, self.sampler.rules)
 
     def _targets(self, graph: Topology, seeds: Columns) -> dict[EdgeType, list[Targets]]:
         targets: dict[EdgeType, list[Targets]] = {}

@@ -25,13 +25,15 @@ class NeighborSampler(LayeredSampler):
         fanouts: An entry for each layer, of which the last is the seeds'. An entry is a count, -1
             for all neighbours, or a dict of those by edge type.
         replace: Whether an edge may be drawn more than once.
-        weights: The name of one of the topology's edata. Edges are drawn in proportion to it.
-        time: The name of one of the topology's edata. Only edges strictly earlier than the seed
-            are drawn, and the sample is `disjoint`.
+        weights: The name of one of the topology's edata or ndata. Neighbours are drawn in
+            proportion to it.
+        time: The name of one of the topology's edata or ndata. Only edges or nodes that are
+            strictly earlier than the seed are drawn, and the sample is `disjoint`.
         strategy: "uniform", or with `time`, "last" for the latest edges.
         disjoint: Whether each seed has a tree of its own, which the nodes' `"batch"` column names.
-        untimed: With `time`, a list of the edge types that are meant to have no times. Any other
-            type without them gives a warning, since every seed sees all its edges.
+        untimed: With `time`, a list of the types that are meant to have no times. Any other type
+            without them gives a warning, since every seed sees all of it.
+        inclusive: With `time`, whether to draw what is at the seed's own time too.
 
     Example:
         ```python
@@ -52,9 +54,11 @@ class NeighborSampler(LayeredSampler):
         strategy: str = "uniform",
         disjoint: bool = False,
         untimed: Types = (),
+        inclusive: bool = False,
     ) -> None:
         super().__init__(
-            fanouts, Rules(replace, weights, time, strategy, disjoint, type_list(untimed))
+            fanouts,
+            Rules(replace, weights, time, strategy, disjoint, type_list(untimed), inclusive),
         )
 
     def _draw_batch(

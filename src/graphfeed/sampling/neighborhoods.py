@@ -50,9 +50,18 @@ class Neighborhoods(NamedTuple):
     finder: Callable[[bool], EdgeFinder]
 
 
-def cutoffs(times: Array, dtype: np.dtype) -> Array:
-    """Seeds' times for edges' times of `dtype`, such that `edge < seed` keeps its meaning."""
-    if times.dtype.kind == "f" and (dtype.kind != "f" or times.itemsize < dtype.itemsize):
+def cutoffs(times: Array, dtype: np.dtype, inclusive: bool = False) -> Array:
+    """Seeds' times for edges' times of `dtype`, such that `edge < seed` keeps its meaning.
+
+    With `inclusive`, it is `edge <= seed` that does.
+    """
+    if inclusive and times.dtype.kind == "f" != dtype.kind:
+        times = np.floor(times)
+    elif (
+        not inclusive
+        and times.dtype.kind == "f"
+        and (dtype.kind != "f" or times.itemsize < dtype.itemsize)
+    ):
         # It may have been rounded up, so take the earliest time that would round to it.
         below = np.nextafter(times, -np.inf, dtype=times.dtype).astype(np.float64)
         times = below if times.itemsize == 8 else (below + times) / 2
@@ -73,14 +82,23 @@ def neighborhoods(
     def make() -> dict[EdgeType, Neighborhoods]:
         names = graph.edata_names
         for argument, name in (("weights", weights), ("time", time)):
-            if name is not None and name not in names:
+            if name in names and name in graph.ndata:
+                raise GraphError(
+                    f"{argument}={name!r} is among both the topology's ndata and its edata. "
+                    "Give it to the nodes or to the edges."
+                )
+            if name is not None and name not in names and name not in graph.ndata:
                 raise GraphError(
                     f"{argument}={name!r} is not among the topology's edata, which are "
-                    f"{listing(names)}. Pass it as edata= when you build the topology. In a "
-                    "dataset, it must be an edge feature of one number, and not of classes."
+                    f"{listing(names)}. Pass it as edata= or ndata= when you build the topology. "
+                    "In a dataset, it must be an edge feature of one number, and not of classes."
                 )
         relations = {etype: graph.with_edata(etype, (weights, time)) for etype in graph.relations}
-        for pair in graph.named_reverses():
+        for ntype, times in graph.ndata.get(time or "", {}).items():
+            if (unknown := np.isnan(times)).any():
+                node = f"node {int(unknown.argmax())}{of_type(ntype)}"
+                raise GraphError(f"{node} has nan as its {time!r}, but a time must be a number")
+        for pair in () if time in graph.ndata else graph.named_reverses():
             if len({time in relations[etype].edata for etype in pair}) > 1:
                 raise GraphError(
                     f"only one of {listing(pair)} has the edata {time!r}, so the other would show "

@@ -192,7 +192,8 @@ def _edges(
     graph: Topology, etype: EdgeType, given: object, time: str | None, ends: dict[str, Array] | None
 ) -> dict[str, Array]:
     """A batch's edges come with their `ends`, which spare a search through all the edges."""
-    relation, what = graph.with_edata(etype, [time]), f"the seed edges{of_type(etype)}"
+    own = [] if time in graph.ndata else [time]  # the time of its source is not when it happened
+    relation, what = graph.with_edata(etype, own), f"the seed edges{of_type(etype)}"
     ids = ids_or_mask(given, relation.num_ids, what, id_noun(relation))
     if ends and len(ids) != count_of(ends):
         raise IdError(f"{what} number {len(ids):,}, but there are {count_of(ends):,} pairs")

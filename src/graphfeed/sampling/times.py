@@ -43,15 +43,17 @@ class _Scale(NamedTuple):
 
 def with_times(graph: Topology, table: SeedTable, time: str | None) -> SeedTable:
     """Check the seeds' times against the edata `time`, and put dates in the edges' unit."""
-    given = ["time" in each for each in table.columns.values()]
     if not time:
-        if any(given):
+        if any("time" in each for each in table.columns.values()):
             raise ValueError(
                 "the seeds have times, but the sampler has no time=, so it would draw from their "
                 "future"
             )
         return table
-    if not all(given):
+    for type_, each in table.columns.items():
+        if "time" not in each and type_ in graph.ndata.get(time, ()):
+            each["time"] = graph.ndata[time][type_][each["id"]]
+    if not all("time" in each for each in table.columns.values()):
         raise ValueError("a sampler with time= needs a time for each seed: pass Seeds(time=)")
     kinds, scales = graph.derived(("times", time), lambda: _edge_times(graph, time))
     scales = list(scales)
@@ -83,6 +85,16 @@ def warn_of_untimed(
     graph: Topology, time: str, untimed: Iterable[AnyType], drawn: Iterable[EdgeType]
 ) -> None:
     """Name the `drawn` types that `time` cannot bound, unless they or their reverses are meant."""
+    if time in graph.ndata:
+        meant = {t if t in graph.counts else graph.to_canonical_etype(t) for t in untimed}
+        reached = (t[0] for t in drawn if t not in meant and len(graph.relations[t].entries))
+        if nodes := [t for t in dict.fromkeys(reached) if t not in {*meant, *graph.ndata[time]}]:
+            warn_caller(
+                f"the nodes of type {listing(nodes)} have no {time!r}, so every seed sees all of "
+                "them, even those from its future. Give them times or, if that is meant, list them "
+                "in untimed=."
+            )
+        return
     meant = set(map(graph.to_canonical_etype, untimed))
     meant |= {t for pair in graph.named_reverses() if meant.intersection(pair) for t in pair}
     relations = {t: graph.with_edata(t, [time]) for t in drawn if t not in meant}
@@ -96,7 +108,10 @@ def warn_of_untimed(
 
 def _edge_times(graph: Topology, time: str) -> tuple[dict[str, np.dtype], list[_Scale]]:
     kinds, scales = {}, []
-    for etype in graph.relations.keys() - graph.added_reverses.keys():
+    for ntype, own in graph.ndata.get(time, {}).items():
+        kinds["dates" if own.dtype.kind == "M" else "numbers"] = own.dtype
+        scales.append(_Scale.of(f"the nodes{of_type(ntype)}", own, False))
+    for etype in () if scales else graph.relations.keys() - graph.added_reverses.keys():
         if (times := graph.with_edata(etype, [time]).edata.get(time)) is not None:
             dated = (etype, time, DATED) in graph.traits
             kinds["seconds" if dated else "dates" if times.dtype.kind == "M" else "numbers"] = (

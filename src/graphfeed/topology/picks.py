@@ -60,10 +60,10 @@ def find_spans(starts: Array, nodes: Array, spans: Array) -> None:
 
 
 @kernel
-def keep_earlier(times: Array, cutoffs: Array, spans: Array) -> None:
+def keep_earlier(times: Array, cutoffs: Array, inclusive: bool, spans: Array) -> None:
     for i in range(len(spans)):
         first = spans[i, 0]
-        spans[i, 1] = _rank(times, first, first + spans[i, 1], cutoffs[i], False) - first
+        spans[i, 1] = _rank(times, first, first + spans[i, 1], cutoffs[i], inclusive) - first
 
 
 @kernel

@@ -18,6 +18,7 @@ from graphfeed.io.document import reread
 from graphfeed.io.folder import Folder
 from graphfeed.io.malformed import MalformedError, bounded, expect
 from graphfeed.io.mapped_file import MappedFile
+from graphfeed.topology.node_columns import NodeColumns
 from graphfeed.topology.relation import CHUNK, Relation, unsigned
 
 #: Relations, node counts, and the added reverse types.
@@ -27,7 +28,8 @@ LAYOUT = TOPOLOGY.manifest
 _ARRAY_NAME = re.compile(TOPOLOGY.places[""])
 #: A field with what an import knew of the edata. It is no part of the fingerprint.
 TRAITS = "traits"
-_FIELDS = ("nodes", "relations", fingerprints.KEY, TRAITS)
+NDATA = "ndata"
+_FIELDS = ("nodes", "relations", fingerprints.KEY, TRAITS, NDATA)
 _INDEX_TYPES = ("int32", "int64")
 _DOWNLOAD_BYTES = 64 << 20
 #: A shorter array is read whole, since a mapped one must be checked for each batch.
@@ -35,7 +37,7 @@ MAPPED_BYTES = 1 << 20
 _LARGEST = 1 << 62
 
 
-def describe(parts: Parts, prints: Mapping[AnyType, str]) -> Fields:
+def describe(parts: Parts, prints: Mapping[AnyType, str], ndata: NodeColumns) -> Fields:
     """The fields of the layout file. Arrays are named by their hashes, so it tells graphs apart."""
     relations, counts, reverses = parts
 
@@ -43,7 +45,9 @@ def describe(parts: Parts, prints: Mapping[AnyType, str]) -> Fields:
         fields = [array.dtype[name] for name in array.dtype.names or ()] or [array.dtype]
         return [_name(array.view(np.uint8)), len(array), *(dtype.name for dtype in fields)]
 
-    return ({fingerprints.KEY: fingerprints.to_json(prints)} if prints else {}) | {
+    columns = [[name, t, entry(each)] for name, own in ndata.items() for t, each in own.items()]
+    optional = {fingerprints.KEY: prints and fingerprints.to_json(prints), NDATA: columns}
+    return {name: value for name, value in optional.items() if value} | {
         "nodes": list(counts.items()),
         "relations": [
             {
@@ -70,16 +74,18 @@ def add_arrays(publication: Publication, parts: Parts, subfolder: str = "") -> N
             publication.add([array.view(np.uint8).data], f"{subfolder}{{}}.array".format)
 
 
-def save(folder: Folder, parts: Parts, layout: Fields, overwrite: bool) -> None:
+def save(folder: Folder, parts: Parts, ndata: NodeColumns, layout: Fields, overwrite: bool) -> None:
     with publishing(folder, TOPOLOGY, overwrite) as publication:
         add_arrays(publication, parts)
+        for array in (array for own in ndata.values() for array in own.values()):
+            publication.add([array.view(np.uint8).data], "{}.array".format)
         publication.finish(TOPOLOGY.kind.seal(layout))
 
 
-def load(folder: Folder) -> tuple[Parts, Fields]:
+def load(folder: Folder) -> tuple[Parts, NodeColumns, Fields]:
     """The parts, with every index checked, and their layout."""
 
-    def parse(fields: Fields) -> tuple[Parts, Fields]:
+    def parse(fields: Fields) -> tuple[Parts, NodeColumns, Fields]:
         counts = {name: bounded(n, 0, _LARGEST, "a node count") for name, n in fields["nodes"]}
         parts: Parts = ({}, counts, {})
         for described in fields["relations"]:
@@ -87,7 +93,13 @@ def load(folder: Folder) -> tuple[Parts, Fields]:
             parts[0][etype] = _relation(folder, described, counts[etype[0]], counts[etype[2]])
             if described["reverse_of"] is not None:
                 parts[2][etype] = check_etype(tuple(described["reverse_of"]))
-        return parts, {name: fields[name] for name in _FIELDS if name in fields}
+        ndata: dict[str, dict[str, Array]] = {}
+        for name, ntype, entry in fields.get(NDATA, ()):
+            values = ndata.setdefault(name, {})[ntype] = _array(folder, *entry).copy()
+            expect(
+                values.dtype.kind in "biufM" and len(values) == counts[ntype], "ndata do not fit"
+            )
+        return parts, ndata, {name: fields[name] for name in _FIELDS if name in fields}
 
     try:
         return TOPOLOGY.kind.read(folder, LAYOUT, parse)

@@ -30,13 +30,15 @@ from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
-from graphfeed.topology import building, queries, saved, subsets
+from graphfeed.topology import building, node_columns, queries, saved, subsets
 from graphfeed.topology.checked_arrays import ids_or_mask, one_each
 from graphfeed.topology.hubs import EdgeFinder
+from graphfeed.topology.node_columns import NodeColumns
 from graphfeed.topology.relation import Relation, id_noun, unsigned
 from graphfeed.topology.spare_columns import SpareColumns, versions
 
 _T = TypeVar("_T")
+_Names = str | Iterable[str]
 #: An imported column held dates, and so counts seconds since 1970; or `fill=` closed its gaps.
 DATED, FILLED = "dated", "filled"
 
@@ -62,6 +64,7 @@ class Topology:
         added_reverses: dict[EdgeType, EdgeType],
         id_fingerprints: Mapping[AnyType, str] | None = None,
         traits: Iterable[tuple[EdgeType, str, str]] = (),
+        ndata: NodeColumns | None = None,
         spare: SpareColumns | None = None,
     ) -> None:
         self.relations = relations
@@ -72,6 +75,8 @@ class Topology:
         self.id_fingerprints = dict(id_fingerprints or {})
         #: Edge columns by type and name, each with `DATED` or `FILLED`.
         self.traits = frozenset(traits)
+        #: The nodes' times and weights, by name and then by type.
+        self.ndata = ndata or {}
         self.spare = {} if spare is None else spare
         self._etypes = TypeIndex(relations)
         self._home: Folder | None = None
@@ -88,6 +93,7 @@ class Topology:
         *,
         edata: Mapping[str, ByType[Numbers]] | None = None,
         add_reverse: bool = False,
+        ndata: Mapping[str, ByType[Numbers]] | None = None,
     ) -> "Topology":
         """Build it from edge lists. An edge's id is its position in its list.
 
@@ -101,6 +107,8 @@ class Topology:
                 dict of those by edge type.
             add_reverse: Whether to add each edge's reverse, under the same id. Between two node
                 types, the reverses of `(a, "r", b)` are a new type, `(b, "rev_r", a)`.
+            ndata: By name, the nodes' own times or weights: a number for each node, or a dict of
+                those by node type. An edge then has the time or the weight of its source.
 
         Returns:
             The topology, which does not refer to the arrays that were given.
@@ -108,13 +116,23 @@ class Topology:
         if isinstance(src, Mapping) and dst is not None:
             if num_nodes is not None:
                 raise GraphError("a dict of edges takes the place of both src and dst")
-            return cls(*building.build(src, dst, edata or {}, bool(add_reverse)))
+            dst, num_nodes = None, cast(ByType[int], dst)
         edges = src if dst is None else (src, dst)
-        return cls(*building.build(edges, num_nodes, edata or {}, bool(add_reverse)))
+        parts = building.build(edges, num_nodes, edata or {}, bool(add_reverse))
+        return cls(*parts, ndata=node_columns.checked(ndata, parts[1]))
+
+    @classmethod
+    def _from_graph(
+        cls, graph: Any, format: str, edata: _Names, ndata: _Names, add_reverse: bool
+    ) -> "Topology":
+        taken = building.take_apart(graph, format, name_list(edata, "edata"))
+        parts = building.build(*taken, bool(add_reverse))
+        columns = node_columns.of_graph(graph, name_list(ndata, "ndata"))
+        return cls(*parts, ndata=node_columns.checked(columns, parts[1]))
 
     @classmethod
     def from_dgl(
-        cls, graph: Any, *, edata: str | Iterable[str] = (), add_reverse: bool = False
+        cls, graph: Any, *, edata: _Names = (), add_reverse: bool = False, ndata: _Names = ()
     ) -> "Topology":
         """Build it from a DGL graph, whose edge ids it keeps.
 
@@ -122,16 +140,16 @@ class Topology:
             graph: A `DGLGraph` of one type or several.
             edata: The names of the weights or times to take from it.
             add_reverse: As for `from_edges`.
+            ndata: The names of the nodes' weights or times to take from it.
 
         Returns:
             The topology.
         """
-        parts = building.take_apart(graph, "dgl", name_list(edata, "edata"))
-        return cls(*building.build(*parts, bool(add_reverse)))
+        return cls._from_graph(graph, "dgl", edata, ndata, add_reverse)
 
     @classmethod
     def from_pyg(
-        cls, data: Any, *, edata: str | Iterable[str] = (), add_reverse: bool = False
+        cls, data: Any, *, edata: _Names = (), add_reverse: bool = False, ndata: _Names = ()
     ) -> "Topology":
         """Build it from a PyG graph. An edge's id is its column in `edge_index`.
 
@@ -139,12 +157,12 @@ class Topology:
             data: A `Data` or `HeteroData`.
             edata: The names of the weights or times to take from it.
             add_reverse: As for `from_edges`.
+            ndata: The names of the nodes' weights or times to take from it.
 
         Returns:
             The topology.
         """
-        parts = building.take_apart(data, "pyg", name_list(edata, "edata"))
-        return cls(*building.build(*parts, bool(add_reverse)))
+        return cls._from_graph(data, "pyg", edata, ndata, add_reverse)
 
     def edge_subset(self, ids_or_mask: ByType[Ids]) -> "Topology":
         """Keep only some edges, such as those of a training split.
@@ -265,7 +283,8 @@ class Topology:
         if self.spare:  # it must not depend on the dataset that it came from
             relations = {t: self.with_edata(t, self.edata_names) for t in self.relations}
             whole = Topology(relations, *self._arguments()[1:-1])
-        saved.save(open_folder(url, storage_options), whole._parts(), whole._layout(), overwrite)
+        folder = open_folder(url, storage_options)
+        saved.save(folder, whole._parts(), self.ndata, whole._layout(), overwrite)
 
     @classmethod
     def open(cls, url: Url, *, storage_options: StorageOptions | None = None) -> "Topology":
@@ -350,11 +369,14 @@ class Topology:
 
     @property
     def edata_names(self) -> list[str]:
-        """The names that samplers can take as `weights=` or `time=`."""
+        """The names of the edges' weights and times."""
         return sorted({name for r in self.relations.values() for name in r.edata} | {*self.spare})
 
     def with_edata(self, etype: EdgeType, names: Iterable[str | None]) -> Relation:
-        """For samplers: a relation with those of the named edata that its type has, and no more."""
+        """For samplers: a relation with those of the named edata that its type has, and no more.
+
+        Its sources' ndata count as its own.
+        """
         relation, forward = self.relations[etype], self.added_reverses.get(etype, etype)
 
         def read(name: str) -> Array:
@@ -367,6 +389,10 @@ class Topology:
                 edata[name] = relation.edata[name]
             elif forward in self.spare.get(name, ()):
                 edata[name] = self.derived(("edata", etype, name), partial(read, name))
+            elif (values := self.ndata.get(name, {}).get(etype[0])) is not None:
+                edata[name] = self.derived(
+                    ("edata", etype, name), partial(values.take, relation.sources)
+                )
         return relation._replace(edata=edata)
 
     def finder(self, etype: EdgeType, by_id: bool = False) -> EdgeFinder:
@@ -396,18 +422,18 @@ class Topology:
     def _layout(self) -> Fields:
         def describe() -> Fields:
             traits = {saved.TRAITS: sorted(self.traits)} if self.traits else {}
-            return saved.describe(self._parts(), self.id_fingerprints) | traits
+            return saved.describe(self._parts(), self.id_fingerprints, self.ndata) | traits
 
         return self.derived("layout", describe)
 
     def _arguments(self) -> tuple[Any, ...]:
-        return *self._parts(), self.id_fingerprints, self.traits, self.spare
+        return *self._parts(), self.id_fingerprints, self.traits, self.ndata, self.spare
 
     def share_through(self, folder: Folder) -> Callable[[], "Topology"]:
         """For `SampleSource.portion_of`: it is saved under `folder` unless it has a URL already."""
         home = self._home or folder.child(f"{JOB}-{self.fingerprint}")  # a job may share several
         if self._home is None:
-            saved.save(home, self._parts(), self._layout(), overwrite=True)
+            saved.save(home, self._parts(), self.ndata, self._layout(), overwrite=True)
         return Reference(home, self.fingerprint, self.spare).open
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -420,10 +446,10 @@ class Topology:
 
 
 def open_topology(folder: Folder, spare: SpareColumns | None = None) -> Topology:
-    parts, layout = saved.load(folder)
+    parts, ndata, layout = saved.load(folder)
     traits = [(check_etype(tuple(t)), a, b) for t, a, b in layout.get(saved.TRAITS, ())]
     graph = Topology(
-        *parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), traits, spare
+        *parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), traits, ndata, spare
     )
     graph._home, graph._derived["layout"] = folder, layout
     return graph
