@@ -187,10 +187,20 @@ def remote(folder, sizes):
         target("against the pickles", pickles / ms, least=5)
 
 
-SECTIONS = {
-    f.__name__: f
-    for f in (replay, size, memory, overlap, small, batching, sampling, topology, importing, remote)
-}
+def switching(folder, sizes):
+    """One import: the same program with a peer's loader and with ours, per batch"""
+    f1 = Path(os.environ.get("GRAPHFEED_TEST_DATA", ROOT.parent / "shared/data"), "f1")
+    jobs = [("pyg", folder), ("dgl", folder), ("shop",), *[("f1", f1)] * f1.is_dir()]
+    for job in jobs:
+        found = run("dgl" if job[0] == "dgl" else "pyg", "switching.py", *job)
+        for label, (alone, with_workers, ms) in found.items():
+            theirs = best(f"{job[0]}, {label}: the peer", {0: alone, 2: with_workers})
+            show("graphfeed", f"{ms:.2f} ms")
+            target("against it", theirs / ms, least=1.5 if job[0] == "f1" or "32" in label else 3)
+
+
+UNSTORED = (batching, sampling, switching, topology, importing)
+SECTIONS = {f.__name__: f for f in (replay, size, memory, overlap, small, *UNSTORED, remote)}
 
 
 def prepared(workload, features=True):
@@ -207,7 +217,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS)[:-1])
     args = parser.parse_args()
     folder, sizes = prepared(args.workload), None
-    if set(args.only) - {"batching", "sampling", "topology", "importing"}:
+    if set(args.only) - {f.__name__ for f in UNSTORED}:
         sizes = run("ours", "ours.py", "write", folder)
     for name in args.only:
         print(f"\n{SECTIONS[name].__doc__}", flush=True)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import secrets
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -54,9 +55,22 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 class KernelCache(FunctionCache):  # type: ignore[misc]
     """Making one raises a RuntimeError if no folder is writable."""
 
+    #: Set it to have the first kernel that is not in the cache say why the program waits.
+    announces = False
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file.__class__ = _CheckedFiles
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        if found is None and KernelCache.announces:
+            KernelCache.announces = False
+            message = (
+                "graphfeed is compiling its kernels. They are kept, so later runs start at once."
+            )
+            print(message, file=sys.stderr)
+        return found
 
     def _guard_against_spurious_io_errors(self) -> contextlib.suppress:
         """Numba loads and saves inside this. The disk may be full, read-only or gone by then."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
+from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Sample
 from graphfeed._util.arguments import one_of, whole_number
 from graphfeed.loader.collate import collate
@@ -43,6 +44,8 @@ class Options:
     seed: int = 0
     #: For `SeedBatches`, it decides what is drawn around the seeds.
     draw_seed: int = 0
+    #: Whether each pass gets a `seed` of its own, so that the epoch's number must not count.
+    reseeded: bool = False
     packed: Precollated | None = None
 
     def __post_init__(self) -> None:
@@ -121,6 +124,9 @@ class Options:
         while isinstance(inner, Transform):
             inner = inner.dataset
         return isinstance(inner, IterableDataset)
+
+    def key(self, epoch: int, *stream: int) -> int:
+        return derive(self.seed, 0 if self.reseeded else epoch, *stream)
 
     def split(self) -> Split:
         if not self.use_ddp or self.shard is False:

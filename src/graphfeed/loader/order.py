@@ -26,7 +26,7 @@ def indices(options: Options, epoch: int, start: int = 0) -> Iterable[int]:
     length = len(indexed_epoch(options.dataset, epoch))
     mine = options.split().positions(length, start)
     if options.shuffle:
-        mine = permutation(length, derive(options.seed, epoch, _SHUFFLE))[mine]
+        mine = permutation(length, options.key(epoch, _SHUFFLE))[mine]
     runs = (mine[at : at + _RUN].tolist() for at in range(0, len(mine), _RUN))
     return itertools.chain.from_iterable(runs)
 

@@ -25,7 +25,7 @@ def open_samples(
     items: Iterator[list[Sample]] | None = None,
 ) -> Samples:
     """`items` are each batch's indices, if the caller has drawn the order already."""
-    key = derive(options.seed, epoch, _WORKER_SEEDS, rank_and_world()[0])
+    key = options.key(epoch, _WORKER_SEEDS, rank_and_world()[0])
     if workers is not None and options.splits_itself:
         return _dealt(options, workers.run(epoch, key, None), start)
     if options.map_style:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from graphfeed._runtime.kernel_cache import KernelCache
 from graphfeed._util.aliases import Fields
 from graphfeed.errors import StateError
 from graphfeed.loader.iterator import LoaderIterator, Running
@@ -15,6 +16,8 @@ from graphfeed.loader.seed_batches import SeedBatches
 from graphfeed.samples.source import AnyDataset
 
 _FOR_PROCESSES = ("worker_init_fn", "multiprocessing_context")
+# Those who come from a precompiled loader would take the first run's wait for our speed.
+KernelCache.announces = True
 
 
 class RedrawingLoader(GraphDataLoader):
@@ -36,7 +39,7 @@ class RedrawingLoader(GraphDataLoader):
             options.setdefault("shard", False if isinstance(dataset, SeedBatches) else None)
         generator = options.pop("generator", None)
         super().__init__(dataset, seed=options.get("ddp_seed", 0), **options)
-        self.generator = generator
+        self.generator, self._options.reseeded = generator, not self.use_ddp
         self._own = None if seed is None else torch.Generator().manual_seed(seed)
 
     num_workers = property(lambda self: self._asked_workers)

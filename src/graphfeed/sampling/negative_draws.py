@@ -37,7 +37,7 @@ class _Pool(NamedTuple):
         if self.sums is None:
             return self.nodes[(fractions * sizes).astype(np.int64)]
         picks = np.searchsorted(self.sums, fractions * self.sums[sizes - 1], "right")
-        return self.nodes[np.minimum(picks, sizes - 1)]
+        return np.asarray(self.nodes[np.minimum(picks, sizes - 1)])
 
 
 class NegativeDraws:
