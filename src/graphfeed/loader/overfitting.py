@@ -6,6 +6,7 @@ is sequential. It tells the loader nothing, so the loader looks for the trainer 
 
 import copy
 import inspect
+from typing import Any
 
 from torch.utils.data import BatchSampler, SequentialSampler
 
@@ -15,12 +16,18 @@ from graphfeed.loader.order import EpochSampler
 _TRAINERS = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
 
 
-def is_asked_for() -> bool:
+def calling_trainer() -> Any:
+    """The trainer of Lightning's from which this call comes, or None."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__name__") in _TRAINERS and (trainer := frame.f_locals.get("self")):
-            return bool(trainer.overfit_batches and trainer.state.fn == "fit")
-    return False
+            return trainer
+    return None
+
+
+def is_asked_for() -> bool:
+    trainer = calling_trainer()
+    return bool(trainer and trainer.overfit_batches and trainer.state.fn == "fit")
 
 
 def in_order(options: Options) -> Options:
