@@ -110,4 +110,6 @@ class KernelSampler(BaseSampler):  # type: ignore[misc]
             if not self._depth:  # the one hop that drew nothing stands for none
                 by_hop = [{t: counts[:-1] for t, counts in each.items()} for each in by_hop]
         edge = {etype: frame.columns.get(NID) for etype, frame in edges.items()}
+        if self.subgraph_type is SubgraphType.bidirectional and NTYPE not in node:
+            edge |= {etype: None for etype in edge if etype[0] == etype[2]}  # PyG gives them none
         return Output(node, index, edge, batch, by_hop[0], by_hop[1], {}, metadata)

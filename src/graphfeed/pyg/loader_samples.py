@@ -33,7 +33,7 @@ class LoaderSamples(EpochSource):
         if not options.map_style:
             raise TypeError("samples needs a dataset with __getitem__ and __len__")
         self._options = copy.copy(options)
-        self._options.seed, self._options.use_ddp = seed, False
+        self._options.seed, self._options.use_ddp, self._options.reseeded = seed, False, False
         self._draw, self._described = draw, described
         self._users_order = options.sampler is not None or options.batch_sampler is not None
         self._orders: dict[int, list[Array]] = {}

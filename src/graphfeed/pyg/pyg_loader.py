@@ -57,7 +57,7 @@ class PygLoader(RedrawingLoader):
         if not (connector.use_distributed_sampler and connector.is_distributed):
             return
         if options.sampler is None and options.batch_sampler is None:
-            options.use_ddp, options.shard = True, None
+            options.use_ddp, options.shard, options.reseeded = True, None, False
             options.seed = int(os.environ.get("PL_GLOBAL_SEED", "0"))
             self._told_of_ranks = True
         elif not isinstance(
