@@ -97,7 +97,7 @@ def test_the_graph_s_own_ids_and_given_input_ids_are_kept():
 
 def test_both_transforms_and_a_sampler_of_pyg_s():
     def transform(batch):
-        batch.x = batch.x * 2
+        store_of(batch, "user").x *= 2
         return batch
 
     def amend(out):
@@ -208,6 +208,8 @@ def assert_same_distribution(name, count, data, *args, **options):
 @pytest.mark.parametrize("by", [None, "weight_attr", "time_attr"])
 def test_neighbours_are_drawn_alike(by, replace):
     data = graph(False, 0, "node")
+    data.time = torch.arange(23) % 3
+    data.edge_index[:, :23] = torch.arange(23)  # pyg-lib cannot replace among no neighbours
     options = {by: by.removesuffix("_attr")} if by else {}
     options |= {"replace": replace, "disjoint": True, "batch_size": 2300}
     seeds = torch.arange(23).repeat(300)

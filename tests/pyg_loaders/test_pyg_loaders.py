@@ -166,15 +166,15 @@ def test_every_kind_of_attribute_and_a_subclass():
 
     data = Sideways(**graph(False).to_dict(), columns=torch.randn(2, 23), options={"a": 1})
     data.words, data.edge_words = [f"n{n}" for n in range(23)], np.arange(60).astype(str)
-    data.coo, data.csr = data.x.to_sparse(), data.x.to_sparse_csr()
+    data.loose, data.packed = data.x.to_sparse(), data.x.to_sparse_csr()
     batch = NeighborLoader(data, [3], np.arange(23) > 19)(torch.tensor([2, 0]))
     assert (type(batch), batch.options, batch.name) == (Sideways, {"a": 1}, "a graph")
     assert batch.input_id.tolist() == batch.n_id[:2].tolist() == [22, 20]
     assert batch.words == [f"n{n}" for n in batch.n_id]
     assert batch.edge_words.tolist() == list(map(str, batch.e_id.tolist()))
     assert torch.equal(batch.columns, data.columns[:, batch.n_id])
-    assert torch.equal(batch.coo.to_dense(), batch.x)
-    assert torch.equal(batch.csr.to_dense(), batch.x)
+    assert torch.equal(batch.loose.to_dense(), batch.x)
+    assert torch.equal(batch.packed.to_dense(), batch.x)
 
 
 @TYPED
@@ -326,9 +326,12 @@ def test_small_graphs_are_batched_as_in_pyg(typed, keys):
             return {key: plain(each) for key, each in value.items()}
         if isinstance(value, list):
             return list(map(plain, value))
-        return value if isinstance(value, str | int) else (value.dtype, value.tolist())
+        return value if isinstance(value, str | int | tuple) else (value.dtype, value.tolist())
 
     samples = [(graph(typed, n), {"a": n / 2, "b": [n, "c", torch.ones(2)]}) for n in range(5)]
+    for data, _ in samples:
+        for store in data.stores:
+            del store.array, store.edge_token_index
     loader = DataLoader(samples, 2, False, *keys)
     expected = list(map(plain, theirs.DataLoader(samples, 2, False, *keys)))
     assert list(map(plain, loader)) == list(map(plain, loader.samples)) == expected

@@ -28,20 +28,24 @@ class _Collation:
     follow_batch: tuple[str, ...]
     exclude_keys: tuple[str, ...]
 
-    def __call__(self, items: list[Sample]) -> Sample:
+    def __call__(self, items: Sequence[Sample]) -> Sample:
         match first := items[0]:
             case BaseData():
                 return pyg_collate.collate(items, self.follow_batch, self.exclude_keys)
             case torch.Tensor():
-                return default_collate(items)
+                return default_collate(list(items))
             case float():
                 return torch.tensor(items, dtype=torch.float32)
-            case int() | str():
+            case int():
                 return collate(items)
+            case str():
+                return items
             case TensorFrame():
                 return torch_frame.cat(items, dim=0)
-            case Mapping() | Sequence():
-                return collate_columns(items, self)
+            case Mapping():
+                return collate_columns(list(items), self)
+            case Sequence():  # its strings come as tuples in PyG
+                return collate_columns(list(items), lambda column: self(tuple(column)))
         if is_mark(first):
             return collate(items)
         raise TypeError(f"DataLoader cannot batch a {type(first).__name__}")
