@@ -114,9 +114,10 @@ def test_both_transforms_and_a_sampler_of_pyg_s():
             assert set(a) == set(b)
             for name in {"x", "input_id"} & set(a):
                 assert sorted(a[name].tolist()) == sorted(b[name].tolist())
-        assert store_of(mine, BUYS)._orig_edge_index.shape == store_of(
-            real, BUYS
-        )._orig_edge_index.shape
+        assert (
+            store_of(mine, BUYS)._orig_edge_index.shape
+            == store_of(real, BUYS)._orig_edge_index.shape
+        )
 
 
 @pytest.mark.parametrize("typed", [False, True])
@@ -156,7 +157,9 @@ def negatives_in(batch, etype, mode, disjoint):
 def test_link_batches_are_equal_at_full_fanout(etype, time, disjoint, subgraph):
     kinds = [None, ("binary", 1), ("binary", 0.4), ("binary", 2.5), ("triplet", 1), ("triplet", 3)]
     for seed, kind in enumerate(kinds):
-        data = graph(etype is not None, seed, time, torch.int32 if seed == 1 and not time else torch.int64)
+        data = graph(
+            etype is not None, seed, time, torch.int32 if seed == 1 and not time else torch.int64
+        )
         pairs = torch.randint(17, (2, 9))
         labels = [torch.rand(9, 2), None, torch.arange(9) % 3, torch.arange(9) + 1, None, None]
         options = {
@@ -226,7 +229,9 @@ def test_negatives_are_drawn_alike(time, mode):
         return [(end, node) for end, nodes in drawn.items() for node in nodes.tolist()]
 
     data = graph(True, 0, time)
-    weights = [torch.rand(COUNTS[ntype]) * (torch.arange(COUNTS[ntype]) != 3) for ntype in BUYS[::2]]
+    weights = [
+        torch.rand(COUNTS[ntype]) * (torch.arange(COUNTS[ntype]) != 3) for ntype in BUYS[::2]
+    ]
     assert_same_distribution(
         "LinkNeighborLoader",
         count,

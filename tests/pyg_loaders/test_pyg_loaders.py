@@ -89,7 +89,10 @@ def test_stored_samples_replay_with_the_loader_s_fields(kind, typed, tmp_path):
     replay.attach_edata("edge_attr", data.edge_attr_dict if typed else data.edge_attr)
     for replayed, fresh in zip(replay, loader, strict=True):
         assert_right_rows(replayed, data)
-        fields = [{(s._key, k) for s in b.stores for k in s if k != "num_nodes"} for b in (replayed, fresh)]
+        fields = [
+            {(s._key, k) for s in b.stores for k in s if k != "num_nodes"}
+            for b in (replayed, fresh)
+        ]
         assert fields[0] == fields[1]
 
 
@@ -188,9 +191,15 @@ def test_a_sparse_matrix_stays_one_and_its_edges_keep_their_attributes(typed, la
         store.edge_attr = store.edge_weight * 2
     data = ToSparseTensor(layout=layout)(data)
     for store in data.edge_stores:
-        store.edge_attr = (store.adj_t.coalesce() if layout == torch.sparse_coo else store.adj_t).values() * 2
+        store.edge_attr = (
+            store.adj_t.coalesce() if layout == torch.sparse_coo else store.adj_t
+        ).values() * 2
     batch = NeighborLoader(data, [-1, -1], "user" if typed else None)([1, 2, 3])
-    own, whole, ids = store_of(batch, FOLLOWS), store_of(data, FOLLOWS), store_of(batch, "user").n_id
+    own, whole, ids = (
+        store_of(batch, FOLLOWS),
+        store_of(data, FOLLOWS),
+        store_of(batch, "user").n_id,
+    )
     assert (own.adj_t.layout, "edge_index" in own) == (layout, False)
     assert torch.equal(own.adj_t.to_dense()[:3], whole.adj_t.to_dense()[1:4][:, ids])
     assert torch.equal(own.adj_t.values() * 2, own.edge_attr)
@@ -211,7 +220,9 @@ def test_times_in_a_feature_store_bound_the_sample():
     data, features, edges = graph(False, 0, "node"), MyFeatureStore(), MyGraphStore()
     features.put_tensor(data.time, group_name=None, attr_name="time", index=None)
     edges.put_edge_index(tuple(data.edge_index), edge_type=None, layout="coo", size=(23, 23))
-    [batch] = NeighborLoader((features, edges), [-1], torch.arange(23), time_attr="time", batch_size=23)
+    [batch] = NeighborLoader(
+        (features, edges), [-1], torch.arange(23), time_attr="time", batch_size=23
+    )
     earlier = data.time[data.edge_index[0]] <= data.time[data.edge_index[1]]
     assert sorted(batch.e_id.tolist()) == earlier.nonzero().flatten().tolist()
     assert torch.equal(batch.time, data.time[batch.n_id])
@@ -228,7 +239,9 @@ class Alone(BaseSampler):
 @pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_sampler_of_the_user_s_is_called_where_num_workers_says(workers):
     data = graph(False)
-    [batch] = NeighborLoader(data, [9], [5, 3], neighbor_sampler=Alone(), batch_size=2, num_workers=workers)
+    [batch] = NeighborLoader(
+        data, [9], [5, 3], neighbor_sampler=Alone(), batch_size=2, num_workers=workers
+    )
     assert torch.equal(batch.x, data.x[[5, 3]])
     assert (batch.seed_time == os.getpid()) == (workers == 0)
 
@@ -239,7 +252,10 @@ def test_one_loader_s_sampler_serves_another():
     sampler.num_neighbors = [-1]
     [batch] = NeighborLoader(first.data, None, neighbor_sampler=sampler, batch_size=23)
     assert sorted(batch.e_id.tolist()) == list(range(60))
-    assert sampler.sample_from_nodes(first.input_data[list(range(23))]).edge.tolist() == batch.e_id.tolist()
+    assert (
+        sampler.sample_from_nodes(first.input_data[list(range(23))]).edge.tolist()
+        == batch.e_id.tolist()
+    )
     assert first(range(23)).num_edges <= 23
 
 

@@ -86,7 +86,9 @@ class DataLoader(PygLoader):
         self.follow_batch, self.exclude_keys = follow_batch, exclude_keys
         kwargs |= {"batch_size": batch_size, "shuffle": shuffle}
         if kwargs.get("pack"):
-            super().__init__(dataset, follow_batch=follow_batch, exclude_keys=exclude_keys, **kwargs)
+            super().__init__(
+                dataset, follow_batch=follow_batch, exclude_keys=exclude_keys, **kwargs
+            )
             return
         names = name_list(follow_batch, "follow_batch"), name_list(exclude_keys, "exclude_keys")
         collates = batch_size is not None or kwargs.get("batch_sampler") is not None

@@ -35,7 +35,9 @@ class KernelSampler(BaseSampler):  # type: ignore[misc]
         directed: bool,
     ) -> None:
         if not directed:
-            warnings.warn("directed=False is deprecated: pass subgraph_type='induced'", stacklevel=3)
+            warnings.warn(
+                "directed=False is deprecated: pass subgraph_type='induced'", stacklevel=3
+            )
         one_of(temporal_strategy, "temporal_strategy", ("uniform", "last"))
         self.subgraph_type = SubgraphType(subgraph_type if directed else "induced")
         self.replace, self.temporal_strategy = replace, temporal_strategy

@@ -227,7 +227,9 @@ class SamplingLoader(
             raise ValueError(_no_processes("worker_init_fn"))
         with_workers = copy.copy(options)
         with_workers.num_workers = self._asked_workers
-        return Workers(with_workers, init, {"multiprocessing_context": self.multiprocessing_context})
+        return Workers(
+            with_workers, init, {"multiprocessing_context": self.multiprocessing_context}
+        )
 
 
 def _take(seeds: SeedBatches, positions: Array, key: int) -> Sample:

@@ -105,7 +105,9 @@ def _column(data: Source, name: str | None, meaning: str) -> Column:
                 untyped = NTYPE if name == TIME else ETYPE  # PyG goes by the name
                 found[attr.group_name if is_typed(data) else untyped] = data[0].get_tensor(attr)
     elif isinstance(data, HeteroData):
-        found = {t: store[name] for t, store in data.node_items() + data.edge_items() if name in store}
+        found = {
+            t: store[name] for t, store in data.node_items() + data.edge_items() if name in store
+        }
     elif name in data:
         of_nodes = data.is_node_attr(name)
         if meaning == WEIGHT and len(data[name]) == data.num_edges:  # also if the counts tie
