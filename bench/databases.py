@@ -44,8 +44,8 @@ def f1(folder):
     """Formula 1's tables, dated by their races. A seed is a driver on the eve of a race."""
     tables, data = {}, HeteroData()
     for path in sorted(folder.glob("*.csv")):
-        with path.open(encoding="utf-8") as file:
-            tables[path.stem] = {name: rest for name, *rest in zip(*csv.reader(file), strict=True)}
+        with path.open(encoding="utf-8") as file:  # some rows lack the last, unused columns
+            tables[path.stem] = {name: rest for name, *rest in zip(*csv.reader(file), strict=False)}
     keys = {next(iter(columns)): table for table, columns in tables.items()}
     rows = {key: {id_: row for row, id_ in enumerate(tables[t][key])} for key, t in keys.items()}
     dates = torch.from_numpy(np.array(tables["races"]["date"], "M8[s]").astype(np.int64))

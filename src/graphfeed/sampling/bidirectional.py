@@ -52,7 +52,7 @@ def graph_from(graph: Topology, nodes: dict[str, Frame], drawn: dict[EdgeType, D
             pairs, ids = empty_array(merged[other][0].shape, np.int64), merged[other][1]
             pairs[:] = merged[other][0][::-1]
         else:
-            pairs, offsets, ids = _merge(own, drawn[other], nodes[etype[2]].rows)
+            pairs, offsets, ids = _merge(own, drawn[other], *(nodes[t].rows for t in etype[::2]))
             merged[etype], indptr = (pairs, ids), torch.from_numpy(offsets)
         added = other is not None and (
             graph.added_reverses.get(etype) == other or graph.added_reverses.get(other) == etype
@@ -63,13 +63,12 @@ def graph_from(graph: Topology, nodes: dict[str, Frame], drawn: dict[EdgeType, D
     return sample
 
 
-def _merge(own: Drawn, other: Drawn, num_dst: int) -> Drawn:
+def _merge(own: Drawn, other: Drawn, num_src: int, num_dst: int) -> Drawn:
     most = len(own.ids) + len(other.ids)
-    offsets, edges = empty_array((num_dst + 2,), np.int64), empty_array((2, most), np.int64)
-    count = _sort_both(own.pairs, own.ids, other.pairs, other.ids, offsets, edges[0], edges[1])
-    pairs = empty_array((2, count), np.int64)
-    _spell_out(offsets[:-1], edges[0], pairs)
-    return Drawn(pairs, offsets[:-1], edges[1, :count])
+    scratch, ids = empty_array((2 * most + num_src + 2,), np.int64), empty_array((most,), np.int64)
+    offsets, flat = empty_array((num_dst + 2,), np.int64), empty_array((2 * most,), np.int64)
+    count = _sort_both(own.pairs, own.ids, other.pairs, other.ids, scratch, offsets, flat, ids)
+    return Drawn(flat[: 2 * count].reshape(2, count), offsets[:-1], ids[:count])
 
 
 @kernel
@@ -78,52 +77,45 @@ def _sort_both(
     own_ids: Array,
     other: Array,
     other_ids: Array,
+    scratch: Array,
     offsets: Array,
-    src: Array,
+    flat: Array,
     ids: Array,
 ) -> int:
-    """By destination and then source, without repeats. Of those, one that was drawn so stays."""
-    offsets[:] = 0
-    for node in own[1]:
-        offsets[node + 2] += 1
-    for node in other[0]:
-        offsets[node + 2] += 1
-    for node in range(2, len(offsets)):
-        offsets[node] += offsets[node - 1]
-    for i in range(len(own_ids)):
-        at = offsets[own[1, i] + 1]
-        src[at], ids[at], offsets[own[1, i] + 1] = own[0, i], own_ids[i], at + 1
-    for i in range(len(other_ids)):
-        at = offsets[other[0, i] + 1]
-        src[at], ids[at], offsets[other[0, i] + 1] = other[1, i], other_ids[i], at + 1
+    """Counting sorts by source and then by destination. Of repeats, one that was drawn so stays.
+
+    `flat` gets the sources and then the destinations of as many edges as it returns.
+    """
+    most = len(ids)
+    middle, starts = scratch[: 2 * most].reshape(most, 2), scratch[2 * most :]
+    starts[:], offsets[:] = 0, 0
+    for pairs, side in ((own, 0), (other, 1)):
+        for i in range(pairs.shape[1]):
+            starts[np.uint64(pairs[side, i] + 2)] += 1
+            offsets[np.uint64(pairs[1 - side, i] + 2)] += 1
+    for counts in (starts, offsets):
+        for node in range(2, len(counts)):
+            counts[node] += counts[node - 1]
+    for pairs, edges, side in ((own, own_ids, 0), (other, other_ids, 1)):
+        for i in range(len(edges)):
+            cursor = np.uint64(pairs[side, i] + 1)
+            at = np.uint64(starts[cursor])
+            middle[at, 0], middle[at, 1] = pairs[1 - side, i], edges[i]
+            starts[cursor] += 1
+    for node in range(len(starts) - 2):
+        for i in range(starts[node], starts[node + 1]):
+            cursor = np.uint64(middle[i, 0] + 1)
+            at = np.uint64(offsets[cursor])
+            flat[at], ids[at] = node, middle[i, 1]
+            offsets[cursor] += 1
     count = first = 0
     for node in range(len(offsets) - 2):
-        end = offsets[node + 1]
-        _sort_run(src, ids, first, end)
-        for at in range(first, end):
-            if at == first or src[at] != src[count - 1]:
-                src[count], ids[count], count = src[at], ids[at], count + 1
+        end, last = offsets[node + 1], -1
+        for i in range(first, end):
+            src = flat[i]
+            flat[count], ids[count], scratch[count] = src, ids[i], node
+            count, last = count + (src != last), src
         offsets[node + 1], first = count, end
+    for i in range(count):
+        flat[count + i] = scratch[i]
     return count
-
-
-@kernel
-def _sort_run(src: Array, ids: Array, first: int, end: int) -> None:
-    """Stably. New nodes are numbered as they are drawn, so a run is often nearly in order."""
-    moves = 0
-    for at in range(first + 1, end):
-        node, edge, to = src[at], ids[at], at
-        while to > first and src[to - 1] > node:
-            src[to], ids[to], to = src[to - 1], ids[to - 1], to - 1
-        src[to], ids[to], moves = node, edge, moves + at - to
-        if moves > 64 + 16 * (end - first):
-            order = np.argsort(src[first:end], kind="mergesort")
-            src[first:end], ids[first:end] = src[first:end][order], ids[first:end][order]
-            return
-
-
-@kernel
-def _spell_out(offsets: Array, src: Array, pairs: Array) -> None:
-    for node in range(len(offsets) - 1):
-        for at in range(offsets[node], offsets[node + 1]):
-            pairs[0, at], pairs[1, at] = src[at], node

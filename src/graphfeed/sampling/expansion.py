@@ -4,7 +4,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from graphfeed._runtime.pool import empty_array
 from graphfeed._runtime.random import derive
@@ -85,17 +84,21 @@ class Expansion:
 
     def frames(self) -> dict[str, Frame]:
         """The nodes so far, with their ids and, in a disjoint sample, their `batch` vector."""
-        frames = {ntype: frame_of({NID: self._nodes(ntype)}) for ntype in self._numberings}
-        for ntype, frame in frames.items() if self._rules.disjoint else ():
-            frame.columns["batch"] = torch.from_numpy(self._groups[self._trees(ntype, 0)])
+        frames = {}
+        for ntype in self._numberings:
+            nodes, trees = self._nodes(ntype)
+            groups = {"batch": self._groups[trees]} if self._rules.disjoint else {}
+            frames[ntype] = frame_of({NID: nodes, **groups})
         return frames
 
-    def _nodes(self, ntype: str, start: int = 0) -> Array:
+    def _nodes(self, ntype: str, start: int = 0) -> tuple[Array, Array]:
+        """Those from the number `start` on and, in a disjoint sample, their trees."""
         keys = self._numberings[ntype].keys[start:]
-        return keys % max(1, self._graph.counts[ntype]) if self._rules.disjoint else keys
-
-    def _trees(self, ntype: str, start: int) -> Array:
-        return self._numberings[ntype].keys[start:] // max(1, self._graph.counts[ntype])
+        if not self._rules.disjoint or not len(keys):
+            return keys, NONE
+        both = empty_array((2, len(keys)), np.int64)
+        picks.split_keys(keys, self._graph.counts[ntype], both)
+        return both[0], both[1]
 
     def grow(
         self, fanouts: dict[EdgeType, int], key: int, earlier: dict[EdgeType, Drawn] | None = None
@@ -105,13 +108,19 @@ class Expansion:
         Given the `earlier` result, it extends that, for the nodes that are new since.
         """
         before = earlier or dict.fromkeys(self._around, _NOTHING)
-        drawn = {
-            etype: self._draw(etype, before[etype], fanouts[etype], derive(key, number))
-            for number, etype in enumerate(self._around)
-        }
+        drawn, frontier = {}, dict[str, tuple[Array, Array]]()
+        for number, etype in enumerate(self._around):
+            if (ntype := etype[2]) not in frontier:
+                frontier[ntype] = self._nodes(ntype, len(before[etype].offsets) - 1)
+            if len(frontier[ntype][0]):
+                rules = fanouts[etype], derive(key, number)
+                drawn[etype] = self._draw(etype, before[etype], *frontier[ntype], *rules)
+            else:
+                drawn[etype] = earlier[etype] if earlier else Drawn(*map(np.copy, _NOTHING))
         sources: dict[str, list[Array]] = {}
         for etype, each in drawn.items():
-            sources.setdefault(etype[0], []).append(each.pairs[0, len(before[etype].ids) :])
+            if len(each.ids) > (room := len(before[etype].ids)):
+                sources.setdefault(etype[0], []).append(each.pairs[0, room:])
         for ntype, groups in sources.items():
             self._numberings[ntype].add(groups)
         return drawn
@@ -122,48 +131,49 @@ class Expansion:
         for etype, relation in self._graph.relations.items():
             targets, finder = self._targets.get(etype), partial(self._graph.finder, etype)
             excluded = find_excluded(finder, targets).entries if targets else NONE
-            numbering, nodes = self._numberings[etype[0]], self._nodes(etype[2])
+            numbering, nodes = self._numberings[etype[0]], self._nodes(etype[2])[0]
             drawn[etype] = edges_among(relation, finder(), numbering, nodes, excluded)
         return drawn
 
-    def _draw(self, etype: EdgeType, before: Drawn, fanout: int, key: int) -> Drawn:
-        start, room = len(before.offsets) - 1, len(before.ids)
-        around, rules, nodes = self._around[etype], self._rules, self._nodes(etype[2], start)
+    def _draw(
+        self, etype: EdgeType, before: Drawn, nodes: Array, trees: Array, fanout: int, key: int
+    ) -> Drawn:
+        """The earlier edges are far fewer than the new, so it is they that are copied."""
+        around, rules = self._around[etype], self._rules
         spans = empty_array((len(nodes), 2), np.int64)
-        picks.find_spans(around.relation.starts, nodes, spans)
-        trees = self._trees(etype[2], start) if rules.disjoint else NONE
+        picks.find_spans(around.starts, nodes, spans)
         if rules.time and around.times is not None:
             if (dtype := around.relation.edata[rules.time].dtype) not in self._cutoffs:
-                self._cutoffs[dtype] = np.concatenate(
-                    [cutoffs(t, dtype, rules.inclusive) for t in self._times]
-                )
-            picks.keep_earlier(around.times, self._cutoffs[dtype][trees], rules.inclusive, spans)
-        offsets, ids = self._choose(etype, nodes, spans, fanout, key, room)
-        pairs = empty_array((2, len(ids)), np.int64)
-        src, dst = pairs[0, room:], pairs[1, room:]
-        picks.name_owners(offsets, start, dst)
-        picks.look_up(around.relation.sources, around.relation.signed_ids, ids[room:], src)
-        if rules.disjoint:
-            src += np.repeat(trees * self._graph.counts[etype[0]], np.diff(offsets))
-        if start:  # the earlier edges are far fewer, so it is they that are copied
-            pairs[:, :room], ids[:room] = before.pairs, before.ids
-            offsets = np.concatenate([before.offsets[:-1], offsets + room])
+                bounds = [cutoffs(each, dtype, rules.inclusive) for each in self._times]
+                self._cutoffs[dtype] = np.concatenate(bounds)
+            picks.keep_earlier(around.times, self._cutoffs[dtype], trees, rules.inclusive, spans)
+        offsets = empty_array((len(before.offsets) + len(nodes),), np.int64)
+        own = offsets[len(before.offsets) - 1 :]
+        ids = self._choose(etype, nodes, spans, own, fanout, key, len(before.ids))
+        pairs, num_src = empty_array((2, len(ids)), np.int64), self._graph.counts[etype[0]]
+        picks.append_picks(*around.columns, trees, num_src, tuple(before), pairs, offsets, ids)
         return Drawn(pairs, offsets, ids)
 
     def _choose(
-        self, etype: EdgeType, nodes: Array, spans: Array, fanout: int, key: int, room: int
-    ) -> tuple[Array, Array]:
-        """Where each node's choices start, and the chosen entries, after `room` spare places."""
+        self,
+        etype: EdgeType,
+        nodes: Array,
+        spans: Array,
+        offsets: Array,
+        fanout: int,
+        key: int,
+        room: int,
+    ) -> Array:
+        """The chosen entries, after `room` spare places. `offsets` gets where each node's start."""
         around, rules, excluded = self._around[etype], self._rules, self._excluded.get(etype)
         replace, stream = rules.replace and fanout >= 0, np.uint64(key)
         entries, skips = NONE, _NO_SKIPS
         if excluded is not None:
             entries, skips = excluded.entries, empty_array(spans.shape, np.int64)
             picks.set_aside(entries, nodes, excluded.touched, spans, skips)
-        offsets = empty_array((len(nodes) + 1,), np.int64)
         picks.count_picks(spans, fanout, replace, offsets)
-        check_room(int(offsets[-1]), fanout)
-        whole = empty_array((room + int(offsets[-1]),), np.int64)
+        check_room(count := int(offsets[-1]), fanout)
+        whole = empty_array((room + count,), np.int64)
         chosen = whole[room:]
         if (weighed := around.weights) is not None:
             picks.pick_weighted(spans, offsets, *weighed, entries, skips, replace, stream, chosen)
@@ -173,4 +183,4 @@ class Expansion:
             picks.pick_uniform(spans, offsets, replace, stream, chosen)
         if excluded is not None:
             picks.step_over(entries, skips, offsets, chosen)
-        return offsets, whole
+        return whole

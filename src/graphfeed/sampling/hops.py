@@ -118,11 +118,14 @@ class HopSampler(LayeredSampler):
 
 
 def _by_hop(totals: list[dict[_Type, int]]) -> dict[_Type, list[int]]:
-    return {type_: np.diff([0, *(each[type_] for each in totals)]).tolist() for type_ in totals[0]}
+    steps = list(zip([dict.fromkeys(totals[0], 0), *totals], totals, strict=False))
+    return {type_: [now[type_] - last[type_] for last, now in steps] for type_ in totals[0]}
 
 
 def _padded(drawn: Drawn, num_dst: int) -> Drawn:
     """The last hop's nodes are destinations too, though of no edge."""
+    if len(drawn.offsets) > num_dst:
+        return drawn
     offsets = empty_array((num_dst + 1,), np.int64)
     offsets[: len(drawn.offsets)], offsets[len(drawn.offsets) :] = drawn.offsets, len(drawn.ids)
     return drawn._replace(offsets=offsets)

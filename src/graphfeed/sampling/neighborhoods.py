@@ -48,6 +48,9 @@ class Neighborhoods(NamedTuple):
     weights: Weights | None
     #: Gives the finder of these entries by source or, for True, by id.
     finder: Callable[[bool], EdgeFinder]
+    #: The relation's views, made once: its starts, and its sources with their signed ids.
+    starts: Array
+    columns: tuple[Array, Array]
 
 
 def cutoffs(times: Array, dtype: np.dtype, inclusive: bool = False) -> Array:
@@ -139,7 +142,8 @@ def _arrange(
         given = given.view(np.int64) if given.dtype.kind == "M" else given
         times = np.require(given, np.float64 if given.dtype.kind == "f" else np.int64).view()
         times.flags.writeable = False
-    return Neighborhoods(relation, times, weighed, cache(partial(EdgeFinder, relation)))
+    finder, columns = cache(partial(EdgeFinder, relation)), (relation.sources, relation.signed_ids)
+    return Neighborhoods(relation, times, weighed, finder, relation.starts, columns)
 
 
 def _is_ascending(indptr: Array, times: Array) -> bool:

@@ -60,10 +60,12 @@ def find_spans(starts: Array, nodes: Array, spans: Array) -> None:
 
 
 @kernel
-def keep_earlier(times: Array, cutoffs: Array, inclusive: bool, spans: Array) -> None:
+def keep_earlier(times: Array, cutoffs: Array, trees: Array, inclusive: bool, spans: Array) -> None:
     for i in range(len(spans)):
+        if i + _AHEAD < len(spans):
+            prefetch(times.ctypes.data + spans[i + _AHEAD, 0] * times.itemsize)
         first = spans[i, 0]
-        spans[i, 1] = _rank(times, first, first + spans[i, 1], cutoffs[i], inclusive) - first
+        spans[i, 1] = _rank(times, first, first + spans[i, 1], cutoffs[trees[i]], inclusive) - first
 
 
 @kernel
@@ -352,3 +354,42 @@ def look_up(sources: Array, signed_ids: Array, picks: Array, src: Array) -> None
         at = np.uint64(picks[i])
         signed = np.int64(signed_ids[at])
         src[i], picks[i] = sources[at], signed ^ (signed >> 63)
+
+
+@kernel
+def split_keys(keys: Array, count: int, out: Array) -> None:
+    """A key is `tree * count + node`. `out` gets the nodes, and then the trees."""
+    tree = 0
+    for i in range(len(keys)):
+        if not 0 <= keys[i] - tree * count < count:  # mostly it is the last key's, and no division
+            tree = keys[i] // count
+        out[0, i], out[1, i] = keys[i] - tree * count, tree
+
+
+@kernel
+def append_picks(
+    sources: Array,
+    signed_ids: Array,
+    trees: Array,
+    num_src: int,
+    earlier: tuple[Array, Array, Array],
+    pairs: Array,
+    offsets: Array,
+    ids: Array,
+) -> None:
+    """Make edges of the picks that end `offsets` and `ids`, and put the `earlier` ones first.
+
+    With `trees`, the sources become keys in their destinations' trees.
+    """
+    start, room = len(earlier[1]) - 1, len(earlier[2])
+    own, src = offsets[start:], pairs[0, room:]
+    name_owners(own, start, pairs[1, room:])
+    look_up(sources, signed_ids, ids[room:], src)
+    for at in range(len(src) if len(trees) else 0):
+        src[at] += trees[pairs[1, room + at] - start] * num_src
+    for i in range(len(own) if room else 0):
+        own[i] += room
+    for i in range(start):
+        offsets[i] = earlier[1][i]
+    for at in range(room):
+        pairs[0, at], pairs[1, at], ids[at] = earlier[0][0, at], earlier[0][1, at], earlier[2][at]

@@ -22,6 +22,7 @@ from graphfeed.topology.relation import Relation, unsigned
 
 MOST_NEIGHBORS = (1 << 31) - 1
 NONE: Array = np.empty(0, np.int64)
+_MANY_EDGES = 1 << 24
 _PASSED_IN_A_SEARCH = 64  # edges, in the time that it takes to look for one at a hub
 
 
@@ -41,7 +42,9 @@ def checked_fanout(count: object) -> int:
 
 
 def check_room(edges: int, fanout: int) -> None:
-    refuse_beyond_memory(24 * edges, f"{edges:,} edges, at a fan-out of {fanout:,},", SampleError)
+    if edges > _MANY_EDGES:
+        what = f"{edges:,} edges, at a fan-out of {fanout:,},"
+        refuse_beyond_memory(24 * edges, what, SampleError)
 
 
 def pick_entries(
