@@ -30,7 +30,7 @@ def taker(value: Any, dim: int) -> Take:
     if plain and dim % value.ndim == 0:
         return TensorStorage(value).fetch
     if value.layout in (torch.sparse_csr, torch.sparse_csc):
-        return partial(_of_compressed, value.to_sparse_coo(), value.layout, dim)
+        return partial(_of_compressed, value.to_sparse(layout=torch.sparse_coo), value.layout, dim)
     return partial(_of_tensor, value, dim)
 
 

@@ -1,4 +1,4 @@
-"""What goes where in a batch. It is worked out once for a pass, so that a batch only copies rows."""
+"""What goes where in a batch. It is worked out once for a pass, so a batch only copies rows."""
 
 import copy
 from collections.abc import Collection, Sequence

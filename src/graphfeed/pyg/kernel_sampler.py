@@ -70,7 +70,7 @@ class KernelSampler(BaseSampler):  # type: ignore[misc]
         chooses = any(count > 0 for hop in hops for count in hop.values())
         untimed = [t for t in topology.relations if t not in times and t[0] not in times]
         self.hops = HopSampler(
-            hops or [0],
+            hops or [dict.fromkeys(by_type, 0)],
             replace=self.replace,
             weights=WEIGHT if weights and chooses else None,
             time=TIME if times else None,
@@ -104,11 +104,11 @@ class KernelSampler(BaseSampler):  # type: ignore[misc]
         if self.graph.dtype == torch.int32:
             node, batch = ({t: ids.int() for t, ids in each.items()} for each in (node, batch))
             index = {etype: each.int() for etype, each in index.items()}
-        by_hop: list[dict[Any, list[int]]] = [{}, {}]
+        by_hop: list[Any] = [{}, {}]
         if self.subgraph_type is SubgraphType.directional:
             by_hop = [sample.attrs["num_sampled_nodes"], sample.attrs["num_sampled_edges"]]
             if NTYPE in node:
-                by_hop = [dict.fromkeys(node, by_hop[0]), dict.fromkeys(index, by_hop[1])]  # type: ignore[list-item]
+                by_hop = [dict.fromkeys(node, by_hop[0]), dict.fromkeys(index, by_hop[1])]
             if not self._depth:  # the one hop that drew nothing stands for none
                 by_hop = [{t: counts[:-1] for t, counts in each.items()} for each in by_hop]
         edge = {etype: frame.columns.get(NID) for etype, frame in edges.items()}

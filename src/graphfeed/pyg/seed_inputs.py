@@ -136,7 +136,8 @@ class PairInputs:
 
     def _roots(self, ends: list[Array], times: Array | None, count: int) -> tuple[Roots, Any]:
         """Also each end's places among the roots of its type."""
-        roots, places, first = Roots({}, {}, {}), [], 0
+        roots, first = Roots({}, {}, {}), 0
+        places: list[Array] = []
         for ntype in dict.fromkeys(self._types):
             own = [ids for ids, each in zip(ends, self._types, strict=True) if each == ntype]
             nodes = np.concatenate(own)
