@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphfeed._runtime.pool import SMALLEST
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import torch_dtype
 from graphfeed.features.memory import ArrayStorage, TensorStorage
 
 #: From int64 ids to the rows.
 Take = Callable[[Array], Any]
+_IN_NUMPY = (torch.float16, torch.float32, torch.float64, torch.int32, torch.int64, torch.bool)
 
 
 def taker(value: Any, dim: int) -> Take:
@@ -28,10 +30,19 @@ def taker(value: Any, dim: int) -> Take:
     plain = type(value) in (torch.Tensor, torch.nn.Parameter) and value.layout == torch.strided
     plain = plain and value.is_cpu and not value.requires_grad and not value.is_quantized
     if plain and dim % value.ndim == 0:
-        return TensorStorage(value).fetch
+        storage = TensorStorage(value)
+        simple = value.is_contiguous() and value.dtype in _IN_NUMPY
+        return partial(_of_table, storage, SMALLEST // max(1, storage.row_bytes) * simple)
     if value.layout in (torch.sparse_csr, torch.sparse_csc):
         return partial(_of_compressed, value.to_sparse(layout=torch.sparse_coo), value.layout, dim)
     return partial(_of_tensor, value, dim)
+
+
+def _of_table(storage: TensorStorage, few: int, ids: Array) -> torch.Tensor:
+    """A batch may have dozens of small attributes, and the gather costs more to call than those."""
+    if len(ids) < few:
+        return torch.from_numpy(storage.tensor.numpy().take(ids, 0))
+    return storage.fetch(ids)
 
 
 def _items(values: Any, ids: Array) -> list[object]:
