@@ -17,8 +17,9 @@ import graphfeed as gf
 need("pyg")
 
 from pyg_graphs import BUYS, FOLLOWS, contents, graph, store_of  # noqa: E402
+from torch_geometric import EdgeIndex  # noqa: E402
 from torch_geometric import loader as theirs  # noqa: E402
-from torch_geometric.data import Batch, Data  # noqa: E402
+from torch_geometric.data import Batch, Data, OnDiskDataset  # noqa: E402
 from torch_geometric.sampler import BaseSampler, SamplerOutput  # noqa: E402
 from torch_geometric.testing import MyFeatureStore, MyGraphStore  # noqa: E402
 from torch_geometric.transforms import ToSparseTensor  # noqa: E402
@@ -216,6 +217,13 @@ def test_an_induced_subgraph_has_every_edge_among_its_nodes(typed):
     assert sorted(store_of(batch, FOLLOWS).e_id.tolist()) == inside.nonzero().flatten().tolist()
 
 
+def test_an_edge_index_of_pyg_s_own_class():
+    data = graph(False)
+    wrapped = Data(**data.to_dict() | {"edge_index": EdgeIndex(data.edge_index)})
+    assert_right_rows(LinkNeighborLoader(wrapped, [2])(range(5)), data)
+    assert torch.equal(torch.stack(gf.Topology.from_pyg(wrapped).edges()), data.edge_index)
+
+
 def test_times_in_a_feature_store_bound_the_sample():
     data, features, edges = graph(False, 0, "node"), MyFeatureStore(), MyGraphStore()
     features.put_tensor(data.time, group_name=None, attr_name="time", index=None)
@@ -367,3 +375,20 @@ def test_small_graphs_get_attached_features_and_are_stored(tmp_path):
         batches = list(each)
         assert [batch.num_graphs for batch in batches] == [4, 2]
         assert all(torch.equal(batch.x, table[batch.n_id]) for batch in batches)
+
+
+def test_a_dataset_that_is_bound_to_this_thread_is_read_on_it(tmp_path):
+    graphs = [Data(x=torch.randn(n, 2)) for n in (1, 2, 3)]
+    dataset = OnDiskDataset(tmp_path)
+    dataset.extend(graphs)
+    [batch] = DataLoader(dataset, 3)
+    dataset.close()
+    assert torch.equal(batch.x, torch.cat([each.x for each in graphs]))
+
+
+@pytest.mark.parametrize("subgraph_type", ["bidirectional", "induced"])
+def test_edges_are_sorted_by_destination_except_those_named_as_reverses(subgraph_type):
+    batch = NeighborLoader(graph(True), [3, 3], "item", subgraph_type=subgraph_type)(range(9))
+    for (_, name, _), (src, dst) in batch.edge_index_dict.items():
+        flipped = name == "rev_buys" and subgraph_type == "bidirectional"
+        assert ((src if flipped else dst).diff() >= 0).all()

@@ -33,6 +33,12 @@ def store_at(data: PygGraph, key: Any) -> BaseStorage:
     return data.get_node_store(key) if isinstance(key, str) else data.get_edge_store(*key)
 
 
+def plain(index: Any) -> torch.Tensor:
+    """An `edge_index` as an ordinary tensor. PyG's `EdgeIndex` is only a wrapper around one."""
+    tensor: torch.Tensor = index.as_tensor() if hasattr(index, "as_tensor") else index
+    return tensor.as_subclass(torch.Tensor)
+
+
 def matrix_name(store: BaseStorage) -> str | None:
     """The sparse matrix that holds the store's edges, if it has no `edge_index`."""
     names = () if "edge_index" in store else pyg_matrix.NAMES

@@ -136,8 +136,7 @@ def _edge_index(data: PygGraph, etype: EdgeType, store: BaseStorage) -> torch.Te
             "Name it adj if its rows are the sources, or adj_t if they are the destinations."
         )
     if "edge_index" in store:
-        index: torch.Tensor = store["edge_index"].as_subclass(torch.Tensor)
-        return index
+        return pyg_stores.plain(store["edge_index"])
     if any(name in store for name in pyg_matrix.NAMES):
         raise SampleError(f"{what} are not a COO, CSR or CSC matrix; convert it with to_sparse()")
     if "e_id" in store and not is_mark(store["e_id"]):

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import default_collate
+from torch.utils.data import Subset, default_collate
+from torch_geometric.data import Dataset, InMemoryDataset
 from torch_geometric.data.data import BaseData
 from torch_geometric.typing import TensorFrame, torch_frame
 
@@ -18,7 +19,7 @@ from graphfeed.loader.batch_reader import Reader, Stopwatch
 from graphfeed.loader.collate import collate, collate_columns
 from graphfeed.pyg.loader_samples import LoaderSamples
 from graphfeed.pyg.pyg_loader import PygLoader
-from graphfeed.samples.source import AnyDataset
+from graphfeed.samples.source import AnyDataset, SampleSource
 
 
 @dataclass
@@ -54,6 +55,9 @@ class _Collation:
 class DataLoader(PygLoader):
     """Batches small graphs, as PyG's class of this name does.
 
+    A list, or an `InMemoryDataset` without a transform, is read ahead by a thread. Any other dataset
+    is read on the caller's thread, unless `num_workers` or `prefetch_depth` says otherwise.
+
     Args:
         dataset: Graphs, or samples that hold graphs, tensors, numbers and strings.
         batch_size: The number of samples in a batch.
@@ -85,6 +89,8 @@ class DataLoader(PygLoader):
     ) -> None:
         self.follow_batch, self.exclude_keys = follow_batch, exclude_keys
         kwargs |= {"batch_size": batch_size, "shuffle": shuffle}
+        if not any(map(kwargs.get, ("num_workers", "timeout", "pack"))) and not _is_inert(dataset):
+            kwargs.setdefault("prefetch_depth", 0)
         if kwargs.get("pack"):
             super().__init__(
                 dataset, follow_batch=follow_batch, exclude_keys=exclude_keys, **kwargs
@@ -96,6 +102,17 @@ class DataLoader(PygLoader):
 
     def _make_samples(self, seed: int) -> LoaderSamples:
         return LoaderSamples(self._options, seed, partial(_read, Reader(self._options)), None)
+
+
+def _is_inert(dataset: object) -> bool:
+    """Whether another thread may read it. Users' code may hold a connection, or draw at random."""
+    if isinstance(dataset, Subset):
+        return _is_inert(dataset.dataset)
+    if isinstance(dataset, InMemoryDataset):
+        kind = type(dataset)
+        own = kind.get is not InMemoryDataset.get or kind.__getitem__ is not Dataset.__getitem__
+        return dataset.transform is None and not own
+    return type(dataset) in (list, tuple) or isinstance(dataset, SampleSource)
 
 
 def _read(reader: Reader, indices: Array, key: int) -> Sample:

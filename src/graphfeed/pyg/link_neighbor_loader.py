@@ -10,7 +10,7 @@ from torch_geometric.sampler import EdgeSamplerInput, NegativeSampling
 
 from graphfeed._util.aliases import Array
 from graphfeed.graph.names import ETYPE, EdgeType
-from graphfeed.interop.pyg_stores import typed_stores
+from graphfeed.interop.pyg_stores import plain, typed_stores
 from graphfeed.pyg.batch_layout import SeedField
 from graphfeed.pyg.kernel_sampler import KernelSampler
 from graphfeed.pyg.sampling_loader import SamplingLoader
@@ -104,7 +104,8 @@ class LinkNeighborLoader(SamplingLoader):
                 )
             if edge_label.numel() and edge_label.min() == 0:
                 edge_label = edge_label + 1
-        etype, (src, dst) = _seed_pairs(data, edge_label_index)
+        etype, pairs = _seed_pairs(data, edge_label_index)
+        src, dst = plain(pairs)
         input_id = kwargs.pop("input_id", None)
         self.input_data = EdgeSamplerInput(input_id, src, dst, edge_label, edge_label_time, etype)
         self._inputs: tuple[tuple[object, ...], PairInputs] | None = None

@@ -58,8 +58,11 @@ def from_pyg(out: object, permutation: Any) -> Output:
     for etype, ids in by_type(out.edge, ETYPE).items():
         if ids is not None:
             edge[etype] = ids.long() if orders.get(etype) is None else orders[etype][ids.long()]
+    node = by_type(out.node, NTYPE)
+    if any(ids is not None and (ids < 0).any() for ids in (*node.values(), *edge.values())):
+        raise IndexError("the sampler's output has a negative id of a node or an edge")
     return Output(
-        by_type(out.node, NTYPE),
+        node,
         index,
         edge,
         by_type(out.batch, NTYPE),

@@ -10,7 +10,7 @@ from torch_geometric.sampler.base import DataType
 
 from graphfeed.graph.names import ETYPE, NTYPE, AnyType, EdgeType
 from graphfeed.interop import pyg_matrix
-from graphfeed.interop.pyg_stores import typed_stores
+from graphfeed.interop.pyg_stores import plain, typed_stores
 from graphfeed.topology.topology import Topology
 
 #: A `Data`, a `HeteroData`, or a `(FeatureStore, GraphStore)`.
@@ -53,7 +53,7 @@ def edges_of(store: BaseStorage) -> torch.Tensor:
             "edge_index is a sparse matrix, which does not say which way the edges run. Name it "
             "adj if its rows are the sources, or adj_t if they are the destinations."
         )
-    return index.as_subclass(torch.Tensor)
+    return plain(index)
 
 
 def read_graph(data: Source, time_attr: str | None, weight_attr: str | None) -> WholeGraph:
