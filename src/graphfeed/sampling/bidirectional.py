@@ -48,7 +48,7 @@ def graph_from(graph: Topology, nodes: dict[str, Frame], drawn: dict[EdgeType, D
         other, indptr = reverses.get(etype), None
         if other is None:
             pairs, ids = own.pairs, own.ids
-        elif other in merged and reverses.get(other) == etype:
+        elif other in merged and etype[1] == f"rev_{other[1]}":  # PyG sorts all the others
             pairs, ids = empty_array(merged[other][0].shape, np.int64), merged[other][1]
             pairs[:] = merged[other][0][::-1]
         else:
