@@ -250,6 +250,8 @@ def test_the_reference_has_every_public_name_and_lists_only_members_that_exist()
     """mkdocstrings passes over a listed member that does not exist, even in a strict build."""
     text = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
     entries = dict(re.findall(r"^::: graphfeed\.(\S+)\n((?: .*\n)*)", text, re.M))
+    # The stand-ins for the peers' loaders cannot be imported without the peers.
+    entries = {name: each for name, each in entries.items() if name[:4] not in ("dgl.", "pyg.")}
     assert sorted(entries) == sorted(PUBLIC)
     for name, options in entries.items():
         listed = re.findall(r"\w+", "".join(re.findall(r"members: \[(.*)\]", options)))
