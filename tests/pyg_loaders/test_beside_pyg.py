@@ -82,6 +82,12 @@ def test_the_latest_neighbours_are_the_same(time):
     assert_same_nodes(data, [2, 1], None, times, **options)
 
 
+def test_edges_of_weight_zero_are_taken_where_all_are():
+    data = graph(False)
+    data.weight[::2] = 0
+    assert_same_nodes(data, [60, -1], weight_attr="weight", batch_size=8)
+
+
 def test_fanouts_by_type_and_no_hops_at_all():
     fanouts = {etype: [-1, 0] if n % 2 else [0, -1] for n, etype in enumerate(TYPES)}
     assert_same_nodes(graph(True), fanouts, "user", batch_size=10)

@@ -217,6 +217,18 @@ def test_an_induced_subgraph_has_every_edge_among_its_nodes(typed):
     assert sorted(store_of(batch, FOLLOWS).e_id.tolist()) == inside.nonzero().flatten().tolist()
 
 
+@pytest.mark.parametrize("degree", [9, 30_000])
+def test_edges_of_weight_zero_come_last(degree):
+    edges = torch.stack([torch.arange(degree), torch.zeros(degree, dtype=torch.int64)])
+    data = Data(edge_index=edges, edge_weight=torch.zeros(degree), num_nodes=degree)
+    data.edge_weight[[2, 5]] = torch.tensor([1e-3, 40])
+    for count in (2, 6):
+        options = {"weight_attr": "edge_weight", "disjoint": True, "batch_size": 50}
+        [batch] = NeighborLoader(data, [count], [0] * 50, **options)
+        for drawn in map(set, batch.e_id.view(50, count).tolist()):
+            assert (len(drawn), drawn >= {2, 5}) == (count, True)
+
+
 def test_an_edge_index_of_pyg_s_own_class():
     data = graph(False)
     wrapped = Data(**data.to_dict() | {"edge_index": EdgeIndex(data.edge_index)})

@@ -66,12 +66,12 @@ class KernelSampler(BaseSampler):  # type: ignore[misc]
             {etype: max(-1, int(counts[hop])) for etype, counts in by_type.items()}
             for hop in range(given.num_hops)
         ]
-        # Where every edge is taken, PyG takes those of weight 0 too.
+        # Without a choice to make, options that would clash can all be honoured.
         chooses = any(count > 0 for hop in hops for count in hop.values())
         untimed = [t for t in topology.relations if t not in times and t[0] not in times]
         self.hops = HopSampler(
             hops or [dict.fromkeys(by_type, 0)],
-            replace=self.replace,
+            replace=self.replace and chooses,
             weights=WEIGHT if weights and chooses else None,
             time=TIME if times else None,
             strategy=self.temporal_strategy if times else "uniform",

@@ -3,14 +3,17 @@
 import copy
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData, remote_backend_utils
 from torch_geometric.data.storage import BaseStorage
 from torch_geometric.sampler.base import DataType
 
+from graphfeed._util.aliases import Array
 from graphfeed.graph.names import ETYPE, NTYPE, AnyType, EdgeType
 from graphfeed.interop import pyg_matrix
 from graphfeed.interop.pyg_stores import plain, typed_stores
+from graphfeed.topology.checked_arrays import as_numbers
 from graphfeed.topology.topology import Topology
 
 #: A `Data`, a `HeteroData`, or a `(FeatureStore, GraphStore)`.
@@ -18,6 +21,7 @@ Source: TypeAlias = Any
 #: A column by the types that have it, which are all of nodes or all of edges.
 Column = dict[AnyType, Any]
 TIME, WEIGHT = "time", "weight"
+_NEXT_TO_NOTHING = 1e-30
 
 
 class WholeGraph(NamedTuple):
@@ -64,6 +68,7 @@ def read_graph(data: Source, time_attr: str | None, weight_attr: str | None) -> 
             if known.get(ntype) is None:
                 counts[ntype] = max(counts.get(ntype, 0), int(ids.max()) + 1 if len(ids) else 0)
     times, weights = _column(data, time_attr, TIME), _column(data, weight_attr, WEIGHT)
+    weights = {type_: _above_zero(values) for type_, values in weights.items()}
     named = {name: each for name, each in ((TIME, times), (WEIGHT, weights)) if each}
     of_nodes = {name: each for name, each in named.items() if isinstance(next(iter(each)), str)}
     of_edges = {name: each for name, each in named.items() if name not in of_nodes}
@@ -71,6 +76,15 @@ def read_graph(data: Source, time_attr: str | None, weight_attr: str | None) -> 
     topology = Topology.from_edges(lists, num_nodes=counts, edata=of_edges, ndata=of_nodes)
     narrow = {src.dtype for src, _ in lists.values()} == {torch.int32}
     return WholeGraph(topology, times, weights, torch.int32 if narrow else torch.int64)
+
+
+def _above_zero(weights: Any) -> Array:
+    """PyG takes an edge of weight 0 once a node has no other left, and our samplers never do."""
+    values = as_numbers(weights, "the weights")
+    if values.all():
+        return values
+    least = float(values[values > 0].min(initial=1))
+    return np.where(values == 0, least * _NEXT_TO_NOTHING, values.astype(np.float64))
 
 
 def _structure(data: Source) -> tuple[dict[EdgeType, Any], dict[str, int | None]]:
