@@ -33,4 +33,4 @@ create pyg pyg-lib=0.4.0 'pytorch=2.7.1=cpu*' pytorch_geometric
 install dgl --no-deps torchdata==0.7.1
 # GraphBolt writes into the arrays that pandas gives it, which are read-only from pandas 3.
 install dgl -e "${root}[test]" 'pyarrow<21' 'numpy<2' 'pandas<3'
-install pyg -e "${root}[test]"
+install pyg -e "${root}[test]" pandas
