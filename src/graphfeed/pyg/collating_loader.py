@@ -55,7 +55,7 @@ class _Collation:
 class DataLoader(PygLoader):
     """Batches small graphs, as PyG's class of this name does.
 
-    A list, or an `InMemoryDataset` without a transform, is read ahead by a thread. Any other dataset
+    A list, or an `InMemoryDataset` with no transform, is read ahead by a thread. Any other dataset
     is read on the caller's thread, unless `num_workers` or `prefetch_depth` says otherwise.
 
     Args:
