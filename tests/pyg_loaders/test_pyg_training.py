@@ -5,6 +5,7 @@ import re
 import runpy
 import socket
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -22,7 +23,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::lightning")
 @pytest.mark.parametrize(
     ("name", "floor"), [("node", 60), ("link", 55), ("hetero", 45), ("temporal", 35)]
 )
-def test_an_example_learns(name, floor, monkeypatch, capsys):
+def test_an_example_learns(name, floor, monkeypatch, capsys, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # on a busy machine, tiny operations would wait for each other
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setattr(sys, "argv", ["", "--nodes=1500", "--runs=1"])
     runpy.run_path(str(ROOT / "examples" / f"switch_pyg_{name}.py"))
