@@ -71,17 +71,19 @@ def summary(value, shuffled=False):
 
 def _up_to_order(batch):
     """Seeds and pairs have one right order. Sampled nodes and edges do not."""
-    if not isinstance(batch, tuple):
+    if not isinstance(batch, tuple | list):
         return summary(batch)
     inputs, *exact, sampled = batch
     graphs = sampled if isinstance(sampled, list) else [sampled]
-    assert summary(inputs) == summary((graphs[0].srcdata if graphs[0].is_block else graphs[0].ndata)[dgl.NID])
+    assert summary(inputs) == summary(
+        (graphs[0].srcdata if graphs[0].is_block else graphs[0].ndata)[dgl.NID]
+    )
     seeds = graphs[-1].dstdata[dgl.NID] if graphs[-1].is_block else None
     for block in graphs if seeds is not None else ():
         for ntype in block.dsttypes:
             dst = block.dstnodes[ntype].data[dgl.NID]
             assert block.srcnodes[ntype].data[dgl.NID][: len(dst)].equal(dst)
-    return summary((inputs, sampled), True), summary(exact), summary(seeds)
+    return type(batch), summary((inputs, sampled), True), summary(exact), summary(seeds)
 
 
 def assert_same(ours, theirs):

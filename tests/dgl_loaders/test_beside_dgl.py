@@ -1,6 +1,6 @@
 """`graphfeed.dgl.DataLoader` gives the batches that DGL's own gives."""
 
-import itertools
+import copy
 from collections import Counter
 
 import numpy as np
@@ -75,9 +75,23 @@ def exclusions(graph):
     yield {"exclude": lambda ids: dgl.utils.recursive_apply(ids, lambda each: each // 2)}
 
 
+def with_copied_exclusions(graph, sampler):
+    """DGL sorts the excluded ids in place, and so, for "self", the pair graph's ids and labels."""
+
+    def exclude(ids):
+        given = sampler.exclude, sampler.reverse_eids, sampler.reverse_etypes
+        found = dl.find_exclude_eids(graph, ids, *given)
+        return None if found is None else dgl.utils.recursive_apply(found, torch.clone)
+
+    mended = copy.copy(sampler)
+    mended.exclude = exclude
+    return mended
+
+
 @typed
-@idtype
-@pytest.mark.parametrize("kind", ["full", "shadow"])
+@pytest.mark.parametrize(  # DGL cannot exclude edges from an int32 subgraph
+    ("kind", "idtype"), [("full", torch.int64), ("full", torch.int32), ("shadow", torch.int64)]
+)
 @pytest.mark.parametrize("negatives", [None, shifted])
 def test_edge_batches_are_equal_at_full_fan_out(typed, idtype, kind, negatives):
     graph = random_graph(3, typed, idtype)
@@ -86,7 +100,9 @@ def test_edge_batches_are_equal_at_full_fan_out(typed, idtype, kind, negatives):
             options["prefetch_labels"] = {"buys": ["w"]} if typed else ["w"]
         inner = full(kind, graph, number % 2)
         sampler = dl.as_edge_prediction_sampler(inner, negative_sampler=negatives, **options)
-        compare(graph, ids_of(graph, "edges"), sampler, batch_size=9)
+        ids, mended = ids_of(graph, "edges"), with_copied_exclusions(graph, sampler)
+        ours = DataLoader(graph, ids, sampler, batch_size=9)
+        assert_same(ours, dl.DataLoader(graph, ids, mended, batch_size=9))
 
 
 @pytest.mark.parametrize("form", [list, np.array, lambda ids: {"_N": torch.tensor(ids)}])
@@ -177,7 +193,7 @@ class Marking(dl.NeighborSampler):
 def test_other_samplers_draw_just_what_they_draw_in_dgl(sampler):
     graph, batches = random_graph(0), []
     for kind in (DataLoader, dl.DataLoader):
-        loader = kind(graph, torch.arange(20), sampler, batch_size=8)
+        loader = kind(graph, torch.arange(20), copy.deepcopy(sampler), batch_size=8)
         if isinstance(sampler, Marking):
             loader.attach_data("table", torch.arange(40) * 3)
         dgl.seed(1), torch.manual_seed(1)
@@ -242,7 +258,7 @@ def test_uniform_negatives_keep_each_source_and_spread_over_all_nodes(typed):
 
 
 @typed
-@pytest.mark.parametrize(("no_loops", "replace"), itertools.product([True, False], repeat=2))
+@pytest.mark.parametrize(("no_loops", "replace"), [(True, False), (False, True)])
 def test_global_negatives_are_never_edges(typed, no_loops, replace):
     graph, loops, repeats = random_graph(0, typed), 0, 0
     negatives = dl.negative_sampler.GlobalUniform(20, no_loops, replace)

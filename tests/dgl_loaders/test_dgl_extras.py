@@ -39,13 +39,19 @@ def small_graphs():
 @pytest.mark.parametrize("name", ["DataLoader", "GraphDataLoader"])
 def test_the_arguments_are_dgl_s(name):
     def arguments(module):
-        return [(p.name, p.default) for p in inspect.signature(getattr(module, name).__init__).parameters.values()]
+        return [
+            (p.name, p.default)
+            for p in inspect.signature(getattr(module, name).__init__).parameters.values()
+        ]
 
     assert arguments(ours) == arguments(dl)
 
 
 def test_other_names_are_dgl_s_own():
-    assert (ours.NeighborSampler, ours.negative_sampler) == (dl.NeighborSampler, dl.negative_sampler)
+    assert (ours.NeighborSampler, ours.negative_sampler) == (
+        dl.NeighborSampler,
+        dl.negative_sampler,
+    )
     assert not hasattr(ours, "Nothing")
 
 
@@ -126,18 +132,20 @@ def test_without_marks_only_what_is_attached_is_placed():
         dl.NeighborSampler([2, 2], prefetch_node_feats=["x"]),
         dl.ShaDowKHopSampler([2]),
         links(dl.NeighborSampler([2])),
+        Subclass([2]),
         dl.LaborSampler([2], importance_sampling=1, prefetch_node_feats=["x"]),
     ],
     ids=lambda sampler: type(sampler).__name__,
 )
 def test_samples_are_stored_and_replayed(sampler, tmp_path):
     loader = loader_of(sampler, graph := random_graph(0), drop_last=True)
-    gf.write_samples(tmp_path / "store", samples := loader.samples, epochs=2)
+    copied = pickle.loads(pickle.dumps(samples := loader.samples))
+    gf.write_samples(tmp_path / "store", samples, epochs=2)
     store = gf.SampleStore(tmp_path / "store", format="dgl")
     assert samples is loader.samples
     assert len(samples) == len(loader) == 7
     for epoch in range(2):
-        assert_same(store.epoch(epoch), pickle.loads(pickle.dumps(samples)).epoch(epoch))
+        assert_same(store.epoch(epoch), copied.epoch(epoch))
     assert summary(samples.epoch(0)[0]) != summary(samples.epoch(1)[0])
     replay = gf.GraphDataLoader(store)
     replay.attach_ndata("x", graph.ndata["x"])
@@ -169,8 +177,16 @@ def test_worker_processes_give_dgl_s_batches(kind):
         ({"sampler": dl.NeighborSampler([2], edge_dir="up")}, ValueError, "edge_dir"),
         ({"sampler": dl.NeighborSampler([{}])}, gf.GraphError, "leave out"),
         ({"sampler": dl.NeighborSampler([2], prefetch_labels=["z"])}, gf.MissingStorageError, "z"),
-        ({"graph": dgl.graph(([0], [9])), "sampler": dl.NeighborSampler([2])}, gf.IdError, "10 nodes"),
-        ({"graph": dgl.graph(([0], [9])), "sampler": links(dl.NeighborSampler([2]))}, gf.IdError, "edges"),
+        (
+            {"graph": dgl.graph(([0], [9])), "sampler": dl.NeighborSampler([2])},
+            gf.IdError,
+            "10 nodes",
+        ),
+        (
+            {"graph": dgl.graph(([0], [9])), "sampler": links(dl.NeighborSampler([2]))},
+            gf.IdError,
+            "edges",
+        ),
     ],
 )
 def test_what_cannot_be_honoured_is_an_error(options, error, message):

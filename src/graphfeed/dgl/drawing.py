@@ -9,6 +9,7 @@ import dgl
 import numpy as np
 import torch
 from dgl.dataloading.dataloader import remove_parent_storage_columns
+from dgl.utils import recursive_apply
 from torch.utils.data import get_worker_info
 
 from graphfeed._util.aliases import Array, Fields, Sample
@@ -19,6 +20,8 @@ from graphfeed.dgl.stock_nodes import StockNodes, is_stock_for_nodes
 from graphfeed.interop.walk import map_leaves
 
 _SEEDS = 1 << 31  # what `dgl.seed` takes
+#: DGL's loader rebuilds a sample's containers, which under DGL 1 makes a list of a tuple.
+_BATCH = type(recursive_apply((), None))
 
 
 def seed_from_dgl() -> int:
@@ -83,7 +86,9 @@ class Drawing:
 
     def _sample(self, seeds: TypedIds, key: int) -> Sample:
         stock = self.stock
-        return self.sampler.sample(self.graph, seeds) if stock is None else stock(seeds, key)
+        if stock is None:
+            return recursive_apply(self.sampler.sample(self.graph, seeds), lambda leaf: leaf)
+        return _BATCH(stock(seeds, key))
 
     def at(self, indices: Indices, share: Array | None, positions: Array, key: int) -> Sample:
         """For `SeedBatches`. The positions are among this rank's `share`, if there is one."""

@@ -17,6 +17,7 @@ from torch.utils.dlpack import to_dlpack
 from graphfeed._util.aliases import Array
 from graphfeed.dgl.topologies import directed
 from graphfeed.graph.names import NID
+from graphfeed.interop.dgl import frame_like
 from graphfeed.topology.queries import NONE
 
 _FORMATS = convert_to_object(["coo", "csr", "csc"])
@@ -79,15 +80,9 @@ class Mould:
 
     def _frame(self, parent: Frame, marks: Frame, ids: torch.Tensor) -> Frame:
         """Its rows of `parent` are gathered when they are first read, as in DGL."""
-        frame = Frame(None, ids.shape[0])
-        marked, columns = marks._columns, frame._columns
-        for name, column in parent._columns.items():
-            columns[name] = marked[name] if name in marked else column.subcolumn(ids)
+        columns = {name: column.subcolumn(ids) for name, column in parent._columns.items()}
         columns[NID] = Column(ids, self._scheme)
-        columns.update(marked)
-        frame._initializers = parent._initializers
-        frame._default_initializer = parent._default_initializer
-        return frame
+        return frame_like(parent, columns | marks._columns, ids.shape[0])
 
     def _array(self, ids: Array) -> Any:
         return from_dlpack(to_dlpack(self.tensor(ids)))

@@ -64,7 +64,9 @@ class DglAdapter(Adapter):
     format = "dgl"
 
     def copy(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
-        duplicate = graph.local_var()
+        duplicate = copy.copy(graph)
+        duplicate._node_frames = list(map(_cloned, graph._node_frames))
+        duplicate._edge_frames = list(map(_cloned, graph._edge_frames))
         if "attrs" in vars(graph):
             duplicate.attrs = copy.copy(graph.attrs)
         return duplicate
@@ -182,7 +184,8 @@ class DglAdapter(Adapter):
     def move(self, graph: dgl.DGLGraph, device: torch.device, move: Move) -> dgl.DGLGraph:
         for frame in (*graph._node_frames, *graph._edge_frames):
             for column in frame._columns.values():
-                if column.index is None:  # an inherited column stays lazy, as in DGL's loader
+                # An inherited column stays lazy, as in DGL's loader. From a worker, it has no rows.
+                if column.index is None and column.storage is not None:
                     column.data = move(column.data)
         if attrs := self.attrs(graph):
             graph.attrs = map_tensors(attrs, move)
@@ -191,6 +194,19 @@ class DglAdapter(Adapter):
     def record_stream(self, graph: dgl.DGLGraph, stream: torch.Stream) -> None:
         graph.record_stream(stream)
         map_tensors(self.attrs(graph), lambda tensor: tensor.record_stream(stream))
+
+
+def frame_like(parent: DglFrame, columns: dict[str, Any], rows: int) -> DglFrame:
+    """A frame of just these columns. DGL's constructor would clone and measure each."""
+    frame = DglFrame(None, rows)
+    frame._columns, frame._initializers = columns, parent._initializers
+    frame._default_initializer = parent._default_initializer
+    return frame
+
+
+def _cloned(frame: DglFrame) -> DglFrame:
+    columns = {n: c.clone() if isinstance(c, Column) else c for n, c in frame._columns.items()}
+    return frame_like(frame, columns, frame._num_rows)
 
 
 def _check_sources(block: Structure) -> None:
