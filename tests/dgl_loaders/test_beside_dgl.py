@@ -201,14 +201,17 @@ def test_other_samplers_draw_just_what_they_draw_in_dgl(sampler):
     assert_same(*batches)
 
 
-def edge_counts(kind, graph, seed, sampler, times):
-    """How often each edge is in the seeds' block, and how often that has each number of edges."""
-    drawn = [batch[-1][-1].edata[dgl.EID] for batch in kind(graph, [seed] * times, sampler)]
-    sizes = np.bincount([len(ids) for ids in drawn], minlength=9)
-    return np.append(np.bincount(torch.cat(drawn), minlength=graph.num_edges()), sizes) / times
+STARS = 5000
 
 
-@pytest.mark.slow
+def edge_counts(kind, graph, seeds, sampler):
+    """How often each of a star's five edges is drawn, and how often each number of edges is."""
+    [(*_, [block])] = kind(graph, seeds, sampler, batch_size=STARS)
+    stars, edges = np.divmod(block.edata[dgl.EID].numpy(), 5)
+    sizes = np.bincount(np.bincount(stars, minlength=STARS), minlength=5)
+    return np.append(np.bincount(edges, minlength=5), sizes) / STARS
+
+
 @pytest.mark.parametrize(
     ("options", "exclude"),
     [
@@ -222,13 +225,15 @@ def edge_counts(kind, graph, seed, sampler, times):
     ids=str,
 )
 def test_edges_are_drawn_as_often_as_dgl_draws_them(options, exclude):
-    graph = dgl.graph(([1, 2, 3, 4, 5], [0] * 5))
-    graph.edata.update(w=torch.tensor([0, 1, 1, 2, 8.0]), keep=torch.arange(5) != 2)
-    sampler = dl.NeighborSampler([2], **options)
-    sampler = dl.as_edge_prediction_sampler(sampler, exclude=exclude) if exclude else sampler
+    edges = torch.arange(5 * STARS)
+    graph = dgl.graph((STARS + edges, edges // 5))
+    graph.edata.update(w=torch.tensor([0, 1, 1, 2, 8.0]).repeat(STARS), keep=edges % 5 != 2)
+    sampler, seeds = dl.NeighborSampler([2], **options), torch.arange(STARS)
+    if exclude:
+        sampler, seeds = dl.as_edge_prediction_sampler(sampler, exclude=exclude), seeds * 5
     dgl.seed(0)
-    ours, theirs = (edge_counts(k, graph, 0, sampler, 800) for k in (DataLoader, dl.DataLoader))
-    assert np.abs(ours - theirs).max() < 0.11  # over three standard errors of the widest
+    ours, theirs = (edge_counts(k, graph, seeds, sampler) for k in (DataLoader, dl.DataLoader))
+    assert np.abs(ours - theirs).max() < 0.05  # nearly four standard errors of the widest
     assert ((ours == 0) == (theirs == 0)).all()
 
 

@@ -219,13 +219,15 @@ RANK = """
     from dgl_batches import assert_same, dl, ids_of, random_graph
     import graphfeed.dgl as ours
 
-    dist.init_process_group("gloo", f"file://{os.getcwd()}/meet", rank=int(sys.argv[1]), world_size=2)
+    rank = int(sys.argv[1])
+    dist.init_process_group("gloo", f"file://{os.getcwd()}/meet", rank=rank, world_size=2)
     graph, sampler = random_graph(0, typed=True), dl.NeighborSampler([-1])
     ids = {"user": torch.arange(8), "item": torch.arange(7)}
     for drop in (False, True):
         options = {"use_ddp": True, "batch_size": 3, "drop_last": drop}
         assert_same(*(m.DataLoader(graph, ids, sampler, **options) for m in (ours, dl)))
-        loaders = [m.GraphDataLoader(range(15), ddp_seed=4, shuffle=True, **options) for m in (ours, dl)]
+        options |= {"ddp_seed": 4, "shuffle": True}
+        loaders = [m.GraphDataLoader(range(15), **options) for m in (ours, dl)]
         for epoch in (0, 5):
             for loader in loaders:
                 loader.set_epoch(epoch)
@@ -233,7 +235,8 @@ RANK = """
             assert mine == theirs
 
     def shuffled(seed):
-        return ours.DataLoader(random_graph(0), range(40), sampler, None, True, seed, 5, shuffle=True)
+        options = {"use_ddp": True, "ddp_seed": seed, "batch_size": 5, "shuffle": True}
+        return ours.DataLoader(random_graph(0), range(40), sampler, **options)
 
     def seeds(batches):
         return [node for batch in batches for node in batch[1].tolist()]

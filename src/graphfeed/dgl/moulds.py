@@ -12,7 +12,7 @@ from dgl._ffi.object_generic import convert_to_object
 from dgl.frame import Column, Frame, Scheme
 from dgl.heterograph import DGLBlock
 from dgl.ndarray import from_dlpack
-from torch.utils.dlpack import to_dlpack
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from graphfeed._util.aliases import Array
 from graphfeed.dgl.topologies import directed

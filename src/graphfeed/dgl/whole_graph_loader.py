@@ -51,7 +51,8 @@ class GraphDataLoader(RedrawingLoader):
         if use_ddp and is_map_style(dataset) and not (self._own_order or ours):
             # As in DGL, `drop_last` then evens out the ranks, and each keeps its short last batch.
             (rank, world), (shuffle, drop_last) = rank_and_world(), self._order
-            split: object = DistributedSampler(dataset, world, rank, shuffle, ddp_seed, drop_last)
+            sized: Any = dataset
+            split: object = DistributedSampler(sized, world, rank, shuffle, ddp_seed, drop_last)
             kwargs |= {"sampler": split, "shuffle": False, "drop_last": False, "shard": False}
         super().__init__(
             dataset, collate_fn=collate_fn, use_ddp=use_ddp, ddp_seed=ddp_seed, **kwargs
