@@ -1,5 +1,7 @@
 """Exclusion as DGL does it: after the draw, so that a node may keep fewer than its fan-out."""
 
+from typing import Any
+
 import numpy as np
 
 from graphfeed._runtime.kernel import kernel
@@ -28,8 +30,8 @@ class ThinnedExpansion(Expansion):
     def induce(self) -> dict[EdgeType, Drawn]:
         return {etype: self._thin(etype, drawn) for etype, drawn in super().induce().items()}
 
-    def _draw(self, etype: EdgeType, before: Drawn, fanout: int, key: int) -> Drawn:
-        return self._thin(etype, super()._draw(etype, before, fanout, key))
+    def _draw(self, etype: EdgeType, *arguments: Any, **named: Any) -> Drawn:
+        return self._thin(etype, super()._draw(etype, *arguments, **named))
 
     def _thin(self, etype: EdgeType, drawn: Drawn) -> Drawn:
         if etype not in self._unwanted:
