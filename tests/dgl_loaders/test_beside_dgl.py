@@ -111,6 +111,15 @@ def test_indices_may_be_of_any_form_and_repeat(form):
     compare(graph, form([4, 9, 4, 1, 30]), full("full", graph), batch_size=2)
 
 
+@typed
+def test_a_graph_may_have_only_one_sparse_format(typed):
+    graph = random_graph(0, typed)
+    sampler = dl.as_edge_prediction_sampler(full("full", graph, True))
+    ids = ids_of(graph, "edges")
+    ours = DataLoader(graph.formats("csc"), ids, sampler, batch_size=9)
+    assert_same(ours, dl.DataLoader(graph, ids, sampler, batch_size=9))
+
+
 def test_indices_may_come_in_batches():
     class Batches(torch.utils.data.IterableDataset):
         device = torch.device("cpu")

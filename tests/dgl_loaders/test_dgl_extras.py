@@ -1,5 +1,6 @@
 """What the loaders of `graphfeed.dgl` have beyond one pass of DGL's batches."""
 
+import importlib
 import inspect
 import json
 import pickle
@@ -52,6 +53,7 @@ def test_other_names_are_dgl_s_own():
         dl.NeighborSampler,
         dl.negative_sampler,
     )
+    assert importlib.import_module("graphfeed.dgl.negative_sampler") is dl.negative_sampler
     assert not hasattr(ours, "Nothing")
 
 
@@ -171,6 +173,7 @@ def test_worker_processes_give_dgl_s_batches(kind):
         ({"gpu_cache": {"node": {"x": 9}}}, ValueError, "gpu_cache cannot be honoured"),
         ({"pin_prefetcher": True}, ValueError, "needs a CUDA device"),
         ({"device": "cuda", "use_alternate_streams": False}, ValueError, "cannot be honoured"),
+        ({"graph": random_graph(0, typed=True)}, TypeError, "a dict of names by type"),
         ({"collate_fn": list}, TypeError, "takes no collate_fn"),
         ({"batch_size": None}, (TypeError, ValueError), "batch_size"),
         ({"sampler": gf.NeighborSampler([2])}, TypeError, "in DGL's style"),
@@ -195,7 +198,7 @@ def test_what_cannot_be_honoured_is_an_error(options, error, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"batch_size": 4}, {"batch_size": 4, "drop_last": True}, {"sampler": [3, 1]}]
+    "options", [{}, {"batch_size": None}, {"batch_size": 4}, {"batch_size": 4, "drop_last": True}, {"sampler": [3, 1]}]
 )
 def test_whole_graphs_are_batched_as_in_dgl(options):
     loaders = (kind(small_graphs(), **options) for kind in (GraphDataLoader, dl.GraphDataLoader))

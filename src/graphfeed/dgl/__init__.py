@@ -1,5 +1,6 @@
 """DGL's loaders, on graphfeed's engine. Every other name of `dgl.dataloading` is DGL's own."""
 
+import sys
 from typing import Any
 
 from graphfeed._util.extras import import_extra
@@ -10,6 +11,8 @@ from graphfeed.dgl.sampling_loader import DataLoader  # noqa: E402
 from graphfeed.dgl.whole_graph_loader import GraphDataLoader  # noqa: E402
 
 __all__ = ["DataLoader", "GraphDataLoader"]
+
+sys.modules[f"{__name__}.negative_sampler"] = _dgl.dataloading.negative_sampler
 
 
 def __getattr__(name: str) -> Any:

@@ -13,8 +13,8 @@ from graphfeed._util.aliases import Array, Sample
 from graphfeed.dgl.indices import TypedIds, checked_ids
 from graphfeed.dgl.moulds import Mould, bare
 from graphfeed.dgl.negative_pairs import absent_pairs
-from graphfeed.dgl.stock_nodes import StockNodes, is_stock_for_nodes, is_unchanged
-from graphfeed.dgl.topologies import topology_of
+from graphfeed.dgl.stock_nodes import StockNodes, check_by_type, is_stock_for_nodes, is_unchanged
+from graphfeed.dgl.topologies import all_ends_of, topology_of
 from graphfeed.errors import SampleError
 from graphfeed.graph.names import EdgeType
 from graphfeed.topology.local_numbers import Numbering
@@ -45,10 +45,7 @@ class StockEdges:
         self._graph, self._sampler = graph, copy.copy(sampler)
         self._inner = StockNodes(graph, parent, sampler.sampler, marked)
         self._counts = {ntype: graph.num_nodes(ntype) for ntype in graph.ntypes}
-        self._ends = {
-            etype: [ids.numpy() for ids in graph.edges(etype=etype)]
-            for etype in graph.canonical_etypes
-        }
+        self._ends = all_ends_of(graph)
         negatives = sampler.negative_sampler
         self._per_source = is_unchanged(negatives, PerSourceUniform)
         self._whole = topology_of(graph) if is_unchanged(negatives, GlobalUniform) else None
@@ -56,6 +53,7 @@ class StockEdges:
         self.draws = self._inner.draws or self._whole is not None or negatives is None
         self._positive, self._negative = Mould(parent, False), Mould(bare(graph), False)
         if marked:
+            check_by_type(graph.etypes, sampler, "prefetch_labels")
             sampler.assign_lazy_features((None, self._positive.blank))
 
     def __call__(self, seeds: TypedIds, key: int) -> Sample:

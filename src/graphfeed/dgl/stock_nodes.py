@@ -39,6 +39,15 @@ def is_stock_for_nodes(sampler: Any) -> bool:
     return stock and len(sampler.fanouts) > 0 and isinstance(sampler.prob, str | None)
 
 
+def check_by_type(types: list[str], sampler: Any, *options: str) -> None:
+    for option in options if len(types) > 1 else ():
+        if (names := getattr(sampler, option, None)) and not isinstance(names, Mapping):
+            raise TypeError(
+                f"{option} is {names!r}, but must be a dict of names by type, since the graph has "
+                f"{listing(types)}"
+            )
+
+
 class StockNodes:
     """`sampler` as it is now. Its graphs inherit the columns of `parent`, and marks if `marked`."""
 
@@ -62,6 +71,8 @@ class StockNodes:
         count = len(self._layers) if self._blocks else 1
         self._moulds = [Mould(parent, self._blocks, outward) for _ in range(count)]
         blanks = [mould.blank for mould in reversed(self._moulds)]
+        check_by_type(graph.ntypes, sampler, "prefetch_node_feats", "prefetch_labels")
+        check_by_type(graph.etypes, sampler, "prefetch_edge_feats")
         if marked and self._blocks:
             sampler.assign_lazy_features((None, None, blanks))
         elif marked:
@@ -102,7 +113,7 @@ class StockNodes:
                 expansion.grow(fanouts, derive(key, depth))
             nodes = self._nodes(expansion)
             sample = _graph(self._moulds[0], nodes, expansion.induce())
-        by_type = dict(zip(self._graph.ntypes, nodes, strict=True))
+        by_type = dict(sorted(zip(self._graph.ntypes, nodes, strict=True)))
         return by_type if len(nodes) > 1 else nodes[0], sample
 
     def _nodes(self, expansion: Expansion) -> list[torch.Tensor]:

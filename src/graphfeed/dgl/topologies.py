@@ -4,8 +4,10 @@ import warnings
 from typing import Any
 
 import dgl
+import numpy as np
 import torch
 
+from graphfeed._util.aliases import Array
 from graphfeed.errors import GraphError, GraphfeedWarning
 from graphfeed.graph.names import EdgeType, of_type
 from graphfeed.topology.topology import Topology
@@ -23,12 +25,32 @@ def directed(etype: EdgeType, outward: bool) -> EdgeType:
     return etype[::-1] if outward else etype
 
 
+def ends_of(graph: dgl.DGLGraph, etype: EdgeType) -> tuple[Array, Array]:
+    """The sources and the destinations, by edge id."""
+    if "coo" in graph.formats()["created"]:
+        src, dst = graph.edges(etype=etype)
+        return src.numpy(), dst.numpy()
+    # Without COO, DGL lists edges only in the order that it keeps them.
+    *listed, ids = (each.numpy() for each in graph.edges("all", None, etype))
+    ends = np.empty((2, len(ids)), ids.dtype)
+    ends[0, ids], ends[1, ids] = listed
+    return ends[0], ends[1]
+
+
+def all_ends_of(graph: dgl.DGLGraph) -> dict[EdgeType, tuple[Array, Array]]:
+    """They are kept for the next pass."""
+    cache, key = _cache(graph), (ends_of, *graph.canonical_etypes)
+    if key not in cache:
+        cache[key] = {etype: ends_of(graph, etype) for etype in graph.canonical_etypes}
+    return dict(cache[key])
+
+
 def topology_of(graph: dgl.DGLGraph, outward: bool = False) -> Topology:
     """With `outward`, every edge is turned round, so that in-edges are the graph's out-edges."""
     cache, key = _cache(graph), (Topology, outward, *graph.ntypes, *graph.canonical_etypes)
     if key not in cache:
         edges = {
-            directed(etype, outward): graph.edges(etype=etype)[:: -1 if outward else 1]
+            directed(etype, outward): ends_of(graph, etype)[:: -1 if outward else 1]
             for etype in graph.canonical_etypes
         }
         cache[key] = Topology.from_edges(edges, {t: graph.num_nodes(t) for t in graph.ntypes})

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DistributedSampler, default_convert
 
 from graphfeed._util.aliases import Array, Sample
 from graphfeed.dgl.drawing import seeded
@@ -54,6 +54,8 @@ class GraphDataLoader(RedrawingLoader):
             sized: Any = dataset
             split: object = DistributedSampler(sized, world, rank, shuffle, ddp_seed, drop_last)
             kwargs |= {"sampler": split, "shuffle": False, "drop_last": False, "shard": False}
+        if collate_fn is None and kwargs.get("batch_size", 1) is None and not holds_batches(dataset):
+            collate_fn = default_convert
         super().__init__(
             dataset, collate_fn=collate_fn, use_ddp=use_ddp, ddp_seed=ddp_seed, **kwargs
         )
