@@ -198,7 +198,14 @@ def test_what_cannot_be_honoured_is_an_error(options, error, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"batch_size": None}, {"batch_size": 4}, {"batch_size": 4, "drop_last": True}, {"sampler": [3, 1]}]
+    "options",
+    [
+        {},
+        {"batch_size": None},
+        {"batch_size": 4},
+        {"batch_size": 4, "drop_last": True},
+        {"sampler": [3, 1]},
+    ],
 )
 def test_whole_graphs_are_batched_as_in_dgl(options):
     loaders = (kind(small_graphs(), **options) for kind in (GraphDataLoader, dl.GraphDataLoader))

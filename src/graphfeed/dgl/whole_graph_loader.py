@@ -54,7 +54,11 @@ class GraphDataLoader(RedrawingLoader):
             sized: Any = dataset
             split: object = DistributedSampler(sized, world, rank, shuffle, ddp_seed, drop_last)
             kwargs |= {"sampler": split, "shuffle": False, "drop_last": False, "shard": False}
-        if collate_fn is None and kwargs.get("batch_size", 1) is None and not holds_batches(dataset):
+        if (
+            collate_fn is None
+            and kwargs.get("batch_size", 1) is None
+            and not holds_batches(dataset)
+        ):
             collate_fn = default_convert
         super().__init__(
             dataset, collate_fn=collate_fn, use_ddp=use_ddp, ddp_seed=ddp_seed, **kwargs
