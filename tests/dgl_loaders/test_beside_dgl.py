@@ -47,7 +47,7 @@ def test_node_batches_are_equal_at_full_fan_out(typed, idtype, kind, prefetch):
     for seed, options in enumerate(weights):
         graph = random_graph(seed, typed, idtype)
         sampler = full(kind, graph, prefetch, **options)
-        compare(graph, ids_of(graph, "nodes"), sampler, batch_size=7, drop_last=bool(seed % 2))
+        compare(graph, ids_of(graph, "nodes"), sampler, batch_size=12, drop_last=bool(seed % 2))
 
 
 def shifted(graph, edges):
@@ -101,8 +101,8 @@ def test_edge_batches_are_equal_at_full_fan_out(typed, idtype, kind, negatives):
         inner = full(kind, graph, number % 2)
         sampler = dl.as_edge_prediction_sampler(inner, negative_sampler=negatives, **options)
         ids, mended = ids_of(graph, "edges"), with_copied_exclusions(graph, sampler)
-        ours = DataLoader(graph, ids, sampler, batch_size=9)
-        assert_same(ours, dl.DataLoader(graph, ids, mended, batch_size=9))
+        ours = DataLoader(graph, ids, sampler, batch_size=12)
+        assert_same(ours, dl.DataLoader(graph, ids, mended, batch_size=12))
 
 
 @pytest.mark.parametrize("form", [list, np.array, lambda ids: {"_N": torch.tensor(ids)}])

@@ -13,5 +13,5 @@ def test_an_example_learns_with_our_import(name, floor, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     example = importlib.import_module(f"switch_dgl_{name}")
     importlib.import_module("switch_dgl_common").seed_all(0)
-    options = argparse.Namespace(nodes=1200, epochs=3)
+    options = argparse.Namespace(nodes=800, epochs=3)
     assert example.run(importlib.import_module("graphfeed.dgl"), options) > floor

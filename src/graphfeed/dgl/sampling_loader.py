@@ -54,8 +54,11 @@ class DataLoader(RedrawingLoader):
 
     Example:
         ```python
+        import dgl
         from graphfeed.dgl import DataLoader, NeighborSampler
 
+        g = dgl.rand_graph(10_000, 90_000)
+        g.ndata["feat"] = torch.rand(10_000, 64)
         sampler = NeighborSampler([10, 10], prefetch_node_feats=["feat"])
         for input_nodes, output_nodes, blocks in DataLoader(g, train_ids, sampler, batch_size=256):
             x = blocks[0].srcdata["feat"]

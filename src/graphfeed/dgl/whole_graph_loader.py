@@ -30,8 +30,10 @@ class GraphDataLoader(RedrawingLoader):
 
     Example:
         ```python
+        import dgl
         from graphfeed.dgl import GraphDataLoader
 
+        dataset = [(dgl.rand_graph(10, 30), number % 2) for number in range(100)]
         for graphs, labels in GraphDataLoader(dataset, batch_size=32, shuffle=True):
             sizes = graphs.batch_num_nodes()
         ```
