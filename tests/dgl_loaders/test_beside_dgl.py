@@ -190,7 +190,7 @@ class Marking(dl.NeighborSampler):
 @pytest.mark.parametrize(
     "sampler",
     [
-        Marking([2, 2], prefetch_node_feats=["x"]),
+        Marking([2, 2], prefetch_node_feats=["x"], fused=False),  # fused, its order varies
         dl.LaborSampler([2], prefetch_labels=["y"]),
         dl.SAINTSampler("node", 9, prefetch_ndata=["x"]),
         dl.as_edge_prediction_sampler(
