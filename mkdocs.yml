@@ -72,6 +72,8 @@ nav:
       - reference/graphs.md
       - reference/transforms.md
       - reference/datasets.md
+      - reference/pyg.md
+      - reference/dgl.md
       - reference/errors.md
   - Background:
       - glossary.md

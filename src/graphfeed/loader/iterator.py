@@ -27,9 +27,14 @@ class LoaderIterator:
     """It starts at the first `next()`. The threads do not refer to it, so dropping it ends them."""
 
     def __init__(
-        self, start: Callable[[], Running], progress: Progress, stats: LoaderStats, timeout: float
+        self,
+        start: Callable[[], Running],
+        progress: Progress,
+        stats: LoaderStats,
+        timeout: float,
+        length: Callable[[], int],
     ) -> None:
-        self._start = start
+        self._start, self._length = start, length
         self._progress = progress
         self._stats = stats
         self._timeout = timeout
@@ -39,6 +44,13 @@ class LoaderIterator:
 
     def __iter__(self) -> "LoaderIterator":
         return self
+
+    def __len__(self) -> int:
+        """The loader's length, as PyTorch's iterators give it."""
+        return self._length()
+
+    def __bool__(self) -> bool:
+        return True
 
     def __next__(self) -> Sample:
         self._check_open()

@@ -346,7 +346,9 @@ class GraphDataLoader:
         return True
 
     def __iter__(self) -> LoaderIterator:
-        iterator = LoaderIterator(self._start, self._progress, self.stats, self.timeout)
+        iterator = LoaderIterator(
+            self._start, self._progress, self.stats, self.timeout, self.__len__
+        )
         self._passes.add(iterator)
         return iterator
 

@@ -53,7 +53,7 @@ class RedrawingLoader(GraphDataLoader):
     def __iter__(self) -> LoaderIterator:
         seed = self._options.draw_seed if self._progress.resuming else self._fresh_seed()
         start = partial(self._start_with, seed)
-        iterator = LoaderIterator(start, self._progress, self.stats, self.timeout)
+        iterator = LoaderIterator(start, self._progress, self.stats, self.timeout, self.__len__)
         self._passes.add(iterator)
         return iterator
 

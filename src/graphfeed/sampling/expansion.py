@@ -151,7 +151,8 @@ class Expansion:
         own = offsets[len(before.offsets) - 1 :]
         ids = self._choose(etype, nodes, spans, own, fanout, key, len(before.ids))
         pairs, num_src = empty_array((2, len(ids)), np.int64), self._graph.counts[etype[0]]
-        picks.append_picks(*around.columns, trees, num_src, tuple(before), pairs, offsets, ids)
+        earlier = before.pairs, before.offsets, before.ids
+        picks.append_picks(*around.columns, trees, num_src, earlier, pairs, offsets, ids)
         return Drawn(pairs, offsets, ids)
 
     def _choose(
