@@ -20,6 +20,7 @@ from graphfeed._util.aliases import Array
 
 ALIGNMENT = 64
 SMALLEST = 1 << 17  # below this, the system's allocator reuses memory by itself
+_FEWEST_POOLED_IDS = 1 << 17
 IDLE_BYTES = 512 << 20  # the cap on idle memory, or IDLE_LARGEST times the largest idle buffer
 IDLE_LARGEST = 4
 
@@ -106,6 +107,12 @@ def empty_array(shape: Sequence[int], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)
     array: Array = POOL.take(size).view(dtype)
     return array.reshape(shape)
+
+
+def empty_ids(*shape: int) -> Array:
+    """For samplers, which make dozens of middling arrays a batch. The pool would slow those."""
+    large = math.prod(shape) >= _FEWEST_POOLED_IDS
+    return empty_array(shape, np.int64) if large else np.empty(shape, np.int64)
 
 
 def empty_tensor(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from graphfeed._runtime.kernel import kernel
-from graphfeed._runtime.pool import empty_array
+from graphfeed._runtime.pool import empty_ids
 from graphfeed._util.aliases import Array
 from graphfeed._util.messages import listing, warn_caller
 from graphfeed.graph.edges import Edges
@@ -49,7 +49,7 @@ def graph_from(graph: Topology, nodes: dict[str, Frame], drawn: dict[EdgeType, D
         if other is None:
             pairs, ids = own.pairs, own.ids
         elif other in merged and etype[1] == f"rev_{other[1]}":  # PyG sorts all the others
-            pairs, ids = empty_array(merged[other][0].shape, np.int64), merged[other][1]
+            pairs, ids = empty_ids(*merged[other][0].shape), merged[other][1]
             pairs[:] = merged[other][0][::-1]
         else:
             pairs, offsets, ids = _merge(own, drawn[other], *(nodes[t].rows for t in etype[::2]))
@@ -65,8 +65,8 @@ def graph_from(graph: Topology, nodes: dict[str, Frame], drawn: dict[EdgeType, D
 
 def _merge(own: Drawn, other: Drawn, num_src: int, num_dst: int) -> Drawn:
     most = len(own.ids) + len(other.ids)
-    scratch, ids = empty_array((2 * most + num_src + 2,), np.int64), empty_array((most,), np.int64)
-    offsets, flat = empty_array((num_dst + 2,), np.int64), empty_array((2 * most,), np.int64)
+    scratch, ids = empty_ids(2 * most + num_src + 2), empty_ids(most)
+    offsets, flat = empty_ids(num_dst + 2), empty_ids(2 * most)
     count = _sort_both(own.pairs, own.ids, other.pairs, other.ids, scratch, offsets, flat, ids)
     return Drawn(flat[: 2 * count].reshape(2, count), offsets[:-1], ids[:count])
 

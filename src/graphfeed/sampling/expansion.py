@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed._runtime.pool import empty_array
+from graphfeed._runtime.pool import empty_ids
 from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Array
 from graphfeed.graph.frames import Frame
 from graphfeed.graph.names import NID, AnyType, EdgeType
 from graphfeed.sampling.exclusion import Targets, find_excluded
-from graphfeed.sampling.neighborhoods import cutoffs, neighborhoods
+from graphfeed.sampling.neighborhoods import Neighborhoods, cutoffs, neighborhoods
 from graphfeed.sampling.seed_table import Columns
 from graphfeed.topology import picks
 from graphfeed.topology.local_numbers import Numbering
@@ -19,6 +19,7 @@ from graphfeed.topology.queries import NONE, Drawn, check_room, edges_among, fra
 from graphfeed.topology.topology import Topology
 
 _NO_SKIPS: Array = np.empty((0, 2), np.int64)
+_NO_TIMES: Array = np.frombuffer(b"", np.int64)  # read-only, as real times are
 
 
 class Rules(NamedTuple):
@@ -96,7 +97,7 @@ class Expansion:
         keys = self._numberings[ntype].keys[start:]
         if not self._rules.disjoint or not len(keys):
             return keys, NONE
-        both = empty_array((2, len(keys)), np.int64)
+        both = empty_ids(2, len(keys))
         picks.split_keys(keys, self._graph.counts[ntype], both)
         return both[0], both[1]
 
@@ -139,49 +140,44 @@ class Expansion:
         self, etype: EdgeType, before: Drawn, nodes: Array, trees: Array, fanout: int, key: int
     ) -> Drawn:
         """The earlier edges are far fewer than the new, so it is they that are copied."""
-        around, rules = self._around[etype], self._rules
-        spans = empty_array((len(nodes), 2), np.int64)
-        picks.find_spans(around.starts, nodes, spans)
-        if rules.time and around.times is not None:
-            if (dtype := around.relation.edata[rules.time].dtype) not in self._cutoffs:
-                bounds = [cutoffs(each, dtype, rules.inclusive) for each in self._times]
-                self._cutoffs[dtype] = np.concatenate(bounds)
-            picks.keep_earlier(around.times, self._cutoffs[dtype], trees, rules.inclusive, spans)
-        offsets = empty_array((len(before.offsets) + len(nodes),), np.int64)
-        own = offsets[len(before.offsets) - 1 :]
-        ids = self._choose(etype, nodes, spans, own, fanout, key, len(before.ids))
-        pairs, num_src = empty_array((2, len(ids)), np.int64), self._graph.counts[etype[0]]
-        earlier = before.pairs, before.offsets, before.ids
-        picks.append_picks(*around.columns, trees, num_src, earlier, pairs, offsets, ids)
-        return Drawn(pairs, offsets, ids)
-
-    def _choose(
-        self,
-        etype: EdgeType,
-        nodes: Array,
-        spans: Array,
-        offsets: Array,
-        fanout: int,
-        key: int,
-        room: int,
-    ) -> Array:
-        """The chosen entries, after `room` spare places. `offsets` gets where each node's start."""
         around, rules, excluded = self._around[etype], self._rules, self._excluded.get(etype)
-        replace, stream = rules.replace and fanout >= 0, np.uint64(key)
+        replace, room = rules.replace and fanout >= 0, len(before.ids)
+        spans, offsets = empty_ids(len(nodes), 2), empty_ids(len(before.offsets) + len(nodes))
+        own = offsets[len(before.offsets) - 1 :]
+        bounds = *self._bounds(around), trees, rules.inclusive
+        picks.plan_picks(around.starts, nodes, *bounds, fanout, replace, spans, own)
         entries, skips = NONE, _NO_SKIPS
         if excluded is not None:
-            entries, skips = excluded.entries, empty_array(spans.shape, np.int64)
+            entries, skips = excluded.entries, empty_ids(len(nodes), 2)
             picks.set_aside(entries, nodes, excluded.touched, spans, skips)
-        picks.count_picks(spans, fanout, replace, offsets)
-        check_room(count := int(offsets[-1]), fanout)
-        whole = empty_array((room + count,), np.int64)
-        chosen = whole[room:]
-        if (weighed := around.weights) is not None:
-            picks.pick_weighted(spans, offsets, *weighed, entries, skips, replace, stream, chosen)
-        elif rules.strategy == "last" and around.times is not None:
-            picks.pick_last(spans, offsets, chosen)
+            picks.count_picks(spans, fanout, replace, own)
+        check_room(count := int(own[-1]), fanout)
+        drawn = Drawn(empty_ids(2, room + count), offsets, empty_ids(room + count))
+        earlier = before.pairs, before.offsets, before.ids
+        rest = *around.columns, trees, self._graph.counts[etype[0]], earlier, *drawn
+        last, stream = rules.strategy == "last" and around.times is not None, np.uint64(key)
+        if excluded is None and around.weights is None:
+            picks.pick_and_append(spans, last, replace, stream, *rest)
+            return drawn
+        chosen = drawn.ids[room:]
+        if around.weights is not None:
+            picks.pick_weighted(
+                spans, own, *around.weights, entries, skips, replace, stream, chosen
+            )
+        elif last:
+            picks.pick_last(spans, own, chosen)
         else:
-            picks.pick_uniform(spans, offsets, replace, stream, chosen)
+            picks.pick_uniform(spans, own, replace, stream, chosen)
         if excluded is not None:
-            picks.step_over(entries, skips, offsets, chosen)
-        return whole
+            picks.step_over(entries, skips, own, chosen)
+        picks.append_picks(*rest)
+        return drawn
+
+    def _bounds(self, around: Neighborhoods) -> tuple[Array, Array]:
+        """The edges' times and each tree's, if they have any."""
+        if not (time := self._rules.time) or around.times is None:
+            return _NO_TIMES, NONE
+        if (dtype := around.relation.edata[time].dtype) not in self._cutoffs:
+            bounds = [cutoffs(each, dtype, self._rules.inclusive) for each in self._times]
+            self._cutoffs[dtype] = np.concatenate(bounds)
+        return around.times, self._cutoffs[dtype]

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-import numpy as np
-
-from graphfeed._runtime.pool import empty_array
+from graphfeed._runtime.pool import empty_ids
 from graphfeed._runtime.random import derive
 from graphfeed._util.arguments import one_of
 from graphfeed.graph.graph import Graph
@@ -126,6 +124,6 @@ def _padded(drawn: Drawn, num_dst: int) -> Drawn:
     """The last hop's nodes are destinations too, though of no edge."""
     if len(drawn.offsets) > num_dst:
         return drawn
-    offsets = empty_array((num_dst + 1,), np.int64)
+    offsets = empty_ids(num_dst + 1)
     offsets[: len(drawn.offsets)], offsets[len(drawn.offsets) :] = drawn.offsets, len(drawn.ids)
     return drawn._replace(offsets=offsets)

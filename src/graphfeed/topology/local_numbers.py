@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphfeed._runtime.kernel import kernel, prefetch
-from graphfeed._runtime.pool import copy_array, empty_array
+from graphfeed._runtime.pool import copy_array, empty_array, empty_ids
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
 from graphfeed.topology.relation import Relation
@@ -29,7 +29,7 @@ class Numbering:
         count = len(self.keys)
         most = count + min(self._limit, sum(map(len, groups)))
         self._make_room(most)
-        keys = empty_array((most + 1,), np.int64)
+        keys = empty_ids(most + 1)
         keys[:count] = self.keys
         for group in groups:
             count = (_add_direct if self._direct else _add_hashed)(self._table, keys, count, group)

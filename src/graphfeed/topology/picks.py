@@ -393,3 +393,50 @@ def append_picks(
         offsets[i] = earlier[1][i]
     for at in range(room):
         pairs[0, at], pairs[1, at], ids[at] = earlier[0][0, at], earlier[0][1, at], earlier[2][at]
+
+
+# These two only call others. Each call from Python hands the GIL to another thread and waits for it.
+
+
+@kernel
+def plan_picks(
+    starts: Array,
+    nodes: Array,
+    times: Array,
+    cutoffs: Array,
+    trees: Array,
+    inclusive: bool,
+    fanout: int,
+    replace: bool,
+    spans: Array,
+    offsets: Array,
+) -> None:
+    """Fill `spans` and `offsets`. `times` is empty where the edges have none."""
+    find_spans(starts, nodes, spans)
+    if len(times):
+        keep_earlier(times, cutoffs, trees, inclusive, spans)
+    count_picks(spans, fanout, replace, offsets)
+
+
+@kernel
+def pick_and_append(
+    spans: Array,
+    last: bool,
+    replace: bool,
+    key: np.uint64,
+    sources: Array,
+    signed_ids: Array,
+    trees: Array,
+    num_src: int,
+    earlier: tuple[Array, Array, Array],
+    pairs: Array,
+    offsets: Array,
+    ids: Array,
+) -> None:
+    """For a draw without weights or excluded edges."""
+    own, chosen = offsets[len(earlier[1]) - 1 :], ids[len(earlier[2]) :]
+    if last:
+        pick_last(spans, own, chosen)
+    else:
+        pick_uniform(spans, own, replace, key, chosen)
+    append_picks(sources, signed_ids, trees, num_src, earlier, pairs, offsets, ids)
