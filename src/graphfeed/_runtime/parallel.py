@@ -82,12 +82,13 @@ def map_lasting(
     """The same for a consumer with other work. It holds a result a thread, and one more.
 
     It waits for two slow calls in a row, since the first may only have warmed things up.
+    Threads pay off sooner here, because the calls are not on the consumer's thread anyway.
     """
     rest, count, slow = iter(items), thread_count(None), 0
     for item in rest:
         start = time.thread_time()
         result = function(item)
-        slow = slow + 1 if time.thread_time() - start >= WORTH_THREADS else 0
+        slow = slow + 1 if time.thread_time() - start >= WORTH_THREADS / 2 else 0
         yield result
         del result
         if slow > 1 and count > 1:

@@ -395,7 +395,7 @@ def append_picks(
         pairs[0, at], pairs[1, at], ids[at] = earlier[0][0, at], earlier[0][1, at], earlier[2][at]
 
 
-# These two only call others. Each call from Python hands the GIL to another thread and waits for it.
+# These two only call others. Each call from Python gives up the GIL, and must wait to get it back.
 
 
 @kernel
