@@ -4,6 +4,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable
+from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
 from graphfeed._util.aliases import Sample
@@ -21,6 +22,7 @@ class Running(NamedTuple):
     prefetcher: Prefetcher
     fetcher: Fetcher
     cursor: Cursor
+    workers: list[BaseProcess]
 
 
 class LoaderIterator:
@@ -52,17 +54,26 @@ class LoaderIterator:
     def __bool__(self) -> bool:
         return True
 
+    def begin(self) -> Running:
+        """Start the threads and any workers, unless they are running."""
+        if self._running is None:
+            self._clock = time.perf_counter()
+            self._running = running = self._start()
+            self._on_drop = weakref.finalize(self, _drop, running, self._progress)
+            self._on_drop.atexit = False  # the threads' own exit hook does that
+        return self._running
+
+    @property
+    def _workers(self) -> list[BaseProcess]:
+        """PyTorch's name, by which programs find the processes, as to check their affinity."""
+        return self.begin().workers
+
     def __next__(self) -> Sample:
         self._check_open()
         if self._over:
             raise StopIteration
         asked = time.perf_counter()
-        if self._running is None:
-            self._clock = asked
-            self._running = running = self._start()
-            self._on_drop = weakref.finalize(self, _drop, running, self._progress)
-            self._on_drop.atexit = False  # the threads' own exit hook does that
-        running = self._running
+        running = self.begin()
         try:
             ready = running.prefetcher.get(self._timeout)
         except StopIteration as error:  # it must not pass for the end of the epoch

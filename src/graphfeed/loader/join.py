@@ -155,7 +155,8 @@ class Join:
         self._filled[id(table.columns), key] = table
         ids = table.ids if ids is None else ids
         if ids is None and table.rows:
-            hint = " Was its store written with edge_ids=False?" * (table.kind == "edge")
+            hint = " Was its store written with edge_ids=False? Or is it bidirectional, with types?"
+            hint *= table.kind == "edge"
             raise errors.GraphError(
                 f"{attachment} cannot be joined to a graph in batch {self.number}: "
                 f"{table.lacks_ids()}.{hint}"

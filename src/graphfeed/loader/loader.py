@@ -388,7 +388,8 @@ class GraphDataLoader:
             attached, transfer, depth, options.collate_fn is None, serving, self._transform
         )
         prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
-        return Running(prefetcher, fetcher, cursor)
+        processes = self._workers.take_started() if self._workers else []
+        return Running(prefetcher, fetcher, cursor, processes)
 
 
 def _warn(message: str, stacklevel: int = 3) -> None:

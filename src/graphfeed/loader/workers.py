@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import numpy as np
@@ -66,10 +67,11 @@ class Workers:
         self._arguments = arguments
         self._idle: list[DataLoader[Parcel]] = []
         self._closes = 0
+        self._started: list[BaseProcess] = []
         self._make()  # so that PyTorch refuses bad arguments now
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_idle": []}  # a copy starts processes of its own
+        return {**vars(self), "_idle": [], "_started": []}  # a copy starts processes of its own
 
     def run(self, epoch: int, key: int, tasks: Iterator[_Task] | None) -> Samples:
         """Start the workers, on this thread, and return their batches in order.
@@ -82,7 +84,14 @@ class Workers:
         loader.dataset.epoch = epoch
         if tasks is not None:
             loader.sampler.items, loader.sampler.error = map(to_parcel, tasks), None
-        return self._batches(loader, iter(loader), self._closes)
+        parcels = iter(loader)
+        self._started = list(parcels._workers)
+        return self._batches(loader, parcels, self._closes)
+
+    def take_started(self) -> list[BaseProcess]:
+        """The latest pass's processes. Each holds file descriptors, so they are not kept here."""
+        started, self._started = self._started, []
+        return started
 
     def close(self) -> None:
         self._closes += 1

@@ -41,7 +41,8 @@ class PygLoader(RedrawingLoader):
         return super().__iter__()
 
     def _get_iterator(self) -> LoaderIterator:
-        return iter(self)
+        (iterator := self.__iter__()).begin()
+        return iterator
 
     def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
         self._split_for_lightning()

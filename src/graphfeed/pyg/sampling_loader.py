@@ -12,7 +12,7 @@ from torch_geometric.loader import mixin
 
 from graphfeed._runtime.locks import ForkSafeLock
 from graphfeed._util.aliases import Array, Fields, Sample
-from graphfeed._util.messages import listing
+from graphfeed._util.messages import listing, warn_caller
 from graphfeed.graph.names import ETYPE, NTYPE
 from graphfeed.interop.pyg_stores import PygGraph, typed_stores
 from graphfeed.loader.iterator import Running
@@ -191,6 +191,12 @@ class SamplingLoader(
     def _make_samples(self, seed: int) -> LoaderSamples:
         maker = self._maker((), bare=True)
         own_ids = not is_remote(self.data) and any("n_id" in each for each in self.data.stores)
+        for ids in (each["n_id"] for each in self.data.stores if "n_id" in each) if own_ids else ():
+            if not torch.equal(torch.as_tensor(ids).cpu().long(), torch.arange(len(ids))):
+                warn_caller(
+                    "the graph has an n_id of its own, and features are joined to these samples by "
+                    "that. Attach tables whose rows go by n_id, and not the graph's own attributes."
+                )
         described = partial(_describe, self._sampler, self._seed_parts(), self._count, not own_ids)
         draw = partial(_take, SeedBatches(self._count, maker, described))
         options = copy.copy(self._options)
