@@ -7,7 +7,7 @@ from graphfeed._util.extras import import_extra
 
 _dgl = import_extra("dgl", "use gf.GraphDataLoader", "graphfeed.dgl")
 
-from graphfeed.dgl.sampling_loader import DataLoader  # noqa: E402
+from graphfeed.dgl.minibatch_loader import DataLoader  # noqa: E402
 from graphfeed.dgl.whole_graph_loader import GraphDataLoader  # noqa: E402
 
 __all__ = ["DataLoader", "GraphDataLoader"]

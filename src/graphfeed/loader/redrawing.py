@@ -1,6 +1,7 @@
 """What `graphfeed.pyg` and `graphfeed.dgl` share: a loader whose every pass is drawn anew."""
 
 import copy
+import random
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 
 from graphfeed._runtime.kernel_cache import KernelCache
 from graphfeed._util.aliases import Fields
+from graphfeed._util.arguments import whole_number
 from graphfeed.errors import StateError
 from graphfeed.loader.iterator import LoaderIterator, Running
 from graphfeed.loader.loader import GraphDataLoader
@@ -40,13 +42,16 @@ class RedrawingLoader(GraphDataLoader):
         generator = options.pop("generator", None)
         super().__init__(dataset, seed=options.get("ddp_seed", 0), **options)
         self.generator, self._options.reseeded = generator, not self.use_ddp
-        self._own = None if seed is None else torch.Generator().manual_seed(seed)
+        # Older releases of PyTorch cannot pickle a generator of theirs.
+        self._own = None if seed is None else random.Random(whole_number(seed, "seed", None))
 
     num_workers = property(lambda self: self._asked_workers)
 
     def _fresh_seed(self) -> int:
         """From `seed=`, `generator=` or PyTorch's global generator. JSON holds it exactly."""
-        generator = self._own or self.generator
+        if self._own is not None:
+            return self._own.getrandbits(53)
+        generator = self.generator
         device = "cpu" if generator is None else generator.device
         return int(torch.randint(1 << 53, (), generator=generator, device=device))
 
