@@ -23,7 +23,7 @@ def absent_pairs(
         tries = (count - len(found) + 16) << turn
         src = integers(tries, height, derive(key, turn, 0))
         dst = integers(tries, width, derive(key, turn, 1))
-        entries = graph.finder(etype).find(dst, src)
+        entries = graph._finder(etype).find(dst, src)
         owners = np.searchsorted(relation.indptr, entries.astype(relation.indptr.dtype), "right")
         pairs = src * width + dst
         good = ~np.isin(pairs, relation.sources[entries].astype(np.int64) * width + owners - 1)

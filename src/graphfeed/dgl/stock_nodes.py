@@ -63,7 +63,7 @@ class StockNodes:
             if sampler.prob is None
             else weighted_topology_of(graph, outward, sampler.prob)
         )
-        weights = WEIGHTS if self._topology.edata_names else None
+        weights = WEIGHTS if self._topology._edata_names else None
         self._rules = Rules(replace=bool(sampler.replace), weights=weights)
         self._layers = [self._by_etype(fanout) for fanout in reversed(sampler.fanouts)]
         #: Whether anything is left to chance.

@@ -18,7 +18,7 @@ from graphfeed.tables.rows import Rows, rearranged
 from graphfeed.topology import building
 from graphfeed.topology.relation import CHUNK, Relation, count_degrees
 from graphfeed.topology.symmetry import is_symmetric
-from graphfeed.topology.topology import DATED, FILLED, Topology
+from graphfeed.topology.topology import DATED, FILLED, Extras, Topology
 
 #: A self-loop's edge features, as in DGL and PyG.
 LOOP_VALUE = 1
@@ -98,7 +98,7 @@ def build_topology(
         for trait, holds in ((DATED, rows.dated), (FILLED, rows.filled))
         if part == "edge" and holds
     ]
-    return Topology(ordered, counts, reverses, prints, traits)
+    return Topology(ordered, counts, reverses, prints, Extras(traits=frozenset(traits)))
 
 
 def _has_reverse(etype: EdgeType, edges: EdgeLists) -> bool:

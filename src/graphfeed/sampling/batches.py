@@ -59,7 +59,13 @@ class SampledBatches(EpochSource):
     @property
     def identity(self) -> str | None:  # type: ignore[override]
         # NumPy does not promise that a generator draws the same in its next version.
-        parts = self.sampler, self._form, self.format, np.__version__, *versions(self.graph.spare)
+        parts = (
+            self.sampler,
+            self._form,
+            self.format,
+            np.__version__,
+            *versions(self.graph._extras.spare),
+        )
         return identify(self.metadata(), *parts)
 
     def metadata(self) -> Fields:

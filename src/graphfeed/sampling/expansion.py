@@ -130,7 +130,7 @@ class Expansion:
         """Every edge among the nodes so far, whatever its weight."""
         drawn = {}
         for etype, relation in self._graph.relations.items():
-            targets, finder = self._targets.get(etype), partial(self._graph.finder, etype)
+            targets, finder = self._targets.get(etype), partial(self._graph._finder, etype)
             excluded = find_excluded(finder, targets).entries if targets else NONE
             numbering, nodes = self._numberings[etype[0]], self._nodes(etype[2])[0]
             drawn[etype] = edges_among(relation, finder(), numbering, nodes, excluded)

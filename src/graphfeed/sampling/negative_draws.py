@@ -87,8 +87,8 @@ class NegativeDraws:
     def _true(self, etype: EdgeType, src: Array, dst: Array, seeds: dict[str, Array]) -> Array:
         """An edge from the future must not count, or the negatives would tell of it."""
         graph, time = self._graph, self._rules.time
-        relation = graph.with_edata(etype, [] if time in graph.ndata else [time])
-        entries = graph.finder(etype).find(dst, src)
+        relation = graph._with_edata(etype, [] if time in graph.ndata else [time])
+        entries = graph._finder(etype).find(dst, src)
         owners = np.searchsorted(relation.indptr, entries, "right") - 1
         found = owners * graph.counts[etype[0]] + relation.sources[entries]
         asked = dst * graph.counts[etype[0]] + src

@@ -83,7 +83,7 @@ def neighborhoods(
     """An edge type without the named edata is drawn from uniformly, or at any time."""
 
     def make() -> dict[EdgeType, Neighborhoods]:
-        names = graph.edata_names
+        names = graph._edata_names
         for argument, name in (("weights", weights), ("time", time)):
             if name in names and name in graph.ndata:
                 raise GraphError(
@@ -96,7 +96,7 @@ def neighborhoods(
                     f"{listing(names)}. Pass it as edata= or ndata= when you build the topology. "
                     "In a dataset, it must be an edge feature of one number, and not of classes."
                 )
-        relations = {etype: graph.with_edata(etype, (weights, time)) for etype in graph.relations}
+        relations = {etype: graph._with_edata(etype, (weights, time)) for etype in graph.relations}
         for ntype, times in graph.ndata.get(time or "", {}).items():
             if (unknown := np.isnan(times)).any():
                 node = f"node {int(unknown.argmax())}{of_type(ntype)}"

@@ -193,11 +193,11 @@ def _edges(
 ) -> dict[str, Array]:
     """A batch's edges come with their `ends`, which spare a search through all the edges."""
     own = [] if time in graph.ndata else [time]  # the time of its source is not when it happened
-    relation, what = graph.with_edata(etype, own), f"the seed edges{of_type(etype)}"
+    relation, what = graph._with_edata(etype, own), f"the seed edges{of_type(etype)}"
     ids = ids_or_mask(given, relation.num_ids, what, id_noun(relation))
     if ends and len(ids) != count_of(ends):
         raise IdError(f"{what} number {len(ids):,}, but there are {count_of(ends):,} pairs")
-    among = graph.finder(etype, True).find(ends["dst"], ids) if ends else None
+    among = graph._finder(etype, True).find(ends["dst"], ids) if ends else None
     entries = relation.locate(ids, among)
     if ends and ((entries < 0).any() or not np.array_equal(relation.sources[entries], ends["src"])):
         raise IdError(f"{what} do not have the ends that pairs= gives. Pass only one of the two.")

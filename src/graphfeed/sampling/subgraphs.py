@@ -100,7 +100,7 @@ class SAINTSampler(BuiltinSampler):
             steps.append(outgoing.sources[chosen].astype(np.int64))
         visits = np.concatenate(steps)
         nodes = visits[np.sort(np.unique(visits, return_index=True)[1])]
-        subgraph = induced(graph.relations, graph.counts, flat.by_type(graph, nodes), graph.finder)
+        subgraph = induced(graph.relations, graph.counts, flat.by_type(graph, nodes), graph._finder)
         rows = {ntype: _rows(columns["id"]) for ntype, columns in seeds.items()}
         subgraph.attrs = as_attrs(seed_fields(seeds) | {"seed_index": rows})
         return subgraph
@@ -149,7 +149,7 @@ class ClusterGCNSampler(BuiltinSampler):
 
     def _draw_batch(self, graph: Topology, seeds: Columns, key: int) -> Graph:
         nodes = {ntype: seeds[ntype]["id"] for ntype in graph.counts}
-        subgraph = induced(graph.relations, graph.counts, nodes, graph.finder)
+        subgraph = induced(graph.relations, graph.counts, nodes, graph._finder)
         subgraph.attrs = {"input_id": torch.from_numpy(seeds[_PARTS]["position"])}
         return subgraph
 

@@ -57,7 +57,7 @@ def with_times(graph: Topology, table: SeedTable, time: str | None) -> SeedTable
         raise ValueError("a sampler with time= needs a time for each seed: pass Seeds(time=)")
     kinds, scales = graph.derived(("times", time), lambda: _edge_times(graph, time))
     scales = list(scales)
-    for etype, *_ in sorted(each for each in graph.traits if each[1:] == (time, FILLED)):
+    for etype, *_ in sorted(each for each in graph._extras.traits if each[1:] == (time, FILLED)):
         warn_caller(
             f"some edges{of_type(etype)} had no {time!r} and got the import's fill, which is now "
             "taken for their time, so seeds may see them too early. Import without those edges."
@@ -97,7 +97,7 @@ def warn_of_untimed(
         return
     meant = set(map(graph.to_canonical_etype, untimed))
     meant |= {t for pair in graph.named_reverses() if meant.intersection(pair) for t in pair}
-    relations = {t: graph.with_edata(t, [time]) for t in drawn if t not in meant}
+    relations = {t: graph._with_edata(t, [time]) for t in drawn if t not in meant}
     if lacking := [t for t, each in relations.items() if len(each.entries) and not each.edata]:
         warn_caller(
             f"the edges of type {listing(lacking)} have no {time!r}, so every seed sees all of "
@@ -112,8 +112,8 @@ def _edge_times(graph: Topology, time: str) -> tuple[dict[str, np.dtype], list[_
         kinds["dates" if own.dtype.kind == "M" else "numbers"] = own.dtype
         scales.append(_Scale.of(f"the nodes{of_type(ntype)}", own, False))
     for etype in () if scales else graph.relations.keys() - graph.added_reverses.keys():
-        if (times := graph.with_edata(etype, [time]).edata.get(time)) is not None:
-            dated = (etype, time, DATED) in graph.traits
+        if (times := graph._with_edata(etype, [time]).edata.get(time)) is not None:
+            dated = (etype, time, DATED) in graph._extras.traits
             kinds["seconds" if dated else "dates" if times.dtype.kind == "M" else "numbers"] = (
                 times.dtype
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -43,6 +43,16 @@ _Names = str | Iterable[str]
 DATED, FILLED = "dated", "filled"
 
 
+class Extras(NamedTuple):
+    """What a topology may have beside its nodes and edges."""
+
+    #: The nodes' times and weights, by name and then by type.
+    ndata: NodeColumns = {}  # noqa: RUF012  # nothing writes to it
+    #: Edge columns by type and name, each with `DATED` or `FILLED`.
+    traits: frozenset[tuple[EdgeType, str, str]] = frozenset()
+    spare: SpareColumns = {}  # noqa: RUF012
+
+
 class Topology:
     """A graph to sample from: structure only, with 32-bit indices where they fit.
 
@@ -63,9 +73,7 @@ class Topology:
         counts: dict[str, int],
         added_reverses: dict[EdgeType, EdgeType],
         id_fingerprints: Mapping[AnyType, str] | None = None,
-        traits: Iterable[tuple[EdgeType, str, str]] = (),
-        ndata: NodeColumns | None = None,
-        spare: SpareColumns | None = None,
+        _extras: Extras | None = None,
     ) -> None:
         self.relations = relations
         self.counts = counts
@@ -73,11 +81,9 @@ class Topology:
         self.added_reverses = added_reverses
         #: By type, for an imported graph: see `graph.fingerprints`.
         self.id_fingerprints = dict(id_fingerprints or {})
-        #: Edge columns by type and name, each with `DATED` or `FILLED`.
-        self.traits = frozenset(traits)
+        self._extras = _extras or Extras()
         #: The nodes' times and weights, by name and then by type.
-        self.ndata = ndata or {}
-        self.spare = {} if spare is None else spare
+        self.ndata = self._extras.ndata
         self._etypes = TypeIndex(relations)
         self._home: Folder | None = None
         self._files = saved.mapped_files(relations.values())
@@ -119,7 +125,7 @@ class Topology:
             dst, num_nodes = None, cast(ByType[int], dst)
         edges = src if dst is None else (src, dst)
         parts = building.build(edges, num_nodes, edata or {}, bool(add_reverse))
-        return cls(*parts, ndata=node_columns.checked(ndata, parts[1]))
+        return cls(*parts, None, Extras(node_columns.checked(ndata, parts[1])))
 
     @classmethod
     def _from_graph(
@@ -128,7 +134,7 @@ class Topology:
         taken = building.take_apart(graph, format, name_list(edata, "edata"))
         parts = building.build(*taken, bool(add_reverse))
         columns = node_columns.of_graph(graph, name_list(ndata, "ndata"))
-        return cls(*parts, ndata=node_columns.checked(columns, parts[1]))
+        return cls(*parts, None, Extras(node_columns.checked(columns, parts[1])))
 
     @classmethod
     def from_dgl(
@@ -177,7 +183,7 @@ class Topology:
         given = ids_or_mask if isinstance(ids_or_mask, Mapping) else {None: ids_or_mask}
         masks = dict(self._mask(name, edges) for name, edges in given.items())
         kept = subsets.subset(self.relations, masks, self.added_reverses, self.named_reverses())
-        return Topology(kept, *self._arguments()[1:])
+        return self._with(kept, self._extras)
 
     def _mask(self, name: AnyType | None, edges: object) -> tuple[EdgeType, Array]:
         self._check_files()
@@ -264,7 +270,7 @@ class Topology:
                     f"a subgraph has each node once, but the nodes{of_type(ntype)} repeat "
                     f"{repeats[0]:,}. Pass np.unique(nodes)."
                 )
-        graph = queries.induced(self.relations, self.counts, chosen, self.finder)
+        graph = queries.induced(self.relations, self.counts, chosen, self._finder)
         if self.added_reverses:
             graph.attrs[ADDED_REVERSES] = tuple(self.added_reverses)
         return graph
@@ -280,9 +286,9 @@ class Topology:
             storage_options: Arguments for the file system's client.
         """
         whole = self
-        if self.spare:  # it must not depend on the dataset that it came from
-            relations = {t: self.with_edata(t, self.edata_names) for t in self.relations}
-            whole = Topology(relations, *self._arguments()[1:-1])
+        if self._extras.spare:  # it must not depend on the dataset that it came from
+            relations = {t: self._with_edata(t, self._edata_names) for t in self.relations}
+            whole = self._with(relations, self._extras._replace(spare={}))
         folder = open_folder(url, storage_options)
         saved.save(folder, whole._parts(), self.ndata, whole._layout(), overwrite)
 
@@ -368,11 +374,12 @@ class Topology:
             return cast(_T, self._derived[key])
 
     @property
-    def edata_names(self) -> list[str]:
+    def _edata_names(self) -> list[str]:
         """The names of the edges' weights and times."""
-        return sorted({name for r in self.relations.values() for name in r.edata} | {*self.spare})
+        own = {name for relation in self.relations.values() for name in relation.edata}
+        return sorted(own | {*self._extras.spare})
 
-    def with_edata(self, etype: EdgeType, names: Iterable[str | None]) -> Relation:
+    def _with_edata(self, etype: EdgeType, names: Iterable[str | None]) -> Relation:
         """For samplers: a relation with those of the named edata that its type has, and no more.
 
         Its sources' ndata count as its own.
@@ -380,14 +387,14 @@ class Topology:
         relation, forward = self.relations[etype], self.added_reverses.get(etype, etype)
 
         def read(name: str) -> Array:
-            values = self.spare[name][forward].read()
+            values = self._extras.spare[name][forward].read()
             return relation.by_entry(one_each(values, relation.num_ids, f"the edata {name!r}"))
 
         edata = {}
         for name in filter(None, names):
             if name in relation.edata:
                 edata[name] = relation.edata[name]
-            elif forward in self.spare.get(name, ()):
+            elif forward in self._extras.spare.get(name, ()):
                 edata[name] = self.derived(("edata", etype, name), partial(read, name))
             elif (values := self.ndata.get(name, {}).get(etype[0])) is not None:
                 edata[name] = self.derived(
@@ -395,7 +402,7 @@ class Topology:
                 )
         return relation._replace(edata=edata)
 
-    def finder(self, etype: EdgeType, by_id: bool = False) -> EdgeFinder:
+    def _finder(self, etype: EdgeType, by_id: bool = False) -> EdgeFinder:
         """For samplers: what finds this type's entries by their sources, or by their ids."""
         make = partial(EdgeFinder, self.relations[etype], by_id)
         return self.derived(("finder", etype, by_id), make)
@@ -421,25 +428,25 @@ class Topology:
 
     def _layout(self) -> Fields:
         def describe() -> Fields:
-            traits = {saved.TRAITS: sorted(self.traits)} if self.traits else {}
+            traits = {saved.TRAITS: sorted(self._extras.traits)} if self._extras.traits else {}
             return saved.describe(self._parts(), self.id_fingerprints, self.ndata) | traits
 
         return self.derived("layout", describe)
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return *self._parts(), self.id_fingerprints, self.traits, self.ndata, self.spare
+    def _with(self, relations: dict[EdgeType, Relation], extras: Extras) -> "Topology":
+        return Topology(relations, self.counts, self.added_reverses, self.id_fingerprints, extras)
 
     def share_through(self, folder: Folder) -> Callable[[], "Topology"]:
         """For `SampleSource.portion_of`: it is saved under `folder` unless it has a URL already."""
         home = self._home or folder.child(f"{JOB}-{self.fingerprint}")  # a job may share several
         if self._home is None:
             saved.save(home, self._parts(), self.ndata, self._layout(), overwrite=True)
-        return Reference(home, self.fingerprint, self.spare).open
+        return Reference(home, self.fingerprint, self._extras.spare).open
 
     def __reduce__(self) -> tuple[object, ...]:
         if self._home is None:
-            return Topology, self._arguments()
-        return Reference.open, (Reference(self._home, self.fingerprint, self.spare),)
+            return Topology, (*self._parts(), self.id_fingerprints, self._extras)
+        return Reference.open, (Reference(self._home, self.fingerprint, self._extras.spare),)
 
     def __repr__(self) -> str:
         return f"Topology(num_nodes={self.num_nodes():,}, num_edges={self.num_edges():,})"
@@ -448,9 +455,8 @@ class Topology:
 def open_topology(folder: Folder, spare: SpareColumns | None = None) -> Topology:
     parts, ndata, layout = saved.load(folder)
     traits = [(check_etype(tuple(t)), a, b) for t, a, b in layout.get(saved.TRAITS, ())]
-    graph = Topology(
-        *parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), traits, ndata, spare
-    )
+    extras = Extras(ndata, frozenset(traits), {} if spare is None else spare)
+    graph = Topology(*parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), extras)
     graph._home, graph._derived["layout"] = folder, layout
     return graph
 
@@ -473,7 +479,7 @@ class Reference:
             known = (
                 graph
                 and graph._home
-                and (graph._home.name, graph.fingerprint, versions(graph.spare))
+                and (graph._home.name, graph.fingerprint, versions(graph._extras.spare))
             )
             if not graph or known != (
                 self.folder.name,
