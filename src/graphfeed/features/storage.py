@@ -153,6 +153,14 @@ class Backend(FeatureStorage):
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.stored_dtype.itemsize
 
+    def undecoded(self) -> "Backend":
+        """The storage of the form in which its rows are cached, packed and sent to a device."""
+        return self
+
+    def decode(self, rows: torch.Tensor, pin_memory: bool = False) -> torch.Tensor:
+        """Its own rows, from those of `undecoded()`, on the device where those are."""
+        return rows
+
     def scannable(self) -> bool:
         """Whether a plan may scan it and serve copies of its rows, and could gain by that."""
         return bool(self.extents())

@@ -143,6 +143,7 @@ class Fetcher:
         with naming(attachment, ids, number):
             if self._serving and attachment in self._planned:
                 rows = self._serving.fetch(attachment, number, ids, device, pin)
+                rows = attachment.storage.decode(rows, pin)
             else:
                 rows = attachment.storage.fetch(ids, device, pin)
             return self.transfer.move(rows), time.perf_counter() - start

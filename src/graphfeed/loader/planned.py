@@ -57,8 +57,12 @@ class Planned:
         self, options: Options, attachments: Attachments, epoch: int, depth: int, rebuild: bool
     ) -> PlanReport:
         memory, disk, directory, progress = self._request
-        items = [i for i in attachments.items if i.storage.scannable() and all(i.storage.shape)]
-        features = {item: Feature(str(item), item.storage) for item in items}
+        stored = {item: item.storage.undecoded() for item in attachments.items}
+        features = {
+            item: Feature(str(item), storage)
+            for item, storage in stored.items()
+            if storage.scannable() and all(storage.shape)
+        }
         report = PlanReport(())
         if features:
             rank, world = rank_and_world()
