@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from graphfeed.features.opening import as_storage as as_storage
     from graphfeed.features.opening import open_features as open_features
     from graphfeed.features.opening import write_redis as write_redis
+    from graphfeed.features.quantizing import quantize as quantize
     from graphfeed.features.storage import FeatureStorage as FeatureStorage
     from graphfeed.graph.block import Block as Block
     from graphfeed.graph.graph import Graph as Graph
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from graphfeed.store.job import write_samples as write_samples
     from graphfeed.store.reader import SampleStore as SampleStore
     from graphfeed.store.writer import SampleWriter as SampleWriter
+    from graphfeed.topology.propagation import propagate as propagate
     from graphfeed.topology.topology import Topology as Topology
 
 __version__ = "0.1.0"
@@ -51,6 +53,7 @@ _EXPORTS = {
     "dataset.id_map": ["IdMap"],
     "errors": [name for name in vars(errors) if not name.startswith("_")],
     "features.opening": ["as_storage", "open_features", "write_redis"],
+    "features.quantizing": ["quantize"],
     "features.storage": ["FeatureStorage"],
     "graph.block": ["Block"],
     "graph.graph": ["Graph"],
@@ -73,6 +76,7 @@ _EXPORTS = {
     "store.job": ["write_samples"],
     "store.reader": ["SampleStore"],
     "store.writer": ["SampleWriter"],
+    "topology.propagation": ["propagate"],
     "topology.topology": ["Topology"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

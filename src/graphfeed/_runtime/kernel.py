@@ -83,6 +83,17 @@ def stream_line(context: Any, to: Any, origin: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def claim(context: Any, address: Any) -> Any:
+    """In a kernel: add one to a shared counter and return its old value."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        counter = builder.inttoptr(args[0], ir.IntType(64).as_pointer())
+        return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "seq_cst")
+
+    return numba.types.int64(numba.types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def drain(context: Any) -> Any:
     """In a kernel: wait until other threads can see the lines that were streamed."""
     return numba.types.void(), lambda _, builder, *rest: builder.fence("seq_cst") and None

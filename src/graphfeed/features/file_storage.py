@@ -1,7 +1,8 @@
 """Storages over arrays in one file or many, and the one that has them all in memory or mapped."""
 
-from collections.abc import Collection
-from functools import partial
+import contextlib
+import mmap
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from graphfeed._util.aliases import Array, DType
 from graphfeed.errors import FeatureError
 from graphfeed.features.gather import gather_rows
 from graphfeed.features.memory import ArrayStorage, mapping_of
-from graphfeed.features.storage import Extent, Gather, RowStorage
+from graphfeed.features.storage import Extent, RowStorage
 from graphfeed.graph.ids import first_outside
 from graphfeed.io.direct import DirectFile
 from graphfeed.io.file_series import AT_ONCE
@@ -73,13 +74,13 @@ def _opened(file: InputFile) -> DirectFile | InputFile:
     return file if file.remote else DirectFile(open(file.path, "rb", buffering=0))
 
 
-def _checked(maps: Collection[MappedFile], gather: Gather, ids: Array, out: torch.Tensor) -> bool:
+@contextlib.contextmanager
+def _checked(maps: Collection[MappedFile]) -> Iterator[None]:
     for mapped in maps:
         mapped.check_length()
-    found = gather(ids, out)
+    yield
     for mapped in maps:
         mapped.check_unchanged()
-    return found
 
 
 class FileStorage(PartedStorage):
@@ -93,6 +94,15 @@ class FileStorage(PartedStorage):
 
     def scannable(self) -> bool:
         return any(mapping_of(part.array) for part in self._parts)
+
+    @contextlib.contextmanager
+    def lend(self) -> Iterator[Array | None]:
+        first, *others = self._parts
+        with _checked(self._maps.values()), first.lend() as array:
+            yield array if not others and first.dtype == self.dtype == self.stored_dtype else None
+
+    def maps(self) -> list[mmap.mmap]:
+        return [each for part in self._parts for each in part.maps()]
 
     def current_version(self, ask_servers: bool) -> None:
         super().current_version(ask_servers)
@@ -116,13 +126,15 @@ class FileStorage(PartedStorage):
 
     def gather(self, ids: Array, out: torch.Tensor) -> bool:
         if len(self._parts) == 1:
-            return _checked(self._maps.values(), self._parts[0].gather, ids, out)
+            with _checked(self._maps.values()):
+                return self._parts[0].gather(ids, out)
         if first_outside(ids, len(self)) is not None:
             return False
         owners = np.searchsorted(self.firsts, ids, "right") - 1
         touched = np.flatnonzero(np.bincount(owners)).tolist()
         maps = [self._maps[number] for number in touched if number in self._maps]
-        return _checked(maps, partial(self._gather_from, owners), ids, out)
+        with _checked(maps):
+            return self._gather_from(owners, ids, out)
 
     def _gather_from(self, owners: Array, ids: Array, out: torch.Tensor) -> bool:
         rows = ids - self.firsts[owners]

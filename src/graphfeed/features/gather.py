@@ -7,14 +7,9 @@ of every line that is about to be overwritten.
 The kernels work on addresses, so a row's dtype and shape are nothing to them but its width.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from graphfeed._runtime.kernel import LINE, copy_bytes, drain, kernel, prefetch, stream_line
+from graphfeed._runtime.kernel import LINE, claim, copy_bytes, drain, kernel, prefetch, stream_line
 from graphfeed._runtime.parallel import run_together, thread_count
 from graphfeed._util.aliases import Array
 
@@ -28,17 +23,6 @@ PREFETCHED_BYTES = 1024  # the processor follows the rest of a longer row by its
 #: tuple's length is part of its type, so a kernel is compiled for each, with its loops unrolled.
 #: That takes a fifth off the time.
 Lines = tuple[int, ...]
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _claim(context: Any, address: Any) -> Any:
-    """Add one to a shared counter and return its old value."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        counter = builder.inttoptr(args[0], ir.IntType(64).as_pointer())
-        return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "seq_cst")
-
-    return types.int64(types.int64), build
 
 
 @kernel
@@ -120,7 +104,7 @@ def _gather_chunks(
     scratch = np.empty(3 * LINE, np.uint8)
     seam = (int(np.int64(scratch.ctypes.data)) + 2 * LINE) & -LINE
     while True:
-        start = _claim(state.ctypes.data) * chunk
+        start = claim(state.ctypes.data) * chunk
         if start >= len(ids):
             break
         some, to = ids[start : start + chunk], out + start * width

@@ -1,5 +1,6 @@
 """Storages over tensors and arrays. Neither is copied, so later changes to it are seen."""
 
+import contextlib
 import mmap
 import os
 from collections.abc import Sequence
@@ -60,6 +61,14 @@ class ArrayStorage(LocalStorage):
             rows[start : start + step] = array[ids[start : start + step]]
         return True
 
+    def lend(self) -> contextlib.AbstractContextManager[Array | None]:
+        array = self.array
+        plain = array.flags.c_contiguous and array.dtype.isnative
+        return contextlib.nullcontext(array if plain and self.dtype == self.stored_dtype else None)
+
+    def maps(self) -> list[mmap.mmap]:
+        return [] if (mapping := mapping_of(self.array)) is None else [mapping]
+
     def scannable(self) -> bool:
         return bool(self.extents() or _mapped_path(self.array))
 
@@ -98,6 +107,12 @@ class TensorStorage(LocalStorage):
             raise self.out_of_range(ids)
         rows = self.tensor.index_select(0, torch.tensor(ids.reshape(-1)).to(self.tensor.device))
         return rows.view((*ids.shape, *self.shape[1:])).to(device, self.dtype)
+
+    def lend(self) -> contextlib.AbstractContextManager[Array | None]:
+        tensor = self.tensor
+        plain = type(tensor) is torch.Tensor and tensor.is_cpu and tensor.is_contiguous()
+        wanted = plain and self.dtype == tensor.dtype in (torch.float32, torch.float64)
+        return contextlib.nullcontext(tensor.numpy(force=True) if wanted else None)
 
     def gather(self, ids: Array, out: torch.Tensor) -> bool:
         tensor = self.tensor

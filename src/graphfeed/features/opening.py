@@ -1,9 +1,9 @@
 """From whatever the user has to a feature storage."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from graphfeed.features.file_versions import version_of
 from graphfeed.features.memory import LEARNABLE, ArrayStorage, TensorStorage
 from graphfeed.features.peers import peer_storage
 from graphfeed.features.ranged import RangedStorage
+from graphfeed.features.row_file import RowFile, is_row_file
 from graphfeed.features.sparse_rows import SparseStorage, is_sparse
 from graphfeed.features.storage import FeatureStorage, RowStorage
 from graphfeed.io.file_series import AT_ONCE, check_complete, check_series, find_files
@@ -31,6 +32,7 @@ _RECIPE = ("key", "source_dtype", "columns", "id_column", "fill")
 _OPTIONS = {
     "an array": {"source_dtype", "shape", "key", "keep_bytes", "verify"},
     "a table": {"columns", "id_column", "ids", "fill", "verify"},
+    "graphfeed's own": {"keep_bytes", "verify"},
     "Redis": {"prefix", "source_dtype", "shape", "fill", "verify"},
 }
 
@@ -45,9 +47,10 @@ def open_features(
     """Open features, one row per id: a file, a folder or a list of parts, or a Redis server.
 
     Files may be local or remote, and their first bytes tell what they are: a `.npy`, `.npz` or
-    safetensors file, a raw array, or a Parquet or Arrow table. A local array is mapped into
-    memory, and a table is read whole. The storage can be pickled, and its copy opens the URL again.
-    If a file changes, either gives the rows that were opened or raises `FeatureError`.
+    safetensors file, a raw array, or a Parquet or Arrow table, or what `propagate`, `quantize` or
+    `layerwise` wrote. A local array is mapped into memory, and a table is read whole. The storage
+    can be pickled, and its copy opens the URL again. If a file changes, either gives the rows that
+    were opened or raises `FeatureError`.
 
     Args:
         url: A path or a URL, which names a file, a folder of parts, parts by a `*` in its last
@@ -96,8 +99,9 @@ def open_features(
         files = [file for each in urls for file in find_files(each, storage_options)]
         versions = [version_of(file) for file in files]
         storage = _open_files(files, listed, shown, dtype, dict(options))
-        storage.files, storage.file_versions = files, versions
-        storage.id_fingerprint = getattr(options.get("ids"), "fingerprint", None)
+        storage.files = storage.undecoded().files = files
+        storage.file_versions = versions
+        storage.id_fingerprint = getattr(options.get("ids"), "fingerprint", storage.id_fingerprint)
         storage.recipe = repr([options.get(name) for name in _RECIPE])
     again = urls if listed else urls[0]
     reopen = partial(open_features, again, dtype=dtype, storage_options=storage_options, **options)
@@ -115,6 +119,8 @@ def _check_options(options: Fields, known: set[str], what: str) -> None:
 def _open_files(
     files: list[InputFile], listed: bool, shown: str, dtype: DType | None, options: Fields
 ) -> RowStorage:
+    if is_row_file(files[0]):
+        return _open_row_file(files, shown, dtype, options)
     kind = kind_of(files[0], raw="source_dtype" in options)
     what = "a table" if kind in ("Parquet", "Arrow") else "an array"
     if what == "a table" and options.keys() & {"source_dtype", "shape"}:
@@ -137,6 +143,34 @@ def _careful(files: list[InputFile], verify: object) -> bool:
     return sum(file.size for file in files) <= KEEP_BYTES if verify is None else bool(verify)
 
 
+def _open_row_file(
+    files: list[InputFile], shown: str, dtype: DType | None, options: Fields
+) -> RowStorage:
+    _refuse_as_parts(files)
+    _check_options(options, _OPTIONS["graphfeed's own"], f"{shown!r}, which graphfeed wrote,")
+    keep_bytes = byte_count(options.get("keep_bytes", KEEP_BYTES), "keep_bytes")
+    opened, verify = RowFile(files[0]), options.get("verify")
+    parts, cast_to = [(files[0], opened.layout)], None if opened.about.coding else dtype
+    careful = _careful(files, verify)
+    stored: RowStorage
+    if files[0].remote and opened.layout.size > keep_bytes:
+        stored = RangedStorage(parts, cast_to, bool(verify))
+    else:
+        stored = FileStorage(parts, cast_to, careful)
+    if careful and (verify or stored.in_memory):
+        with stored.lend() as rows:
+            opened.check_rows(rows)
+    return opened.about.put_on(stored, dtype)
+
+
+def _refuse_as_parts(files: list[InputFile]) -> None:
+    if len(files) > 1 and (own := next(filter(is_row_file, files), None)):
+        raise FeatureError(
+            f"{own.path!r} holds a whole feature, such as that of one type, and is not a part of "
+            "one. Open each file on its own."
+        )
+
+
 def _open_arrays(
     files: list[InputFile], listed: bool, shown: str, dtype: DType | None, options: Fields
 ) -> RowStorage:
@@ -148,6 +182,7 @@ def _open_arrays(
     find = partial(find_layout, key=key, source_dtype=source_dtype, shape=shape, verify=careful)
     layouts = on_threads(find, files, min(len(files), AT_ONCE if files[0].remote else 1))
     parts = list(zip(files, layouts, strict=True))
+    _refuse_as_parts(files)
     if not listed:
         check_complete(files, [layout.shape[0] for _, layout in parts])
     found = whole_shape(parts)
@@ -199,6 +234,13 @@ def write_redis(
     if scheme_of(os.fspath(url)) not in redis.SCHEMES:
         raise ValueError(f"write_redis needs a redis:// URL, but got {redact(url)!r}")
     redis.write_rows(url, storage, prefix, overwrite, storage_options)
+
+
+def is_by_type(features: object) -> TypeGuard[Mapping[Any, object]]:
+    """Whether it is a dict of features. A storage or a sparse matrix may be a mapping too."""
+    return (
+        isinstance(features, Mapping) and not hasattr(features, "fetch") and not is_sparse(features)
+    )
 
 
 def as_storage(features: object) -> FeatureStorage:

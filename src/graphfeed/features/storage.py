@@ -1,7 +1,9 @@
 """The contract of a feature storage, and what the loader and its plans ask of one beyond that."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+import mmap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
 import torch
@@ -13,6 +15,8 @@ from graphfeed._util.dtypes import torch_dtype
 from graphfeed.errors import FeatureError, IdError
 from graphfeed.features.file_versions import FileVersion, check_versions
 from graphfeed.graph.ids import as_ids, first_outside
+from graphfeed.graph.lineage import Lineage
+from graphfeed.graph.names import EdgeType
 from graphfeed.io.direct import DirectFile
 from graphfeed.io.document import hash_of
 from graphfeed.io.input_file import InputFile
@@ -140,6 +144,10 @@ class Backend(FeatureStorage):
     lock: ForkSafeLock | None = None
     #: For rows that are numbered by an import: see `graph.fingerprints`.
     id_fingerprint: str | None = None
+    #: For rows that come from `propagate`: the graphs whose every edge they have seen, and the
+    #: columns that each path of edge types gave.
+    propagated: tuple[Lineage, ...] = ()
+    slices: Mapping[tuple[EdgeType, ...], slice] | None = None
     #: For one from `open_features`: its files, and the options that decide what rows they give.
     files: Sequence[InputFile] = ()
     recipe = ""
@@ -160,6 +168,14 @@ class Backend(FeatureStorage):
     def decode(self, rows: torch.Tensor, pin_memory: bool = False) -> torch.Tensor:
         """Its own rows, from those of `undecoded()`, on the device where those are."""
         return rows
+
+    def lend(self) -> contextlib.AbstractContextManager[Array | None]:
+        """Its rows as `fetch` gives them, if they lie in one dense array, for a kernel to read."""
+        return contextlib.nullcontext()
+
+    def maps(self) -> list[mmap.mmap]:
+        """The mapped files that its rows lie in."""
+        return []
 
     def scannable(self) -> bool:
         """Whether a plan may scan it and serve copies of its rows, and could gain by that."""

@@ -33,17 +33,17 @@ class Kind(NamedTuple):
     def read(self, folder: Folder, name: str, parse: Callable[[Fields], _T]) -> _T:
         """`parse` of the file's fields. It may fail in any way on fields of the wrong shape."""
         try:
-            return reread(lambda: self._open(read_document(folder, name), folder, parse))
+            return reread(lambda: self.unseal(read_document(folder, name), folder.name, parse))
         except MalformedError as error:
             raise CorruptStoreError(f"{name} in {folder.name!r} cannot be used: {error}") from None
 
-    def _open(self, document: Fields, folder: Folder, parse: Callable[[Fields], _T]) -> _T:
+    def unseal(self, document: Fields, where: str, parse: Callable[[Fields], _T]) -> _T:
         expect(self.matches(document), f"it is not the manifest of a graphfeed {self.noun}")
         # The version comes first, since a later one may compute its checksum differently.
         version = bounded(document.get("version"), 1, 1 << 31, "the format version")
         if version > self.version:
             raise StoreVersionError(
-                f"the {self.noun} in {folder.name!r} has format version {version}, but this "
+                f"the {self.noun} in {where!r} has format version {version}, but this "
                 f"graphfeed reads only up to version {self.version}. Upgrade graphfeed."
             )
         try:
@@ -83,8 +83,12 @@ def reread(read: Callable[[], _T]) -> _T:
 
 def read_document(folder: Folder, name: str) -> Fields:
     size = bounded(folder.size(name), 1, DOCUMENT_BYTES, "its size")
+    return parsed(folder.read(name, 0, size).tobytes())
+
+
+def parsed(data: bytes) -> Fields:
     try:
-        document: Fields = json.loads(folder.read(name, 0, size).tobytes())
+        document: Fields = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise MalformedError(f"it is not JSON ({error})") from None
     return document

@@ -21,7 +21,8 @@ class SpoolMap(mmap.mmap):
 class Spool:
     """In memory while it is small, then in a nameless temporary file, freed however we end."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: int | None = None) -> None:
+        self._memory = MEMORY_BYTES if memory is None else memory
         self._pieces: list[Array] = []
         self._size = 0
         self._file: IO[bytes] | None = None
@@ -29,7 +30,7 @@ class Spool:
     def add(self, data: Any) -> None:
         self._pieces.append(np.frombuffer(data, np.uint8))
         self._size += len(self._pieces[-1])
-        if self._size > MEMORY_BYTES:
+        if self._size > self._memory:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             self._file.writelines(piece.data for piece in self._pieces)
             self._pieces.clear()

@@ -1,6 +1,6 @@
 """The features attached to a loader, and which of them serves which rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,7 @@ from graphfeed._util.arguments import one_of
 from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError, MissingStorageError
 from graphfeed.features.foreign import ForeignStorage
-from graphfeed.features.opening import as_storage
-from graphfeed.features.sparse_rows import is_sparse
+from graphfeed.features.opening import as_storage, is_by_type
 from graphfeed.features.storage import Backend
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import (
@@ -23,6 +22,7 @@ from graphfeed.graph.names import (
     names_etype,
     of_type,
 )
+from graphfeed.loader.leaks import check_propagated
 from graphfeed.samples.provenance import numberings_of
 
 _PLACES = {"node": (None, "inputs", "outputs"), "edge": (None, "blocks", "pairs"), "data": (None,)}
@@ -121,18 +121,19 @@ class Attachments:
         if name == NID:
             raise FeatureError(f"{NID!r} is where graphs keep their ids; choose another name")
         one_of(on, "on", _PLACES[kind])
-        by_type = storage if isinstance(storage, Mapping) else {}
-        is_dict = storage is by_type and not hasattr(storage, "fetch") and not is_sparse(storage)
+        is_dict = is_by_type(storage)
         if is_dict and (type_ is not None or kind == "data"):
             raise TypeError(f"{ATTACH[kind]} takes one storage here, not a dict of them by type")
         new = []
-        for each, features in (by_type if is_dict else {type_: storage}).items():
+        for each, features in storage.items() if is_by_type(storage) else [(type_, storage)]:
             named = isinstance(each, str) or (kind == "edge" and names_etype(each))
             if not named and (is_dict or each is not None):
                 raise TypeError(f"{each!r} is not the name of a type of {kind}")
             backend = ForeignStorage(as_storage(features), _shown(kind, name, each))
             new.append(Attachment(kind, name, each, on, backend))
         _check_numbering(new, dataset)
+        for item in new:
+            check_propagated(str(item), item.storage.propagated, dataset)
         stay = [
             old
             for old in self.items

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from torch.utils.data import ConcatDataset, DataLoader
+from torch.utils.data import ChainDataset, ConcatDataset, DataLoader
 
 from graphfeed._util.aliases import Fields
-from graphfeed.graph import fingerprints
+from graphfeed.graph import fingerprints, lineage
 from graphfeed.graph.names import AnyType
 from graphfeed.interop.registry import adapter_of
 from graphfeed.samples.any_dataset import has_epochs
@@ -15,17 +15,18 @@ from graphfeed.samples.epochs import Epoch
 def layers_of(dataset: object, depth: int = 32) -> Iterator[object]:
     """It and all that it wraps. By PyTorch's custom, a wrapper keeps that in `dataset`."""
     yield dataset
-    declared = isinstance(getattr(type(dataset), "dataset", None), property)
-    inner: Sequence[object]
-    if isinstance(dataset, ConcatDataset):
-        inner = dataset.datasets
-    elif isinstance(dataset, Epoch):
-        inner = [dataset.source]
-    else:
-        wraps = declared or "dataset" in getattr(dataset, "__dict__", {})
-        inner = [getattr(dataset, "dataset", None)] if wraps else []
-    for each in inner if depth else ():
+    for each in _wrapped(dataset) if depth else ():
         yield from layers_of(each, depth - 1)
+
+
+def _wrapped(dataset: object) -> Sequence[object]:
+    if isinstance(dataset, ConcatDataset | ChainDataset):
+        return dataset.datasets if isinstance(dataset.datasets, Sequence) else []
+    if isinstance(dataset, Epoch):
+        return [dataset.source]
+    declared = isinstance(getattr(type(dataset), "dataset", None), property)
+    wraps = declared or "dataset" in getattr(dataset, "__dict__", {})
+    return [getattr(dataset, "dataset", None)] if wraps else []
 
 
 def numberings_of(dataset: object) -> list[dict[AnyType, str]]:
@@ -44,7 +45,17 @@ def origin_of(dataset: object) -> Fields:
     origin, found = _graph_and_sampling(dataset), numberings_of(dataset)
     if found and all(each == found[0] for each in found):
         origin[fingerprints.KEY] = fingerprints.to_json(found[0])
+    # It is left out where the rest tells as much, as it does for `sample` on a whole graph.
+    if (drawn := drawings_of(dataset)) != lineage.drawings_in(origin):
+        origin[lineage.KEY] = lineage.to_json(drawn)
     return origin
+
+
+def drawings_of(dataset: object) -> list[lineage.Drawing]:
+    """How the samples of each source in it are drawn. A source that knows has `_drawings`."""
+    sources = [each for each in layers_of(dataset) if not _wrapped(each)]
+    told = (getattr(each, "_drawings", None) or [lineage.UNTOLD] for each in sources)
+    return list(dict.fromkeys(drawing for each in told for drawing in each))
 
 
 def _graph_and_sampling(dataset: object) -> Fields:

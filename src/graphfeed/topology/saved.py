@@ -26,10 +26,11 @@ Parts = tuple[dict[EdgeType, Relation], dict[str, int], dict[EdgeType, EdgeType]
 
 LAYOUT = TOPOLOGY.manifest
 _ARRAY_NAME = re.compile(TOPOLOGY.places[""])
-#: A field with what an import knew of the edata. It is no part of the fingerprint.
-TRAITS = "traits"
+#: The fields that are no part of the fingerprint: what an import knew of the edata, and the
+#: fingerprints of the topologies of which this is a subset.
+TRAITS, PARENTS = NOTES = "traits", "parents"
 NDATA = "ndata"
-_FIELDS = ("nodes", "relations", fingerprints.KEY, TRAITS, NDATA)
+_FIELDS = ("nodes", "relations", fingerprints.KEY, NDATA, *NOTES)
 _INDEX_TYPES = ("int32", "int64")
 _DOWNLOAD_BYTES = 64 << 20
 #: A shorter array is read whole, since a mapped one must be checked for each batch.

@@ -15,6 +15,7 @@ from graphfeed.errors import GraphError, IdError, StoreError
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeList
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.lineage import Drawing, Lineage
 from graphfeed.graph.names import (
     ADDED_REVERSES,
     AnyType,
@@ -51,6 +52,8 @@ class Extras(NamedTuple):
     #: Edge columns by type and name, each with `DATED` or `FILLED`.
     traits: frozenset[tuple[EdgeType, str, str]] = frozenset()
     spare: SpareColumns = {}  # noqa: RUF012
+    #: As in `Lineage`.
+    parents: tuple[str, ...] = ()
 
 
 class Topology:
@@ -183,7 +186,8 @@ class Topology:
         given = ids_or_mask if isinstance(ids_or_mask, Mapping) else {None: ids_or_mask}
         masks = dict(self._mask(name, edges) for name, edges in given.items())
         kept = subsets.subset(self.relations, masks, self.added_reverses, self.named_reverses())
-        return self._with(kept, self._extras)
+        parents = (*self._extras.parents, self.fingerprint)
+        return self._with(kept, self._extras._replace(parents=parents))
 
     def _mask(self, name: AnyType | None, edges: object) -> tuple[EdgeType, Array]:
         self._check_files()
@@ -308,7 +312,7 @@ class Topology:
     @property
     def fingerprint(self) -> str:
         """A hash of its nodes, its edges and the edge data that it holds."""
-        fields = {name: each for name, each in self._layout().items() if name != saved.TRAITS}
+        fields = {name: each for name, each in self._layout().items() if name not in saved.NOTES}
         return self.derived("fingerprint", lambda: hash_of(fields))
 
     @property
@@ -428,10 +432,18 @@ class Topology:
 
     def _layout(self) -> Fields:
         def describe() -> Fields:
-            traits = {saved.TRAITS: sorted(self._extras.traits)} if self._extras.traits else {}
-            return saved.describe(self._parts(), self.id_fingerprints, self.ndata) | traits
+            notes = {saved.TRAITS: sorted(self._extras.traits), saved.PARENTS: self._extras.parents}
+            fields = saved.describe(self._parts(), self.id_fingerprints, self.ndata)
+            return fields | {name: note for name, note in notes.items() if note}
 
         return self.derived("layout", describe)
+
+    @property
+    def _lineage(self) -> Lineage:
+        return Lineage(self.fingerprint, self.num_edges(), self._extras.parents)
+
+    def _drawing(self, hides: str | None) -> Drawing:
+        return Drawing(self._lineage if self._extras.parents else Lineage(self.fingerprint), hides)
 
     def _with(self, relations: dict[EdgeType, Relation], extras: Extras) -> "Topology":
         return Topology(relations, self.counts, self.added_reverses, self.id_fingerprints, extras)
@@ -455,7 +467,8 @@ class Topology:
 def open_topology(folder: Folder, spare: SpareColumns | None = None) -> Topology:
     parts, ndata, layout = saved.load(folder)
     traits = [(check_etype(tuple(t)), a, b) for t, a, b in layout.get(saved.TRAITS, ())]
-    extras = Extras(ndata, frozenset(traits), {} if spare is None else spare)
+    parents = tuple(map(str, layout.get(saved.PARENTS, ())))
+    extras = Extras(ndata, frozenset(traits), {} if spare is None else spare, parents)
     graph = Topology(*parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), extras)
     graph._home, graph._derived["layout"] = folder, layout
     return graph
