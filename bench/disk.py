@@ -31,11 +31,15 @@ BATCH, STORES = 1024, {"epoch": 192, "quarter": 48}
 AIO_CALLS = {"x86_64": (206, 207, 208, 209), "aarch64": (0, 1, 4, 2)}
 
 
-def sampled(args, count):
+def opened_graph(args):
     if not (args.dir / "graph").exists():
         src, dst = np.load(args.dir / "edges.npy", mmap_mode="r")
         gf.Topology.from_edges(src, dst, len(load(args, "label"))).save(args.dir / "graph")
-    graph, seeds = gf.Topology.open(args.dir / "graph"), load(args, "train")[: count * BATCH]
+    return gf.Topology.open(args.dir / "graph")
+
+
+def sampled(args, count):
+    graph, seeds = opened_graph(args), load(args, "train")[: count * BATCH]
     return gf.sample(graph, seeds, gf.NeighborSampler(FANOUTS), batch_size=BATCH, shuffle=True)
 
 
@@ -149,7 +153,7 @@ def warm_kernels(args, label):
 def run_plan(args, feat, cold):
     label, packs = load(args, "label"), (args.dir / "packs").resolve()
     warm_kernels(args, label)
-    size = len(feat) * feat.row_bytes
+    size = np.load(args.dir / "feat.npy", mmap_mode="r").nbytes
     memory, disk = int(args.memory * size), int(args.disk * size)
     shutil.rmtree(packs, ignore_errors=True)
     loader, watch = (
@@ -196,11 +200,14 @@ def run_plan(args, feat, cold):
         "per_row": 8 * len(feat),
         "disk": disk,
         "disk_peak": watch.peak,
+        "pack_bytes": report.disk_bytes,
     }
 
 
 def planned(args):
     path = args.dir / "feat.npy"
+    if args.propagated:
+        path, args.store = args.dir / "both.gf", f"{args.store}, two hops"
     return run_plan(args, gf.open_features(path), [path, args.dir / args.store])
 
 
@@ -253,6 +260,7 @@ def main():
     parser.add_argument("--disk", type=float, default=1, help="over the features' size")
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--batches", type=int, default=10**9, help="stop a pass after this many")
+    parser.add_argument("--propagated", action="store_true", help="and quantised; a hop fewer")
     parser.add_argument("--rate", action="store_true", help="also time plain reads of kept packs")
     args = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -199,8 +199,43 @@ def switching(folder, sizes):
             target("against it", theirs / ms, least=1.5 if job[0] == "f1" or "32" in label else 3)
 
 
+def fewer(folder, sizes):
+    """Fewer bytes: a three-layer GraphSAGE's batches, decoded to float32"""
+    times = run("ours", "fewer_bytes.py", "product", folder)
+    for name, seconds in times.items():
+        show(f"the neighbours' mean: {name}", f"{seconds:.2f} s")
+    fastest = min(times["torch.int32"], times["torch.int64"])
+    target("against torch.sparse.mm (goal 2)", fastest / times["ours"], least=1)
+    cost = run("ours", "fewer_bytes.py", "prepare", folder)
+    show("propagating and quantising", f"{cost['propagate']:.1f} s and {cost['quantize']:.1f} s")
+    peers = {"dgl-replay": "dgl", **ONLINE}
+    plain = min(peer(name, env, folder, "--batches", 30) for name, env in peers.items())
+    print("  With propagated features, and a hop fewer:")
+    same = min(peer(name, env, folder, "--propagated") for name, env in peers.items())
+    ours = {}
+    for label, options in {
+        "float32, three hops": ["feat.npy"],
+        "8 bits, three hops": ["quantized.gf"],
+        "propagated": ["propagated.npy"],
+        "propagated, 8 bits": ["both.gf"],
+        "propagated, 8 bits, from the file": ["both.gf", "--mapped"],
+        "propagated, 4 bits": ["both4.gf"],
+    }.items():
+        found = run("ours", "fewer_bytes.py", "replay", folder, "--features", *options)
+        ms = ours[label] = found["ms_per_batch"]
+        show(
+            f"graphfeed, {label}", f"{ms:.2f} ms, {found['bytes'] / 1e6:.1f} MB, {plain / ms:.1f}x"
+        )
+    ms = ours["propagated, 8 bits"]
+    target("against the fastest peer's three hops (goal 25)", plain / ms, least=10)
+    show("  against the peer with propagated features", f"{same / ms:.2f}x")
+    for label, other in (("the peer", plain), ("our three hops", ours["float32, three hops"])):
+        epochs = 1e3 * (cost["propagate"] + cost["quantize"]) / (other - ms) / found["batches"]
+        show(f"  epochs that repay the cost, beside {label}", f"{epochs:.2f}")
+
+
 UNSTORED = (batching, sampling, switching, topology, importing)
-SECTIONS = {f.__name__: f for f in (replay, size, memory, overlap, small, *UNSTORED, remote)}
+SECTIONS = {f.__name__: f for f in (replay, size, memory, overlap, small, fewer, *UNSTORED, remote)}
 
 
 def prepared(workload, features=True):

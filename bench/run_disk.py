@@ -97,6 +97,20 @@ def kept():
     account(found)
 
 
+def fewer():
+    """Propagated 8-bit features beside float32 ones, with the same memory and packs kept"""
+    cost = run("ours", "fewer_bytes.py", "prepare", stores("papers"), "--memory", "2GB")
+    show("propagating and quantising", f"{cost['propagate']:.0f} s and {cost['quantize']:.0f} s")
+    target("propagating's peak memory", cost["peak"] / 1e9, most=2, unit=" GB")
+    options, runs = ("--store", "quarter", "--disk", 2, "--epochs", 6), []
+    for label, more in (("float32, three hops", []), ("propagated, 8 bits", ["--propagated"])):
+        runs.append(found := from_the_disk(planned(*options, *more)))
+        show(label, f"{afterwards(found):.1f} ms, {found['pack_bytes'] / 1e9:.2f} GB of packs")
+        account(found)
+    target("faster", afterwards(runs[0]) / afterwards(runs[1]), least=5)
+    target("smaller packs", runs[0]["pack_bytes"] / max(1, runs[1]["pack_bytes"]), least=8)
+
+
 def scaling():
     """Planning for 192 batches and for 1,920"""
     one, ten = run("ours", "disk.py", "scaling", stores("papers"))["seconds"]
@@ -155,7 +169,7 @@ def plot(path):
         axes.figure.savefig(path, metadata={"Date": None})
 
 
-SECTIONS = {f.__name__: f for f in (windows, kept, scaling, s3, budgets)}
+SECTIONS = {f.__name__: f for f in (windows, kept, fewer, scaling, s3, budgets)}
 
 
 def main():
