@@ -3,7 +3,13 @@
 Indices are unsigned where a loop must be vectorised: a signed one could count from the end.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from graphfeed._runtime.kernel import (
     LINE,
@@ -20,7 +26,7 @@ from graphfeed.features.gather import CHUNK_BYTES, PREFETCHED_BYTES, STREAM_BYTE
 from graphfeed.features.levels import ABOVE, ANCHOR, BELOW, FINE, FIRST, SPAN, Levels
 
 _GROUP = 16  # so many rows of float32 fill whole lines, whatever their width
-_AHEAD = 16
+_AHEAD, _LANES = 2 * _GROUP, 16
 
 
 @kernel
@@ -30,50 +36,113 @@ def _level(numbers: Array, column: int | np.uint64, code: float) -> float:
     steps = code - numbers[FIRST, column]
     inside = min(max(steps, zero), numbers[SPAN, column])
     beyond = steps - inside
-    tails = min(beyond, zero) * numbers[BELOW, column] + max(beyond, zero) * numbers[ABOVE, column]
-    level: float = numbers[ANCHOR, column] + (inside * numbers[FINE, column] + tails)
+    below, above = numbers[BELOW, column], numbers[ABOVE, column]
+    tail = beyond * (below if beyond < 0 else above)
+    level: float = numbers[ANCHOR, column] + (inside * numbers[FINE, column] + tail)
     return level
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _decode_lanes(context: Any, numbers: Any, column: Any, rows: Any, part: Any, out: Any) -> Any:
+    """`_level` for `_LANES` columns from `column` on, whose numbers stay in registers meanwhile.
+
+    `rows` holds the address of the codes for each row of `out`. `part` is where these columns'
+    codes start in a row, and the shift and the mask that take them out of their bytes.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        table, addresses, group = (
+            context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 2, 4)
+        )
+        floats = ir.VectorType(context.get_value_type(numbers.dtype), _LANES)
+        bytes_, words = (ir.VectorType(ir.IntType(bits), _LANES) for bits in (8, 32))
+        start, shift, mask = cgutils.unpack_tuple(builder, args[3])
+        zero, columns = floats(None), builder.extract_value(table.shape, 1)
+
+        def lanes_of(array: Any, row: Any) -> Any:
+            at = builder.gep(array.data, [builder.add(builder.mul(row, columns), args[1])])
+            return builder.bitcast(at, floats.as_pointer())
+
+        def in_every_lane(number: Any) -> Any:
+            word = builder.trunc(number, words.element)
+            first = builder.insert_element(words(None), word, words.element(0))
+            return builder.shuffle_vector(first, first, words(None))
+
+        def pick(left: Any, test: str, right: Any, yes: Any, no: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(test, left, right), yes, no)
+
+        own = [builder.load(lanes_of(table, columns.type(row)), align=1) for row in range(6)]
+        shift, mask = in_every_lane(shift), in_every_lane(mask)
+        with cgutils.for_range(builder, addresses.nitems) as loop:
+            at = builder.add(builder.load(builder.gep(addresses.data, [loop.index])), start)
+            packed = builder.load(builder.inttoptr(at, bytes_.as_pointer()), align=1)
+            code = builder.and_(builder.lshr(builder.zext(packed, words), shift), mask)
+            code = builder.sitofp(code, floats)
+            steps = builder.fsub(code, own[FIRST])
+            inside = pick(steps, ">", zero, steps, zero)
+            inside = pick(inside, "<", own[SPAN], inside, own[SPAN])
+            beyond = builder.fsub(steps, inside)
+            tail = builder.fmul(beyond, pick(beyond, "<", zero, own[BELOW], own[ABOVE]))
+            level = builder.fadd(own[ANCHOR], builder.fadd(builder.fmul(inside, own[FINE]), tail))
+            builder.store(pick(code, ">", zero, level, zero), lanes_of(group, loop.index), align=1)
+
+    return types.void(numbers, types.int64, rows, types.UniTuple(types.int64, 3), out), build
 
 
 @kernel
 def _decode_chunks(
     codes: Array, ids: Array, numbers: Array, bits: int, out: Array, stream: bool, state: Array
 ) -> None:
-    """Decode chunks until none is left. `state` is as in the gather."""
+    """Decode chunks until none is left. `state` is as in the gather.
+
+    While one group of rows is decoded, the next is prefetched and the last is streamed out.
+    """
     (rows, width), columns, size = codes.shape, out.shape[1], out.strides[0]
-    chunk = _GROUP * max(1, CHUNK_BYTES // (_GROUP * size))
-    group, zero = np.empty((_GROUP, columns), out.dtype), out.dtype.type(0)
+    chunk, mask = _GROUP * max(1, CHUNK_BYTES // (_GROUP * size)), (1 << bits) - 1
+    table, addresses = np.int64(codes.ctypes.data), np.empty(_GROUP, np.int64)
+    groups = np.empty((2, _GROUP, columns), out.dtype)
+    turns = max(1, (columns - width) // _LANES + width // _LANES)
+    share = -(-_GROUP * size // LINE // turns) * LINE
     while True:
         start = claim(state.ctypes.data) * chunk
         if start >= len(ids):
             break
-        for first in range(start, min(start + chunk, len(ids)), _GROUP):
-            count = min(_GROUP, len(ids) - first)
-            for i in range(count):
-                if first + i + _AHEAD < len(ids):
-                    soon = codes.ctypes.data + ids[first + i + _AHEAD] * width
-                    for line in range(0, min(width, PREFETCHED_BYTES), LINE):
-                        prefetch(soon + line)
-                    prefetch(soon + width - 1)
-                if not 0 <= ids[first + i] < rows:
+        stop, origin, to, owed = min(start + chunk, len(ids)), 0, 0, 0
+        for first in range(start, stop, _GROUP):
+            count, group, turn = min(_GROUP, stop - first), groups[first // _GROUP & 1], 0
+            for i in range(_GROUP):
+                row = ids[first + min(i, count - 1)]
+                if row < 0 or row >= rows:
                     state[1] = 1
                     return
-                row = np.uint64(ids[first + i])
-                for half in range(8 // bits):
-                    shift, mask = np.uint8(4 * half), np.uint8((1 << bits) - 1)
-                    for j in range(np.uint64(min(width, columns - half * width))):
-                        code = out.dtype.type(np.uint8(codes[row, j] >> shift) & mask)
-                        column = np.uint64(j) + np.uint64(half * width)
-                        level = _level(numbers, column, code)
-                        group[np.uint64(i), column] = level if code else zero
-            to = out.ctypes.data + first * size
-            if stream and count == _GROUP:
-                for line in range(0, _GROUP * size, LINE):
-                    stream_line(to + line, group.ctypes.data + line)
-            else:
-                copy_bytes(to, group.ctypes.data, count * size)
+                addresses[i] = table + row * width
+            for half in range(8 // bits):
+                span = min(width, columns - half * width)
+                for j in range(0, span if span >= _LANES else 0, _LANES):
+                    at = min(j, span - _LANES)  # the last lanes overlap those before
+                    _decode_lanes(numbers, half * width + at, addresses, (at, 4 * half, mask), group)
+                    coming = first + _AHEAD + turn
+                    for i in range(coming, min(first + _AHEAD + _GROUP, len(ids)), turns):
+                        for line in range(0, min(width, PREFETCHED_BYTES), LINE):
+                            prefetch(table + ids[i] * width + line)
+                        prefetch(table + ids[i] * width + width - 1)
+                    for _ in range(0, min(share, owed), LINE):
+                        stream_line(to, origin)
+                        origin, to, owed = origin + LINE, to + LINE, owed - LINE
+                    turn += 1
+                for i in range(count if span < _LANES else 0):
+                    for j in range(span):
+                        code = out.dtype.type(codes[ids[first + i], j] >> 4 * half & mask)
+                        level = _level(numbers, half * width + j, code)
+                        group[i, half * width + j] = level if code else 0
+            copy_bytes(to, origin, owed)
+            origin, to = np.int64(group.ctypes.data), np.int64(out.ctypes.data) + first * size
+            owed = count * size
+            if not stream or first + _GROUP >= stop:
+                copy_bytes(to, origin, owed)
+                owed = 0
         drain()
-    group[0, 0] = 0  # Numba frees an array after its last use, and taking its address is not one
+    groups[0, 0, 0] = 0  # Numba frees an array after its last use, and taking its address is not one
 
 
 def decode_rows(codes: Array, ids: Array, levels: Levels, out: Array) -> bool:
