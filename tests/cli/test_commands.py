@@ -13,7 +13,7 @@ from support import assert_same, need
 
 import graphfeed as gf
 
-COMMANDS = ["import", "sample", "info", "verify", "plan", "bench", "demo"]
+COMMANDS = ["import", "propagate", "quantize", "sample", "info", "verify", "plan", "bench", "demo"]
 
 
 def ok(line):

@@ -38,6 +38,14 @@ def frame(ids):
     return pd.DataFrame({"node": ids, "x": list(TABLE[ids])})
 
 
+def test_codes_are_written_to_a_server_and_read_from_it(server):
+    expected = gf.quantize(TABLE).fetch(np.arange(len(TABLE))).numpy()
+    assert_rows(
+        gf.quantize(TABLE, f"{server.url}/x.gf", storage_options=server.options), IDS, expected
+    )
+    assert_rows(opened(server, "x.gf", keep_bytes=0), IDS, expected)
+
+
 @pytest.mark.parametrize("keep_bytes", [0, "1GB"])
 def test_arrays_in_one_file_or_many(server, keep_bytes):
     upload(server, "feat.npy", lambda file: np.save(file, TABLE))
@@ -101,6 +109,15 @@ def test_redis_gives_the_same_bits(redis, dtype, shape):
     storage = pickle.loads(pickle.dumps(gf.open_features(redis.url)))
     for ids in (torch.randint(5000, (6000,)), torch.arange(0)):
         assert_same(storage.fetch(ids, "cpu"), table[ids])
+
+
+def test_redis_keeps_the_mark_of_propagated_rows(redis):
+    graph = gf.Topology.from_edges([0, 1, 2], [1, 2, 0])
+    gf.write_redis(redis.url, x := gf.quantize(gf.propagate(graph, TABLE[:3])))
+    assert_same(gf.open_features(redis.url).fetch([2, 0]), x.fetch([2, 0]))
+    batches = gf.sample(graph.edge_subset([0]), [1], gf.NeighborSampler([1]), batch_size=1)
+    with pytest.raises(gf.FeatureError, match="edge_subset"):
+        gf.GraphDataLoader(batches).attach_ndata("x", gf.open_features(redis.url))
 
 
 def test_redis_is_pipelined(redis):

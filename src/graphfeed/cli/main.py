@@ -8,7 +8,15 @@ import typer
 
 from graphfeed import __version__
 from graphfeed._runtime.cores import usable_cores, visible_cores
-from graphfeed.cli import import_command, info, replay, sample_command, terminal, verify
+from graphfeed.cli import (
+    feature_commands,
+    import_command,
+    info,
+    replay,
+    sample_command,
+    terminal,
+    verify,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -40,7 +48,15 @@ def _common(
 
 
 app.command("import")(import_command.import_files)
-for command in (sample_command.sample, info.info, verify.verify, replay.plan, replay.bench):
+for command in (
+    feature_commands.propagate,
+    feature_commands.quantize,
+    sample_command.sample,
+    info.info,
+    verify.verify,
+    replay.plan,
+    replay.bench,
+):
     app.command()(command)
 
 

@@ -1,29 +1,37 @@
 """`graphfeed verify`."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
 import graphfeed as gf
-from graphfeed.cli.common_flags import AsJson, StorageJson, opened
+from graphfeed.cli.common_flags import AsJson, StorageJson, opened, parse_storage
 from graphfeed.cli.terminal import inert, print_json, say
 
 
 def verify(
-    url: Annotated[str, typer.Argument(metavar="URL", help="A store or a dataset.")],
+    url: Annotated[
+        str,
+        typer.Argument(metavar="URL", help="A store, a dataset, or features that graphfeed wrote."),
+    ],
     as_json: AsJson = False,
     storage_options: StorageJson = None,
 ) -> None:
-    """Check every sample of a store, or file of a dataset. The status is 1 if any is damaged.
+    """Check a store, a dataset or a file of features. The status is 1 if anything is damaged.
 
     Example: graphfeed verify s3://bucket/train
     """
+    from graphfeed.features.row_file import problem_of, row_files_at
     from graphfeed.store.checking import check_samples
 
-    if isinstance(found := opened(url, storage_options), gf.SampleStore):
+    checks: Iterator[dict[str, Any] | None]
+    if files := row_files_at(url, parse_storage(storage_options)):
+        noun, checks = "files", map(_as_damage, map(problem_of, files))
+    elif isinstance(found := opened(url, storage_options), gf.SampleStore):
         noun, checks = "samples", check_samples(found)
     else:
-        noun, checks = "files", ({"problem": each} if each else None for each in found.check())
+        noun, checks = "files", map(_as_damage, found.check())
     count, damaged = 0, []
     for damage in checks:
         count += 1
@@ -38,3 +46,7 @@ def verify(
     if damaged:
         say(f"{len(damaged):,} of {count:,} {noun} are damaged")
         raise typer.Exit(1)
+
+
+def _as_damage(problem: str | None) -> dict[str, Any] | None:
+    return {"problem": problem} if problem else None

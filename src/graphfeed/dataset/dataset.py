@@ -15,13 +15,14 @@ import torch
 
 from graphfeed._util.aliases import Array, Fields, StorageOptions
 from graphfeed._util.messages import listing
-from graphfeed.dataset.dataset_manifest import ARRAYS, check_file, read_manifest
+from graphfeed.dataset.dataset_manifest import ARRAYS, DERIVED, check_file, read_manifest
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.dataset.small_graphs import SmallGraphs
 from graphfeed.errors import CorruptStoreError, DatasetError, StoreError, StoreNotFoundError
 from graphfeed.features.opening import KEEP_BYTES, open_features
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
+from graphfeed.graph.lineage import Lineage
 from graphfeed.graph.names import ByType, EdgeType, resolve_type
 from graphfeed.io.artifact import DATASET
 from graphfeed.io.document import hash_of
@@ -276,7 +277,8 @@ class Dataset:
         url = posixpath.join(self._url, ARRAYS, entry["file"])
         prints = fingerprints.from_json(self._fields["made"]["id_fingerprints"])
         fingerprint = prints.get(entry["type"]) if entry["part"] != "graph" else None
-        return _open(url, entry["dtype"], self._storage_options, fingerprint)
+        seen = tuple(map(Lineage.from_json, entry.get("propagated", ())))
+        return _open(url, entry["dtype"], self._storage_options, fingerprint, seen)
 
     def _classes(self, entry: Fields) -> list[str | int]:
         return list(json.loads(self._read(entry["classes"])))
@@ -308,7 +310,8 @@ class Dataset:
 
 def _is_edge_number(feature: Fields) -> bool:
     one_each = feature["part"] == "edge" and list(feature["shape"][1:]) in ([], [1])
-    return one_each and not feature["classes"] and "complex" not in feature["dtype"]
+    plain = not feature["classes"] and not feature.get(DERIVED)
+    return one_each and plain and "complex" not in feature["dtype"]
 
 
 def _read_array(folder: Folder, name: str, size: int) -> Array:
@@ -323,14 +326,18 @@ def _open_copy(url: str, remote: StorageOptions | None, fingerprint: str) -> Dat
 
 
 def _open(
-    url: str, dtype: str, remote: StorageOptions | None, fingerprint: str | None
+    url: str,
+    dtype: str,
+    remote: StorageOptions | None,
+    fingerprint: str | None,
+    propagated: tuple[Lineage, ...] = (),
 ) -> RowStorage:
     storage = cast(RowStorage, open_features(url, dtype=dtype, storage_options=remote))
-    storage.id_fingerprint = fingerprint
+    storage.id_fingerprint, storage.propagated = fingerprint, propagated or storage.propagated
     # The file is named by its content, so another import or a copy changes nothing but its time.
     storage.file_versions = [version.timeless() for version in storage.file_versions]
     shown = storage.opened[0] if storage.opened else ""
-    storage.opened = shown, partial(_open, url, dtype, remote, fingerprint)
+    storage.opened = shown, partial(_open, url, dtype, remote, fingerprint, propagated)
     return storage
 
 

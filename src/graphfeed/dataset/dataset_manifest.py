@@ -14,6 +14,8 @@ from graphfeed.io.malformed import MalformedError, bounded, expect
 from graphfeed.tables.reporting import excerpt
 
 ARRAYS = "arrays"
+#: It is true in the entry of a feature that was computed from another.
+DERIVED = "derived"
 _FILE_NAME = re.compile(DATASET.places[ARRAYS])
 _TOPOLOGY_NAME = re.compile(f"topology-{HASH}")
 _FIELDS = ("topology", "files", "ids", "features", "splits", "graph_sizes", "made")
@@ -38,14 +40,22 @@ def _parse(fields: Fields) -> Fields:
     for name, size in fields["files"].items():
         expect(_FILE_NAME.fullmatch(name), f"{excerpt(name)} is not the name of an array")
         bounded(size, 1, 1 << 62, "the size of an array")
-    entries = [*fields["ids"], *fields["features"], *fields["splits"]]
-    keys = ("file", "classes", "labels", "negatives", "indexes")
-    names = [entry.get(key) for entry in entries for key in keys]
-    for name in filter(None, [*names, fields["graph_sizes"]]):
+    for name in files_of(fields):
         expect(name in fields["files"], f"it does not list {excerpt(name)}")
-    for entry in entries:
+    for entry in _entries(fields):
         entry["type"] = entry["type"] if isinstance(entry["type"], str) else tuple(entry["type"])
     return {name: fields[name] for name in _FIELDS}
+
+
+def _entries(fields: Fields) -> list[Fields]:
+    return [*fields["ids"], *fields["features"], *fields["splits"]]
+
+
+def files_of(fields: Fields) -> list[str]:
+    """The arrays that a manifest uses."""
+    keys = ("file", "classes", "labels", "negatives", "indexes")
+    names = [entry.get(key) for entry in _entries(fields) for key in keys]
+    return list(filter(None, [*names, fields["graph_sizes"]]))
 
 
 def check_file(folder: Folder, name: str, size: int, whole: bool, keep: bool = False) -> bytes:

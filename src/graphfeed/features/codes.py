@@ -100,7 +100,7 @@ def _decode_chunks(
     (rows, width), columns, size = codes.shape, out.shape[1], out.strides[0]
     chunk, mask = _GROUP * max(1, CHUNK_BYTES // (_GROUP * size)), (1 << bits) - 1
     table, addresses = np.int64(codes.ctypes.data), np.empty(_GROUP, np.int64)
-    groups = np.empty((2, _GROUP, columns), out.dtype)
+    result, groups = int(np.int64(out.ctypes.data)), np.empty((2, _GROUP, columns), out.dtype)
     turns = max(1, (columns - width) // _LANES + width // _LANES)
     share = -(-_GROUP * size // LINE // turns) * LINE
     while True:
@@ -120,7 +120,9 @@ def _decode_chunks(
                 span = min(width, columns - half * width)
                 for j in range(0, span if span >= _LANES else 0, _LANES):
                     at = min(j, span - _LANES)  # the last lanes overlap those before
-                    _decode_lanes(numbers, half * width + at, addresses, (at, 4 * half, mask), group)
+                    _decode_lanes(
+                        numbers, half * width + at, addresses, (at, 4 * half, mask), group
+                    )
                     coming = first + _AHEAD + turn
                     for i in range(coming, min(first + _AHEAD + _GROUP, len(ids)), turns):
                         for line in range(0, min(width, PREFETCHED_BYTES), LINE):
@@ -136,13 +138,13 @@ def _decode_chunks(
                         level = _level(numbers, half * width + j, code)
                         group[i, half * width + j] = level if code else 0
             copy_bytes(to, origin, owed)
-            origin, to = np.int64(group.ctypes.data), np.int64(out.ctypes.data) + first * size
+            origin, to = int(np.int64(group.ctypes.data)), result + first * size
             owed = count * size
             if not stream or first + _GROUP >= stop:
                 copy_bytes(to, origin, owed)
                 owed = 0
         drain()
-    groups[0, 0, 0] = 0  # Numba frees an array after its last use, and taking its address is not one
+    groups[0, 0, 0] = 0  # as in the gather, this keeps it alive
 
 
 def decode_rows(codes: Array, ids: Array, levels: Levels, out: Array) -> bool:

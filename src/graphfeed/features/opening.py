@@ -147,6 +147,7 @@ def _open_row_file(
     files: list[InputFile], shown: str, dtype: DType | None, options: Fields
 ) -> RowStorage:
     _refuse_as_parts(files)
+    options = {name: value for name, value in options.items() if value is not None}
     _check_options(options, _OPTIONS["graphfeed's own"], f"{shown!r}, which graphfeed wrote,")
     keep_bytes = byte_count(options.get("keep_bytes", KEEP_BYTES), "keep_bytes")
     opened, verify = RowFile(files[0]), options.get("verify")

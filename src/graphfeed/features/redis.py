@@ -17,6 +17,7 @@ from graphfeed.errors import FeatureError, MissingRowError, RemoteError, StoreEx
 from graphfeed.features.memory import ArrayStorage
 from graphfeed.features.storage import RowStorage, checked_fill
 from graphfeed.graph.ids import first_outside
+from graphfeed.graph.lineage import Lineage
 from graphfeed.io.input_file import ATTEMPTS
 from graphfeed.io.retry import persist
 from graphfeed.io.urls import redact
@@ -128,6 +129,7 @@ class RedisStorage(RowStorage):
                     f"{server.shown!r} knows its source_dtype and shape; leave them out"
                 )
             source_dtype, shape = meta["dtype"], meta["shape"]
+            self.propagated = tuple(map(Lineage.from_json, meta.get("propagated", ())))
         elif source_dtype is None or shape is None:
             raise FeatureError(
                 f"{server.shown!r} has no meta key. Check prefix=, load it with gf.write_redis, or "
@@ -202,6 +204,8 @@ def write_rows(
         "token": os.urandom(8).hex(),  # tells a reader that the rows have been replaced
         "complete": False,
     }
+    if storage.propagated:
+        meta["propagated"] = [each.to_json() for each in storage.propagated]
     server.call(lambda client: client.set(server.key("meta"), json.dumps(meta)))
     for first, rows in pieces:
         data = tensor_bytes(rows).reshape(len(rows), -1 if rows.numel() else 0)

@@ -11,21 +11,26 @@ import numpy as np
 import torch
 import xxhash
 
-from graphfeed._util.aliases import Array, DType, Fields
+from graphfeed._util.aliases import Array, DType, Fields, StorageOptions
 from graphfeed._util.dtypes import DTYPES
-from graphfeed.errors import FeatureError
+from graphfeed.errors import FeatureError, StoreVersionError
 from graphfeed.features.levels import Levels
 from graphfeed.features.quantized import QuantizedStorage
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph.lineage import Lineage
 from graphfeed.graph.names import EdgeType, check_etype
+from graphfeed.io.artifact import DATASET, STORE
 from graphfeed.io.direct import PAGE
 from graphfeed.io.document import DOCUMENT_BYTES, Kind, parsed, reread
 from graphfeed.io.input_file import InputFile
 from graphfeed.io.malformed import MalformedError, bounded, expect
+from graphfeed.io.remote import open_folder
+from graphfeed.io.urls import Url
 from graphfeed.tables.array_layouts import Layout
 
 KIND = Kind("graphfeed-features", 1, "file of features")
+#: Of the files that graphfeed names.
+SUFFIX = ".gf"
 _START = b"\x93NUMPY\x01\x00" + (PAGE - 10).to_bytes(2, "little")
 _MARK = f" # {KIND.format}".encode()
 
@@ -125,6 +130,33 @@ class RowFile:
         expected = header(layout.shape, layout.dtype, about.coding is not None)
         expect(file.head[:PAGE] == expected, "its header disagrees with its description")
         return layout, about, checksum
+
+
+def row_files_at(url: Url, storage_options: StorageOptions | None) -> list[InputFile]:
+    """The file at `url`; or in a folder that has no manifest, those for the types."""
+    folder = open_folder(url, storage_options)
+    try:
+        names = [""] if folder.stat("") is not None else list(folder.sizes(""))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    if not {STORE.manifest, DATASET.manifest}.isdisjoint(names):
+        return []
+    stats = {name: folder.stat(name) for name in names if not name or name.endswith(SUFFIX)}
+    return [InputFile(folder, name, stat) for name, stat in sorted(stats.items()) if stat]
+
+
+def problem_of(file: InputFile) -> str | None:
+    """What is wrong with it, after reading every byte."""
+    if not is_row_file(file):
+        return (
+            f"{file.path!r} has a damaged header, or has no checksums because propagate, quantize "
+            "or layerwise did not write it"
+        )
+    try:
+        RowFile(file).check_rows()
+    except (FeatureError, StoreVersionError) as error:
+        return str(error)
+    return None
 
 
 def _parse(fields: Fields) -> tuple[Layout, About, str]:

@@ -103,7 +103,7 @@ def destinations(
 
 def _file_name(type_: AnyType) -> str:
     parts = [type_] if isinstance(type_, str) else type_
-    return "+".join(quote(part, safe="") for part in parts) + ".gf"
+    return "+".join(quote(part, safe="") for part in parts) + row_file.SUFFIX
 
 
 class RowWriter:

@@ -94,8 +94,8 @@ class _Writer:
         }
 
     def _feature(self, rows: Rows) -> Fields:
-        classes = json.dumps(rows.classes).encode()
-        return {
+        classes, seen = json.dumps(rows.classes).encode(), [e.to_json() for e in rows.propagated]
+        return ({"propagated": seen} if seen else {}) | {
             "file": self._file(_npy(rows, self._advance), "npy"),
             "shape": rows.shape,
             "dtype": rows.cast or rows.dtype.name,

@@ -108,11 +108,24 @@ def _check_manifest(folder: Folder, artifact: Artifact, overwrite: bool) -> None
 
 
 def publish(
-    folder: Folder, artifact: Artifact, manifest: bytes, files: Mapping[str, int], overwrite: bool
+    folder: Folder,
+    artifact: Artifact,
+    manifest: bytes,
+    files: Mapping[str, int],
+    overwrite: bool,
+    amended: bytes | None = None,
 ) -> None:
-    """Make `files`, which are written and have these sizes, the folder's artifact."""
+    """Make `files`, which are written and have these sizes, the folder's artifact.
+
+    `amended` is the manifest that this one was made from, which must still be there.
+    """
     with locked(folder) as renew:
         _check_manifest(folder, artifact, overwrite)
+        if amended is not None and manifest_in(folder, artifact) != amended:
+            raise StoreError(
+                f"another job has changed the {artifact.kind.noun} in {folder.name!r} meanwhile, "
+                "so nothing was committed. Try again."
+            )
         present = artifact.files_in(folder)
         for name, size in files.items():
             if present.get(name) != size:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphfeed._util.aliases import Array
+from graphfeed.graph.lineage import Lineage
 from graphfeed.tables.precision import needs_float64
 
 NO_CLASS = -1
@@ -30,6 +31,8 @@ class Rows(NamedTuple):
     time_name: str = ""
     #: Whether `fill=` has put a number in place of a missing one.
     filled: bool = False
+    #: The graphs that it was propagated over.
+    propagated: tuple[Lineage, ...] = ()
 
     def whole(self) -> Array:
         return self.take(np.arange(self.shape[0]))

@@ -33,7 +33,7 @@ from graphfeed.topology.topology import Topology
 #: goes to their copies and mapped pages.
 _SUMS, _SOURCES, _RESULTS = 8, 4, 8
 _STEP_BYTES, _BLOCK_BYTES = 8 << 20, 64 << 20
-MOST_COLUMNS = 1 << 20
+MOST_HOPS, MOST_COLUMNS = 256, 1 << 20
 
 #: By node type, the width of the slice that each path of edge types gives.
 _Widths = dict[str, dict[tuple[EdgeType, ...], int]]
@@ -97,7 +97,8 @@ def propagate(
             "propagate needs a Topology, from Topology.from_edges, from_dgl or from_pyg, "
             f"but got {type(graph).__name__}"
         )
-    hops = whole_number(hops, "hops", 1)
+    if (hops := whole_number(hops, "hops", 1)) > MOST_HOPS:
+        raise ValueError(f"hops must be at most {MOST_HOPS}, but is {hops:,}")
     one_of(reduce, "reduce", REDUCTIONS)
     budget = available_memory() if memory is None else byte_count(memory, "memory")
     own = _own_rows(graph, features)

@@ -11,6 +11,7 @@ import torch
 from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError, FeatureError
 from graphfeed.features.opening import as_storage, open_features
+from graphfeed.features.storage import Backend
 from graphfeed.graph.names import AnyType
 from graphfeed.importer.file_roles import named, one_of_types
 from graphfeed.importer.inputs import Column, Inputs
@@ -107,7 +108,9 @@ def from_storage(features: object) -> Rows:
         in_numpy = rows.dtype != torch.bfloat16 and "float8" not in str(rows.dtype)
         return np.asarray((rows if in_numpy else rows.float()).numpy())
 
-    return Rows(tuple(storage.shape), take(np.empty(0, np.int64)).dtype, take)
+    dtype = take(np.empty(0, np.int64)).dtype
+    seen = storage.propagated if isinstance(storage, Backend) else ()
+    return Rows(tuple(storage.shape), dtype, take, propagated=seen)
 
 
 def _array(url: Url, files: list[TableFile], name: str, inputs: Inputs, taken: _Taken) -> Rows:
