@@ -56,6 +56,7 @@ nav:
       - loader.md
       - features.md
       - large-features.md
+      - fewer-bytes.md
       - graphs.md
       - training.md
       - threads.md

@@ -146,7 +146,8 @@ def test_only_our_own_file_is_replaced_and_never_the_input(tmp_path):
         gf.quantize(2 * x, mine)
     assert np.array_equal(np.load(mine), x)
     gf.quantize(x, ours := tmp_path / "x.gf")
-    assert rows(storage := gf.quantize(2 * x, ours)).tolist() == (2 * x).tolist()
+    storage = gf.quantize(2 * x, ours)
+    assert rows(storage).tolist() == (2 * x).tolist()
     (tmp_path / "link").symlink_to(tmp_path)
     with pytest.raises(gf.StoreExistsError, match="the input itself"):
         gf.quantize(storage, tmp_path / "link/x.gf", bits=4)
