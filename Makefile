@@ -65,7 +65,7 @@ clean:
 	touch $@
 
 .venv/.test-installed: .venv/.installed requirements-dev.txt
-	$(BIN)/pip install -q -e '.[cluster,dask,hdfs,plot,redis,s3,test]' -r requirements-dev.txt
+	$(BIN)/pip install -q -e '.[cluster,dask,duckdb,hdfs,plot,redis,s3,test]' -r requirements-dev.txt
 	touch $@
 
 .lowest/.installed: pyproject.toml requirements-dev.txt tests/lowest-env.sh

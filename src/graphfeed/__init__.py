@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from graphfeed.graph.marks import LazyFeature as LazyFeature
     from graphfeed.graph.names import EID as EID
     from graphfeed.graph.names import NID as NID
+    from graphfeed.importer.databases.importing_tables import import_tables as import_tables
     from graphfeed.importer.importing import import_dataset as import_dataset
     from graphfeed.interop.marking import mark as mark
     from graphfeed.loader.collate import collate as collate
@@ -59,6 +60,7 @@ _EXPORTS = {
     "graph.graph": ["Graph"],
     "graph.marks": ["LazyFeature"],
     "graph.names": ["EID", "NID"],
+    "importer.databases.importing_tables": ["import_tables"],
     "importer.importing": ["import_dataset"],
     "interop.marking": ["mark"],
     "loader.collate": ["collate"],

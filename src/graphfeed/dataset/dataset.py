@@ -30,6 +30,7 @@ from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url, local_path
 from graphfeed.sampling.seeds import Seeds
+from graphfeed.tables.headings import spelled_as
 from graphfeed.topology.spare_columns import SpareColumn
 from graphfeed.topology.topology import Topology, open_topology
 
@@ -50,9 +51,8 @@ class _Named(Mapping[str, Any]):
             self._entries.setdefault(entry["name"], []).append(entry)
 
     def entries(self, name: str) -> list[Fields]:
-        for key in (name, str(name).lower()):
-            if key in self._entries:
-                return self._entries[key]
+        if (key := self._key(name)) is not None:
+            return self._entries[key]
         raise _AbsentError(f"there is no {self._noun} {name!r}; the dataset has {listing(self)}")
 
     def __getitem__(self, name: str) -> Any:
@@ -62,7 +62,13 @@ class _Named(Mapping[str, Any]):
         return self._made[key]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._entries or str(name).lower() in self._entries
+        return self._key(name) is not None
+
+    def _key(self, name: object) -> str | None:
+        for key in (str(name), str(name).lower()):
+            if key in self._entries:
+                return key
+        return spelled_as(name, self._entries)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
@@ -223,7 +229,8 @@ class Dataset:
         Returns:
             Plain values, as `graphfeed info` prints them in JSON: the totals `nodes`, `edges`,
                 `graphs` and `bytes`; the lists `node_types`, `edge_types`, `features` and
-                `splits`; the format's `version`; and `undirected` and `self_loops`.
+                `splits`; the format's `version`; and `undirected` and `self_loops`. A database
+                also has `tables`, each with its `name`, `key`, `links` and `time`.
         """
         fields, made = copy.deepcopy((self._fields, self._fields["made"]))
 
@@ -246,6 +253,7 @@ class Dataset:
             "splits": listed(fields["splits"], "count"),
             "undirected": made["undirected"],
             "self_loops": made["self_loops"],
+            **({"tables": made["tables"]} if "tables" in made else {}),
             "bytes": sum(fields["files"].values()) + sum(topology.values()),
         }
 

@@ -55,7 +55,7 @@ class _Writer:
     def write(self, contents: Contents, made: Fields) -> Fields:
         graph = contents.topology
         topology = f"topology-{hash_of(graph._layout())}"
-        saved.add_arrays(self._publication, graph._parts(), f"{topology}/")
+        saved.add_arrays(self._publication, graph._parts(), graph.ndata, f"{topology}/")
         layout = TOPOLOGY.kind.seal(graph._layout())
         self._publication.add([layout], lambda _: f"{topology}/{TOPOLOGY.manifest}")
         features = [
@@ -95,7 +95,8 @@ class _Writer:
 
     def _feature(self, rows: Rows) -> Fields:
         classes, seen = json.dumps(rows.classes).encode(), [e.to_json() for e in rows.propagated]
-        return ({"propagated": seen} if seen else {}) | {
+        optional = {"propagated": seen, "role": rows.role, "dated": rows.dated}
+        return {name: value for name, value in optional.items() if value} | {
             "file": self._file(_npy(rows, self._advance), "npy"),
             "shape": rows.shape,
             "dtype": rows.cast or rows.dtype.name,

@@ -16,9 +16,9 @@ from graphfeed.importer.inputs import Key
 from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, rearranged
 from graphfeed.topology import building
-from graphfeed.topology.relation import CHUNK, Relation, count_degrees
+from graphfeed.topology.relation import CHUNK, Relation, build_relation, count_degrees
 from graphfeed.topology.symmetry import is_symmetric
-from graphfeed.topology.topology import DATED, FILLED, Extras, Topology
+from graphfeed.topology.topology import DATED, FILLED, TIME, UNTIMED, Extras, Topology
 
 #: A self-loop's edge features, as in DGL and PyG.
 LOOP_VALUE = 1
@@ -99,6 +99,29 @@ def build_topology(
         if part == "edge" and holds
     ]
     return Topology(ordered, counts, reverses, prints, Extras(traits=frozenset(traits)))
+
+
+def linked_topology(
+    edges: EdgeLists, maps: _Maps, times: dict[str, Array], dated: bool
+) -> Topology:
+    """For a database. Each link's reverse is a type of its own, even within one table.
+
+    It empties `edges`, so that they take no memory beside the relations.
+    """
+    counts, prints = {t: len(each) for t, each in maps.items()}, _node_fingerprints(edges, maps)
+    reverses = {(b, f"rev_{name}", a): (a, name, b) for a, name, b in edges}
+    for etype in reverses.keys() & edges.keys():
+        raise DatasetError(f"the link {etype!r} has the name of another's reverse. Rename it.")
+    relations = dict[EdgeType, Relation]()
+    for reverse, etype in reverses.items():
+        src, dst = ends = edges.pop(etype)
+        relations[etype] = build_relation(src, dst, counts[etype[0]], counts[etype[2]], False)
+        relations[reverse] = build_relation(dst, src, counts[etype[2]], counts[etype[0]], False)
+        prints[etype] = prints[reverse] = _edge_fingerprint(etype, ends, maps)
+    traits = [(t, TIME, DATED if t in times else UNTIMED) for t in maps if dated or t not in times]
+    extras = Extras({TIME: times}, frozenset(traits)) if times else None
+    ordered = {etype: relations[etype] for etype in [*reverses.values(), *reverses]}
+    return Topology(ordered, counts, reverses, prints, extras)
 
 
 def _has_reverse(etype: EdgeType, edges: EdgeLists) -> bool:

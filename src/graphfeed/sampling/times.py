@@ -10,7 +10,7 @@ from graphfeed._util.messages import listing, warn_caller
 from graphfeed.errors import GraphError
 from graphfeed.graph.names import AnyType, EdgeType, of_type
 from graphfeed.sampling.seed_table import SeedTable
-from graphfeed.topology.topology import DATED, FILLED, Topology
+from graphfeed.topology.topology import DATED, FILLED, UNTIMED, Topology
 
 #: A gap of this factor between two sets of times means two units: 20240131 is 84 times less than
 #: that day's seconds since 1970. Small numbers are steps, between which any gap may be meant.
@@ -87,6 +87,7 @@ def warn_of_untimed(
     """Name the `drawn` types that `time` cannot bound, unless they or their reverses are meant."""
     if time in graph.ndata:
         meant = {t if t in graph.counts else graph.to_canonical_etype(t) for t in untimed}
+        meant |= {t for t, *trait in graph._extras.traits if trait == [time, UNTIMED]}
         reached = (t[0] for t in drawn if t not in meant and len(graph.relations[t].entries))
         if nodes := [t for t in dict.fromkeys(reached) if t not in {*meant, *graph.ndata[time]}]:
             warn_caller(
@@ -109,8 +110,9 @@ def warn_of_untimed(
 def _edge_times(graph: Topology, time: str) -> tuple[dict[str, np.dtype], list[_Scale]]:
     kinds, scales = {}, []
     for ntype, own in graph.ndata.get(time, {}).items():
-        kinds["dates" if own.dtype.kind == "M" else "numbers"] = own.dtype
-        scales.append(_Scale.of(f"the nodes{of_type(ntype)}", own, False))
+        dated = (ntype, time, DATED) in graph._extras.traits
+        kinds["seconds" if dated else "dates" if own.dtype.kind == "M" else "numbers"] = own.dtype
+        scales.append(_Scale.of(f"the nodes{of_type(ntype)}", own, dated))
     for etype in () if scales else graph.relations.keys() - graph.added_reverses.keys():
         if (times := graph._with_edata(etype, [time]).edata.get(time)) is not None:
             dated = (etype, time, DATED) in graph._extras.traits

@@ -1,15 +1,26 @@
 """From a table's batches into the collectors of its columns."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Protocol
+
+import pyarrow as pa
 
 from graphfeed._runtime.parallel import on_threads, thread_count
-from graphfeed.tables.id_column import IdColumn
 from graphfeed.tables.places import Places
 from graphfeed.tables.table import Batch, Table
 from graphfeed.tables.value_column import ValueColumn
 
-Collector = IdColumn | ValueColumn
+
+class Collector(Protocol):
+    """It gathers one column's cells."""
+
+    def start(self, table: Table) -> None:
+        """Before the batches of each file."""
+
+    def prepare(self, cells: pa.Array, table: Table) -> Any:
+        """On any thread, in any order."""
+
+    def add(self, prepared: Any) -> None: ...
 
 
 def collect(

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from graphfeed.errors import DatasetError
 from graphfeed.tables.reporting import first_few
@@ -117,6 +117,14 @@ def position(names: Sequence[str], wanted: str) -> int | None:
         if name in known:
             return known.index(name)
     return None
+
+
+def spelled_as(name: object, known: Collection[str]) -> str | None:
+    """The name itself, or else the only one that differs from it in letter case alone."""
+    if not isinstance(name, str) or name in known:
+        return name if isinstance(name, str) else None
+    alike = [each for each in known if each.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
 
 
 def required(names: Sequence[str], wanted: str, path: str) -> int:

@@ -17,7 +17,7 @@ WHOLE = r"^(0|-?[1-9][0-9]*)$"
 _PADDED = r"^(0|\+)[0-9]+$"
 _REAL = r"^-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"
 _ROUNDED = r"^-?[0-9]\.[0-9]{1,5}E\+[0-9]+$"  # how a spreadsheet saves a long number
-_NULL = r"^(NA|N/A|NULL|null|None|nan|NaN|<NA>|\\N)$"
+NULL = r"^(NA|N/A|NULL|null|None|nan|NaN|<NA>|\\N)$"
 _MEND = "Remove the row, or give it its id."
 _LIST = r"^(\[.*\]|\{[^:]*\}|\d+([ ,;|]+[1-9]\d*|[ ,;|]+0)+)$"
 #: What to say of rows that each seem to list a node's neighbours.
@@ -126,6 +126,9 @@ class IdColumn:
         #: All that follows the first text.
         self._chunks: list[Array | pa.Array] = []
 
+    def start(self, table: object) -> None:
+        pass
+
     def prepare(self, cells: pa.Array, table: object = None) -> Array | pa.Array | _Refused:
         cells = plain(cells)
         kind = cells.type
@@ -201,7 +204,7 @@ class IdColumn:
             if real.all():
                 return OriginalIds(narrowed(values.astype(np.int64)), self._places)
         text = excerpt(texts[row := int((real | whole).argmin())].as_py())
-        if matches(texts[row : row + 1], _NULL).all():
+        if matches(texts[row : row + 1], NULL).all():
             raise self._places.error(row, f"an id is missing: {text} is a null. {_MEND}")
         advice = "If the ids are texts, pass text_ids=True."
         if matches(texts[row : row + 1], _LIST).all():
@@ -209,7 +212,7 @@ class IdColumn:
         raise self._places.error(row, f"the id {text} is not an exact whole number. {advice}")
 
     def _names(self, texts: pa.Array) -> OriginalIds:
-        if (null := matches(texts, _NULL)).any():
+        if (null := matches(texts, NULL)).any():
             row = int(null.argmax())
             note(f"{self._places.name(row)}: {texts[row].as_py()!r} is taken for a node's id")
         first = texts[:100]

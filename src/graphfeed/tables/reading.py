@@ -209,11 +209,7 @@ def read_columns(
     finished = [column.finish() for column in ids]
     for table, first in doubts:  # only among numeric ids is such a line surely no row
         if first is None or (len(finished[first]) and isinstance(finished[first].item(0), str)):
-            raise DatasetError(
-                f"{table.path!r}, line {table.doubt}: this could be a comment, or a row that "
-                "starts with its mark. Pass comments='#%' to skip such lines, or comments='' "
-                "to read them."
-            )
+            raise table.doubt_error()
     path = last[0].path
     features = {
         name: _finish(name, each, path, name in partitions) for name, each in values.items()

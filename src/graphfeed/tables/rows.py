@@ -33,6 +33,8 @@ class Rows(NamedTuple):
     filled: bool = False
     #: The graphs that it was propagated over.
     propagated: tuple[Lineage, ...] = ()
+    #: For numbers that are no quantities: "time", or "text" for a column of texts without any.
+    role: str = ""
 
     def whole(self) -> Array:
         return self.take(np.arange(self.shape[0]))

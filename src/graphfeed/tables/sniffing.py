@@ -19,7 +19,8 @@ from graphfeed.tables.spelling import MISSING
 
 #: In a "list", a header that passed for a row would be noticed later, so doubt is no error.
 #: In a "dense" table, a row of empty fields is a row.
-Role = Literal["edges", "nodes", "features", "list", "dense"]
+#: A database's "table" may have nulls, so its rows may stop short of the header.
+Role = Literal["edges", "nodes", "features", "list", "dense", "table"]
 
 LINES = 300
 _TITLES = 30

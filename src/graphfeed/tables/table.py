@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from graphfeed._util.aliases import Array
+from graphfeed.errors import DatasetError
 from graphfeed.tables.grid import Grid
 
 
@@ -41,6 +42,12 @@ class Table(ABC):
 
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[Batch]: ...
+
+    def doubt_error(self) -> DatasetError:
+        return DatasetError(
+            f"{self.path!r}, line {self.doubt}: this could be a comment, or a row that starts with "
+            "its mark. Pass comments='#%' to skip such lines, or comments='' to read them."
+        )
 
     def sample(self, most: int | None = None) -> list[list[object]]:
         """The first values of each column, or of the first `most`."""

@@ -14,7 +14,7 @@ from graphfeed.tables import decoding, tidy
 from graphfeed.tables.grid import WIDE, Grid
 from graphfeed.tables.id_column import ADJACENCY
 from graphfeed.tables.read_options import Options
-from graphfeed.tables.reporting import excerpt
+from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.sniffing import LINES, Dialect, Role, sniff
 from graphfeed.tables.table import Batch, Table
 
@@ -36,11 +36,10 @@ class TextTable(Table):
         super().__init__(file.path, dialect.headings, dialect.width - dialect.tail)
         self.tail, self.overruled, self._role = dialect.tail, dialect.overruled, role
         self._file, self._dialect, self._options = file, dialect, options
-        self.separator, self.doubt, self._keep_empty = (
-            dialect.separator,
-            dialect.doubt,
-            role == "dense",
-        )
+        self.separator, self.doubt, self._told_of_short = dialect.separator, dialect.doubt, False
+        # Between spaces a missing field could be any, and a row of one is rather a stray line.
+        pads = role == "table" and self.separator != " "
+        self._leeway = role == "dense", min(2, dialect.width) if pads else dialect.width
         self._byte = self.separator if len(self.separator.encode()) == 1 else _STAND_IN
         self._rules = self._byte, options.quote, options.comment_marks, dialect.width
 
@@ -57,13 +56,19 @@ class TextTable(Table):
             if not data:
                 continue
             first, rules = line, (data, *self._rules)
-            done = tidy.as_it_is(*rules, line) or tidy.tidy(*rules, self._keep_empty, line)
+            done = tidy.as_it_is(*rules, line) or tidy.tidy(*rules, *self._leeway, line)
             rest, line, self.doubt = data[done.used :], done.line, self.doubt or done.doubt
             if done.doubt and options.comments is None and (cell := _FAILED_CELL.search(data)):
                 at = first + len(decoding.LINE_END.findall(data, 0, cell.start()))
                 raise DatasetError(
                     f"{self.path!r}, line {at}: {cell[0].decode()!r} is a spreadsheet's error. "
                     "Mend the row, or pass comments='#' to skip it."
+                )
+            if done.short and not self._told_of_short:
+                self._told_of_short = True
+                note(
+                    f"{self.path!r}, line {done.short}: this row has fewer fields than the header. "
+                    "In such rows, the last columns are taken for null."
                 )
             if done.rows:
                 cells = partial(self._cells, data, first, done, columns)
@@ -110,7 +115,7 @@ class TextTable(Table):
             raise self._unsplit(data, line, error) from None
 
     def _unsplit(self, data: bytes, line: int, error: Exception) -> DatasetError:
-        again = tidy.tidy(data, *self._rules, self._keep_empty, line)  # it knows the line
+        again = tidy.tidy(data, *self._rules, *self._leeway, line)  # it knows the line
         self._check(again, data[again.used :])
         return DatasetError(f"{self.path!r} cannot be split into rows: {str(error)!r}")
 

@@ -28,6 +28,8 @@ class Tidied(NamedTuple):
     fields: int
     #: The line of the first comment that could as well be a row, or 0.
     doubt: int
+    #: The line of the first row that got empty fields at its end, or 0.
+    short: int = 0
 
 
 @kernel
@@ -38,16 +40,17 @@ def _tidy(
     quote: int,
     width: int,
     keep_empty: bool,
+    least: int,
     line: int,
     out: Array,
     breaks: Array,
-) -> tuple[int, int, int, int, int, int, int, int]:
+) -> tuple[int, int, int, int, int, int, int, int, int]:
     """`data` ends with a line end, which stops every loop but the one inside quotes."""
     spaced, size = separator == _SPACE, len(data)
-    i = o = rows = count = doubt = 0
+    i = o = rows = count = doubt = short = 0
     expected = -1
     while i < size:
-        start, row_start, row_end, first_line, fields, filled = i, o, o, line, 0, 0
+        start, row_start, row_end, first, fields, filled = i, o, o, line, 0, 0
         while kinds[data[i]] & _BLANK:
             i += 1
         comment = kinds[data[i]] & _MARK != 0
@@ -60,7 +63,7 @@ def _tidy(
                 field, closed = o, False
                 while not closed or data[i] == quote:
                     if i + 1 == size:
-                        return row_start, rows, count, OPEN_QUOTE, start, first_line, 0, doubt
+                        return row_start, rows, count, OPEN_QUOTE, start, first, 0, doubt, short
                     closed = data[i] == quote and o > field and not closed
                     line += data[i] == _LF or (data[i] == _CR and data[i + 1] != _LF)
                     out[o] = data[i]
@@ -69,7 +72,7 @@ def _tidy(
                 while kinds[data[i]] & _BLANK:
                     i += 1
                 if not kinds[data[i]] & _ENDS and not (spaced and i > end):
-                    return row_start, rows, count, AFTER_QUOTE, start, first_line, 0, doubt
+                    return row_start, rows, count, AFTER_QUOTE, start, first, 0, doubt, short
             else:
                 field = o
                 while not kinds[data[i]] & _ENDS:
@@ -95,17 +98,20 @@ def _tidy(
         line += 1
         if comment or not (filled or keep_empty):
             if close and fields == width and not doubt:
-                doubt = first_line
+                doubt = first
             o = row_start
-        elif fields < width or filled > width:
-            return row_start, rows, count, WRONG_WIDTH, start, first_line, fields, doubt
+        elif fields < least or filled > width:
+            return row_start, rows, count, WRONG_WIDTH, start, first, fields, doubt, short
         else:
-            if first_line != expected:
-                breaks[count, 0], breaks[count, 1] = rows, first_line
+            if fields < width:
+                out[o : o + width - fields] = separator
+                row_end, short = o + width - fields, short or first
+            if first != expected:
+                breaks[count, 0], breaks[count, 1] = rows, first
                 count += 1
             out[row_end] = _LF
-            o, rows, expected = row_end + 1, rows + 1, first_line + 1
-    return o, rows, count, DONE, size, line, 0, doubt
+            o, rows, expected = row_end + 1, rows + 1, first + 1
+    return o, rows, count, DONE, size, line, 0, doubt, short
 
 
 def as_it_is(
@@ -124,12 +130,20 @@ def as_it_is(
 
 
 def tidy(
-    data: bytes, separator: str, quote: str, marks: str, width: int, keep_empty: bool, line: int
+    data: bytes,
+    separator: str,
+    quote: str,
+    marks: str,
+    width: int,
+    keep_empty: bool,
+    least: int,
+    line: int,
 ) -> Tidied:
     """Rows of `width` fields, from whole lines of which the first has the number `line`.
 
     A space as the separator stands for any run of spaces and tabs. Empty fields past the last are
-    dropped, and so are rows of nothing else, unless `keep_empty`.
+    dropped, and so are rows of nothing else, unless `keep_empty`. A row that has fewer fields, but
+    at `least` so many, gets empty ones at its end.
     """
     if not data.endswith((b"\n", b"\r")):
         raise ValueError("the text does not end with a whole line")
@@ -137,7 +151,11 @@ def tidy(
     kinds[list(marks.encode())] = _MARK
     kinds[list(b" \t")] = _BLANK | _ENDS if separator == " " else _BLANK
     kinds[[_LF, _CR] + [ord(separator)] * (separator != " ")] = _ENDS
-    out, breaks = np.empty(len(data), np.uint8), np.empty((len(data) // 2 + 1, 2), np.int64)
-    rules = (kinds, ord(separator), ord(quote) if quote else -1, width, keep_empty)
+    padding = (width - least) * (data.count(b"\n") + data.count(b"\r")) if least < width else 0
+    out, breaks = (
+        np.empty(len(data) + padding, np.uint8),
+        np.empty((len(data) // 2 + 1, 2), np.int64),
+    )
+    rules = (kinds, ord(separator), ord(quote) if quote else -1, width, keep_empty, least)
     size, rows, count, *rest = _tidy(np.frombuffer(data, np.uint8), *rules, line, out, breaks)
     return Tidied(out[:size], rows, breaks[:count].copy(), *rest)

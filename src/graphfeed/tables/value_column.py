@@ -58,6 +58,10 @@ class ValueColumn:
         #: The decimal mark of its texts, if they have one. It is known once all is read.
         self.mark = ""
 
+    @property
+    def holds_lists(self) -> bool:
+        return self._lists is not None
+
     def start(self, table: Table) -> None:
         """Before the batches of each file."""
         self._european |= table.separator == ";"

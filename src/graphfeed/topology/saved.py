@@ -69,17 +69,17 @@ def _name(data: Array) -> str:
     return f"{xxhash.xxh3_128_hexdigest(data.data)}.array"
 
 
-def add_arrays(publication: Publication, parts: Parts, subfolder: str = "") -> None:
-    for relation in parts[0].values():
-        for array in (relation.indptr, relation.entries, *relation.edata.values()):
-            publication.add([array.view(np.uint8).data], f"{subfolder}{{}}.array".format)
+def add_arrays(
+    publication: Publication, parts: Parts, ndata: NodeColumns, subfolder: str = ""
+) -> None:
+    arrays = [a for r in parts[0].values() for a in (r.indptr, r.entries, *r.edata.values())]
+    for array in (*arrays, *(array for own in ndata.values() for array in own.values())):
+        publication.add([array.view(np.uint8).data], f"{subfolder}{{}}.array".format)
 
 
 def save(folder: Folder, parts: Parts, ndata: NodeColumns, layout: Fields, overwrite: bool) -> None:
     with publishing(folder, TOPOLOGY, overwrite) as publication:
-        add_arrays(publication, parts)
-        for array in (array for own in ndata.values() for array in own.values()):
-            publication.add([array.view(np.uint8).data], "{}.array".format)
+        add_arrays(publication, parts, ndata)
         publication.finish(TOPOLOGY.kind.seal(layout))
 
 

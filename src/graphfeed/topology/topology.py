@@ -42,6 +42,8 @@ _T = TypeVar("_T")
 _Names = str | Iterable[str]
 #: An imported column held dates, and so counts seconds since 1970; or `fill=` closed its gaps.
 DATED, FILLED = "dated", "filled"
+#: A database's table is meant to lack the column. `TIME` is the name of its rows' times.
+UNTIMED, TIME = "untimed", "time"
 
 
 class Extras(NamedTuple):
@@ -49,8 +51,8 @@ class Extras(NamedTuple):
 
     #: The nodes' times and weights, by name and then by type.
     ndata: NodeColumns = {}  # noqa: RUF012  # nothing writes to it
-    #: Edge columns by type and name, each with `DATED` or `FILLED`.
-    traits: frozenset[tuple[EdgeType, str, str]] = frozenset()
+    #: Columns by type and name, each with `DATED`, `FILLED` or `UNTIMED`.
+    traits: frozenset[tuple[AnyType, str, str]] = frozenset()
     spare: SpareColumns = {}  # noqa: RUF012
     #: As in `Lineage`.
     parents: tuple[str, ...] = ()
@@ -466,7 +468,10 @@ class Topology:
 
 def open_topology(folder: Folder, spare: SpareColumns | None = None) -> Topology:
     parts, ndata, layout = saved.load(folder)
-    traits = [(check_etype(tuple(t)), a, b) for t, a, b in layout.get(saved.TRAITS, ())]
+    traits = [
+        (type_ if isinstance(type_, str) else check_etype(tuple(type_)), name, trait)
+        for type_, name, trait in layout.get(saved.TRAITS, ())
+    ]
     parents = tuple(map(str, layout.get(saved.PARENTS, ())))
     extras = Extras(ndata, frozenset(traits), {} if spare is None else spare, parents)
     graph = Topology(*parts, fingerprints.from_json(layout.get(fingerprints.KEY, ())), extras)

@@ -1,0 +1,1 @@
+"""From a relational database, in any form, to a dataset."""
