@@ -63,17 +63,7 @@ def map_ahead(
 
     It holds two results a thread, and `extra` more.
     """
-    rest, count = iter(items), thread_count(None)
-    for item in rest:
-        start = time.perf_counter()
-        result = function(item)
-        slow = time.perf_counter() - start >= WORTH_THREADS
-        yield result
-        del result
-        if slow and count > 1:
-            # A new thread would record gradients, whether or not the caller does.
-            in_mode = torch.set_grad_enabled(torch.is_grad_enabled())(lambda each: function(each))
-            yield from on_threads(in_mode, rest, count, 2 * count + extra)
+    return _map_once_slow(function, items, time.perf_counter, WORTH_THREADS, 1, (2, extra))
 
 
 def map_lasting(
@@ -84,16 +74,29 @@ def map_lasting(
     It waits for two slow calls in a row, since the first may only have warmed things up.
     Threads pay off sooner here, because the calls are not on the consumer's thread anyway.
     """
+    return _map_once_slow(function, items, time.thread_time, WORTH_THREADS / 2, 2, (1, 1))
+
+
+def _map_once_slow(
+    function: Callable[[_Item], _T],
+    items: Iterable[_Item],
+    clock: Callable[[], float],
+    seconds: float,
+    in_a_row: int,
+    held: tuple[int, int],
+) -> Generator[_T, None, None]:
+    """`held` is the number of results under way for each thread, and the number beyond those."""
     rest, count, slow = iter(items), thread_count(None), 0
     for item in rest:
-        start = time.thread_time()
+        start = clock()
         result = function(item)
-        slow = slow + 1 if time.thread_time() - start >= WORTH_THREADS / 2 else 0
+        slow = slow + 1 if clock() - start >= seconds else 0
         yield result
         del result
-        if slow > 1 and count > 1:
+        if slow >= in_a_row and count > 1:
+            # A new thread would record gradients, whether or not the caller does.
             in_mode = torch.set_grad_enabled(torch.is_grad_enabled())(lambda each: function(each))
-            yield from on_threads(in_mode, rest, count, count + 1)
+            yield from on_threads(in_mode, rest, count, held[0] * count + held[1])
 
 
 @contextmanager
