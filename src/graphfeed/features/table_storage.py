@@ -92,8 +92,7 @@ def _report_left_out(file: InputFile, schema: pa.Schema, later: list[str], shown
     if later:
         warn(
             f"{shown!r} has {first_few(dict.fromkeys(later))}, which the first part lacks and "
-            "which is left out. Name the features with columns=.",
-            stacklevel=5,
+            "which is left out. Name the features with columns=."
         )
 
 
@@ -104,8 +103,7 @@ def _warn_of_other_order(file: InputFile, schema: pa.Schema, used: list[str], sh
         if batch[names[0]].to_pylist() != list(range(len(batch[names[0]]))):
             warn(
                 f"{shown!r} is joined by row order, though its {names[0]!r} does not count up from "
-                "0. If that holds the rows' ids, pass it as id_column=.",
-                stacklevel=5,
+                "0. If that holds the rows' ids, pass it as id_column=."
             )
 
 

@@ -5,19 +5,16 @@ from the names of arguments, which the command line shows as its flags.
 """
 
 import logging
-import warnings
 from collections.abc import Collection
 
-from graphfeed.errors import GraphfeedWarning
+from graphfeed._util.messages import warn_caller
 
 _MOST_CHARACTERS, _MOST_NAMES = 100, 30
 
 #: Says what an import decided by itself, such as a title that it skipped. Python shows it too.
 note = logging.getLogger("graphfeed").warning
-
-
-def warn(message: str, stacklevel: int = 1) -> None:
-    warnings.warn(message, GraphfeedWarning, stacklevel=stacklevel + 1)
+#: Says what may be a mistake in the files.
+warn = warn_caller
 
 
 def excerpt(value: object) -> str:
