@@ -1,11 +1,6 @@
 """What a file's first bytes say it is, and the formats that an import names but does not read."""
 
-import bz2
-import codecs
-import lzma
 import re
-import zlib
-from contextlib import closing
 
 from graphfeed.errors import DatasetError
 from graphfeed.io.input_file import HEAD_BYTES, InputFile
@@ -13,9 +8,7 @@ from graphfeed.tables import decoding
 from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.read_options import Options
 
-_BZIP2_BLOCK = 1 << 20
-#: A start that no text has, unless it is packed in some other way.
-_PACKED = re.compile(rb"(?s)(?!\xef\xbb\xbf|\xff\xfe|\xfe\xff).{0,3}[\0-\x08\x18\xfd]")
+_ZIP = b"PK\x03\x04"
 _EDGE_LIST = "then save networkx.to_pandas_edgelist(graph) as CSV"
 _SAVE = "save the edges as CSV or .npy, and each feature as .npy"
 _XML = r"(?:\s|<(?:\?|!(?!--))[^>]*>|<!--(?:[^-]|-(?!->))*-->)*<"
@@ -93,37 +86,18 @@ _TEXT = [
 _METIS = "in METIS format, where line i lists the neighbours of node i", "Save one edge a line"
 
 
-def first_bytes(file: InputFile) -> bytes:
-    """Decompressed, the usual ways for less than a block of text. Errors are the reader's."""
-    head = file.head
-    try:
-        if head.startswith(b"\x1f\x8b"):
-            return zlib.decompressobj(31).decompress(head, HEAD_BYTES)
-        if head.startswith(b"\xfd7zXZ"):
-            return lzma.LZMADecompressor().decompress(head, HEAD_BYTES)
-        if head.startswith(b"BZh"):
-            block = file.read(0, min(file.size, _BZIP2_BLOCK), False)
-            return bz2.BZ2Decompressor().decompress(block.data, HEAD_BYTES)
-        if _PACKED.match(head) and b".npy" not in head[:1024]:
-            with closing(decoding.pieces(file, "utf-8")) as pieces:
-                return next(pieces)[0][:HEAD_BYTES]
-    except (DatasetError, OSError, lzma.LZMAError, zlib.error):
-        pass
-    return head
-
-
 def first_text(file: InputFile, options: Options) -> str:
     """How a text starts, or "" for a binary table. Any other format is refused by its name."""
     if kind_of(file, raw=False) not in ("raw", ".npz"):
         return ""
-    head = first_bytes(file)
+    arrays = file.head.startswith(_ZIP) and b".npy" in file.head[:1024]
+    head = file.head if arrays else decoding.first_bytes(file)
     for pattern, name, advice in _BINARY:
         if re.match(pattern, head[:1024].decode("latin-1"), re.S):
             raise _refusal(file, name, advice)
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(_ZIP):
         return ""
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = head.decode("utf-16" if wide else options.encoding, "replace").lstrip("\ufeff")
+    text = head.decode(decoding.encoding_of(head, options.encoding), "replace").lstrip("\ufeff")
     text = re.sub("\r\n?", "\n", text)
     # Whoever says how to take the lines apart knows that the file serves as a table.
     if options.separator is None and options.src is None and options.skip_lines is None:

@@ -7,9 +7,10 @@ import re
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 
 from graphfeed.errors import DatasetError, GraphfeedError
-from graphfeed.io.input_file import InputFile
+from graphfeed.io.input_file import HEAD_BYTES, InputFile
 from graphfeed.tables.compression import check_is_text, unpacked
 
 BLOCK_BYTES = 4 << 20
@@ -29,9 +30,9 @@ LINE_END = re.compile(rb"\r\n?|\n")
 class _Pieces(io.RawIOBase):
     """A file read in long ranges, however little a decompressor asks for at a time."""
 
-    def __init__(self, file: InputFile) -> None:
-        self._pieces = (piece.data for piece in file.pieces(0, file.size, False))
-        self._rest, self.done = memoryview(b""), 0
+    def __init__(self, file: InputFile, at_hand: bytes = b"") -> None:
+        self._pieces = (piece.data for piece in file.pieces(len(at_hand), file.size, False))
+        self._rest, self.done = memoryview(at_hand), 0
 
     def readable(self) -> bool:
         return True
@@ -43,14 +44,25 @@ class _Pieces(io.RawIOBase):
         return data
 
 
+def first_bytes(file: InputFile) -> bytes:
+    """The start of its content, or else of the file itself. Errors are left to the reader."""
+    raw = _Pieces(file, file.head)
+    with suppress(DatasetError, *_DAMAGE, *_DAMAGE_IN_PACKING), unpacked(file, raw) as stream:
+        return stream.read(HEAD_BYTES)
+    return file.head
+
+
+def encoding_of(start: bytes, unmarked: str) -> str:
+    return next((name for mark, name in _MARKS.items() if start.startswith(mark)), unmarked)
+
+
 def pieces(file: InputFile, encoding: str) -> Generator[tuple[bytes, int], None, None]:
     """Each with how much of the file it took. Bytes that do not decode stay invalid."""
     raw, done = _Pieces(file), 0
     try:
         with unpacked(file, raw) as stream:
             check_is_text(data := stream.read(BLOCK_BYTES), file.path)
-            marked = (name for mark, name in _MARKS.items() if data.startswith(mark))
-            encoding = next(marked, encoding)
+            encoding = encoding_of(data, encoding)
             decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
             while data:
                 if codecs.lookup(encoding).name != "utf-8":
