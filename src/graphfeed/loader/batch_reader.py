@@ -18,9 +18,8 @@ from graphfeed.loader.stats import Cost
 from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, is_thread_safe, read_ahead
 from graphfeed.samples.meter import METER
 from graphfeed.samples.provenance import layers_of
-from graphfeed.samples.source import AnyDataset, Indexed, next_samples
+from graphfeed.samples.source import AnyDataset, Indexed, SampleSource, next_samples
 from graphfeed.samples.transform import Transform
-from graphfeed.sampling.batches import SampledBatches
 
 Samples = Generator[tuple[Sample, Cost], None, None]
 
@@ -48,8 +47,8 @@ def untransformed(dataset: AnyDataset) -> tuple[AnyDataset, list[Transform]]:
 
 def is_drawn_on_threads(dataset: AnyDataset) -> bool:
     """Whether its samples are still to be drawn, which takes long enough to gain from all cores."""
-    drawn = (isinstance(layer, SampledBatches | SeedBatches) for layer in layers_of(dataset))
-    return is_thread_safe(dataset) and any(drawn)
+    sources = (layer for layer in layers_of(dataset) if isinstance(layer, SampleSource))
+    return is_thread_safe(dataset) and any(source._draws_samples for source in sources)
 
 
 class Reader:

@@ -23,6 +23,7 @@ class SeedBatches(SampleSource):
     """
 
     num_epochs = None
+    _draws_samples = True
 
     def __init__(
         self,

@@ -68,6 +68,8 @@ class SampleSource(Dataset[Sample]):
     holds_batches: bool = False
     thread_safe: bool = False
     identity: str | None = None
+    #: Whether it runs a sampler for each sample. That also counts for whatever wraps it.
+    _draws_samples = False
 
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__()")

@@ -49,7 +49,7 @@ class SampledBatches(EpochSource):
     _described: str | None = None
 
     num_epochs = None
-    holds_batches = thread_safe = True
+    holds_batches = thread_safe = _draws_samples = True
 
     def __post_init__(self) -> None:
         self.id_fingerprints = self.graph.id_fingerprints
