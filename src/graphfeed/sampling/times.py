@@ -85,22 +85,21 @@ def warn_of_untimed(
     graph: Topology, time: str, untimed: Iterable[AnyType], drawn: Iterable[EdgeType]
 ) -> None:
     """Name the `drawn` types that `time` cannot bound, unless they or their reverses are meant."""
+    lacking: list[AnyType]
     if time in graph.ndata:
         meant = {t if t in graph.counts else graph.to_canonical_etype(t) for t in untimed}
         reached = (t[0] for t in drawn if t not in meant and len(graph.relations[t].entries))
-        if nodes := [t for t in dict.fromkeys(reached) if t not in {*meant, *graph.ndata[time]}]:
-            warn_caller(
-                f"the nodes of type {listing(nodes)} have no {time!r}, so every seed sees all of "
-                "them, even those from its future. Give them times or, if that is meant, list them "
-                "in untimed=."
-            )
-        return
-    meant = set(map(graph.to_canonical_etype, untimed))
-    meant |= {t for pair in graph.named_reverses() if meant.intersection(pair) for t in pair}
-    relations = {t: graph._with_edata(t, [time]) for t in drawn if t not in meant}
-    if lacking := [t for t, each in relations.items() if len(each.entries) and not each.edata]:
+        known = {*meant, *graph.ndata[time]}
+        part, lacking = "nodes", [t for t in dict.fromkeys(reached) if t not in known]
+    else:
+        meant = set(map(graph.to_canonical_etype, untimed))
+        meant |= {t for pair in graph.named_reverses() if meant.intersection(pair) for t in pair}
+        relations = {t: graph._with_edata(t, [time]) for t in drawn if t not in meant}
+        part = "edges"
+        lacking = [t for t, each in relations.items() if len(each.entries) and not each.edata]
+    if lacking:
         warn_caller(
-            f"the edges of type {listing(lacking)} have no {time!r}, so every seed sees all of "
+            f"the {part} of type {listing(lacking)} have no {time!r}, so every seed sees all of "
             "them, even those from its future. Give them times or, if that is meant, list them "
             "in untimed=."
         )
