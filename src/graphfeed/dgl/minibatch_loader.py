@@ -1,5 +1,6 @@
 """`graphfeed.dgl.DataLoader`."""
 
+import copy
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,7 +14,7 @@ from graphfeed._util.arguments import whole_number
 from graphfeed.dgl.drawing import Drawing, seed_from_dgl
 from graphfeed.dgl.graph_columns import WithGraph
 from graphfeed.dgl.indices import Indices, are_ids, share_of
-from graphfeed.dgl.structure_only import LoaderSamples, draw_structure, no_samples
+from graphfeed.dgl.structure_only import StructureSamples, draw_structure, no_samples
 from graphfeed.interop.walk import map_leaves
 from graphfeed.loader.iterator import LoaderIterator, Running
 from graphfeed.loader.ranks import rank_and_world
@@ -122,15 +123,17 @@ class DataLoader(RedrawingLoader):
                 graph.create_formats_()  # or each worker would make its own
 
     @cached_property
-    def samples(self) -> LoaderSamples:
+    def samples(self) -> StructureSamples:
         """The batches of all ranks' indices as a lazy dataset of structure, for `write_samples`."""
-        options = self._options
+        options = copy.copy(self._options)
         if self._ids is None or options.sampler is not None or options.batch_sampler is not None:
             raise no_samples("it does not make the batches of indices itself")
         drawing = Drawing(self.graph, self.graph_sampler, features=False)
-        order = options.batch_size, options.shuffle, options.drop_last, self._fresh_seed()
+        options.dataset = range(len(self._ids))
         draw = partial(draw_structure, drawing, self._ids)
-        return LoaderSamples(len(self._ids), draw, *order, not drawing.calls_user)
+        return StructureSamples(
+            options, self._fresh_seed(), draw, thread_safe=not drawing.calls_user
+        )
 
     def plan(self, *args: Any, **kwargs: Any) -> "PlanReport":
         """As `gf.GraphDataLoader.plan`, for the features that are attached."""

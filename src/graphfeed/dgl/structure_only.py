@@ -1,14 +1,10 @@
 """`loader.samples`: a loader's batches as a lazy dataset, without the graph's features."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import dgl
-import numpy as np
 
-from graphfeed._runtime.random import derive, permutation
 from graphfeed._util.aliases import Array, Fields, Sample
 from graphfeed.dgl.drawing import Drawing, seeded
 from graphfeed.dgl.indices import Indices
@@ -17,43 +13,16 @@ from graphfeed.graph.marks import is_mark
 from graphfeed.graph.names import NID, SAMPLER_COLUMNS
 from graphfeed.interop.dgl import ADAPTER
 from graphfeed.interop.walk import map_leaves
-from graphfeed.samples.epochs import EpochSource
-
-_ORDER, _BATCH = 0, 1  # the two streams that an epoch draws from
+from graphfeed.loader.loader_samples import LoaderSamples
 
 
-@dataclass(eq=False, repr=False)
-class LoaderSamples(EpochSource):
-    """Batch `i` of epoch `e` depends only on `seed`, `e` and `i`."""
+class StructureSamples(LoaderSamples):
+    """It deals out and draws as `gf.sample` does with the same seed."""
 
-    count: int
-    draw: Callable[[Array, int], Sample]
-    batch_size: int
-    shuffle: bool
-    drop_last: bool
-    seed: int
-    thread_safe: bool = False
-    _order: tuple[int, Array] | None = None
-
-    num_epochs = None
-    holds_batches = True
+    _order_stream, _batch_stream = 0, (1,)
 
     def metadata(self) -> Fields:
-        names = ("count", "batch_size", "shuffle", "drop_last", "seed")
-        return {"loader": {name: getattr(self, name) for name in names}}
-
-    def _length(self, epoch: int) -> int:
-        return (self.count + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
-
-    def _sample(self, epoch: int, index: int) -> Sample:
-        start = index * self.batch_size
-        positions = np.arange(start, min(start + self.batch_size, self.count))
-        if self.shuffle:
-            if (order := self._order) is None or order[0] != epoch:
-                key = derive(self.seed, epoch, _ORDER)
-                order = self._order = epoch, permutation(self.count, key)
-            positions = order[1][positions]
-        return self.draw(positions, derive(self.seed, epoch, _BATCH, index))
+        return {"loader": {"count": len(self._options.dataset)} | self._batching()}
 
 
 def no_samples(why: str) -> SampleError:

@@ -1,5 +1,6 @@
 """`graphfeed.dgl.GraphDataLoader`."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -8,7 +9,7 @@ from torch.utils.data import DistributedSampler, default_convert
 
 from graphfeed._util.aliases import Array, Sample
 from graphfeed.dgl.drawing import seeded
-from graphfeed.dgl.structure_only import LoaderSamples, no_samples, without_features
+from graphfeed.dgl.structure_only import StructureSamples, no_samples, without_features
 from graphfeed.loader.batch_reader import Reader, Stopwatch
 from graphfeed.loader.ranks import rank_and_world
 from graphfeed.loader.redrawing import RedrawingLoader
@@ -67,13 +68,14 @@ class GraphDataLoader(RedrawingLoader):
         )
 
     @cached_property
-    def samples(self) -> LoaderSamples:
+    def samples(self) -> StructureSamples:
         """The batches of all ranks as a lazy dataset, without what is attached."""
-        options = self._options
+        options = copy.copy(self._options)
         if self._own_order or not options.map_style:
             raise no_samples("it does not choose the order itself")
-        order = options.batch_size or 1, *self._order, self._fresh_seed()
-        return LoaderSamples(len(options.dataset), partial(_batch, Reader(options)), *order)
+        options.dataset, options.sampler = range(len(options.dataset)), None
+        options.shuffle, options.drop_last = self._order
+        return StructureSamples(options, self._fresh_seed(), partial(_batch, Reader(self._options)))
 
 
 def _batch(reader: Reader, positions: Array, key: int) -> Sample:

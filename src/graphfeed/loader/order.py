@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 from graphfeed._runtime.random import derive, permutation
+from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import whole_number
 from graphfeed.loader.options import Options
 from graphfeed.loader.progress import Progress
@@ -15,18 +16,22 @@ from graphfeed.samples.any_dataset import epoch_of, indexed_epoch, length_of
 _T = TypeVar("_T")
 _Result = TypeVar("_Result")
 
-_SHUFFLE = 2  # apart from the streams of `gf.sample`, which may have been given the same seed
+SHUFFLE = 2  # apart from the streams of `gf.sample`, which may have been given the same seed
 _RUN = 1 << 16
+
+
+def own_order(options: Options, epoch: int, start: int = 0, stream: int = SHUFFLE) -> Array:
+    """As `indices`, for a loader that is given no sampler."""
+    length = len(indexed_epoch(options.dataset, epoch))
+    mine = options.split().positions(length, start)
+    return permutation(length, options.key(epoch, stream))[mine] if options.shuffle else mine
 
 
 def indices(options: Options, epoch: int, start: int = 0) -> Iterable[int]:
     """This rank's indices into a map-style dataset, once `start` of all ranks' are consumed."""
     if options.sampler is not None:
         return itertools.islice(options.sampler, start, None)
-    length = len(indexed_epoch(options.dataset, epoch))
-    mine = options.split().positions(length, start)
-    if options.shuffle:
-        mine = permutation(length, options.key(epoch, _SHUFFLE))[mine]
+    mine = own_order(options, epoch, start)
     runs = (mine[at : at + _RUN].tolist() for at in range(0, len(mine), _RUN))
     return itertools.chain.from_iterable(runs)
 

@@ -17,7 +17,7 @@ from graphfeed.graph.marks import is_mark
 from graphfeed.interop import pyg_collate
 from graphfeed.loader.batch_reader import Reader, Stopwatch
 from graphfeed.loader.collate import collate, collate_columns
-from graphfeed.pyg.loader_samples import LoaderSamples
+from graphfeed.loader.loader_samples import LoaderSamples
 from graphfeed.pyg.pyg_loader import PygLoader
 from graphfeed.samples.source import AnyDataset, SampleSource
 
@@ -101,7 +101,7 @@ class DataLoader(PygLoader):
         super().__init__(dataset, _Collation(*names) if collates else None, **kwargs)
 
     def _make_samples(self, seed: int) -> LoaderSamples:
-        return LoaderSamples(self._options, seed, partial(_read, Reader(self._options)), None)
+        return LoaderSamples(self._options, seed, partial(_read, Reader(self._options)))
 
 
 def _is_inert(dataset: object) -> bool:

@@ -16,12 +16,12 @@ from graphfeed._util.messages import listing, warn_caller
 from graphfeed.graph.names import ETYPE, NTYPE
 from graphfeed.interop.pyg_stores import PygGraph, typed_stores
 from graphfeed.loader.iterator import Running
+from graphfeed.loader.loader_samples import LoaderSamples
 from graphfeed.loader.options import Options
 from graphfeed.loader.seed_batches import SeedBatches, Step
 from graphfeed.loader.workers import Workers
 from graphfeed.pyg.batch_layout import BatchLayout, SeedField, StoreLayout, learnable
 from graphfeed.pyg.kernel_sampler import KernelSampler
-from graphfeed.pyg.loader_samples import LoaderSamples
 from graphfeed.pyg.pyg_loader import PygLoader
 from graphfeed.pyg.sampler_output import Output, from_pyg, to_pyg
 from graphfeed.pyg.seed_inputs import fresh_key
@@ -201,7 +201,7 @@ class SamplingLoader(
         draw = partial(_take, SeedBatches(self._count, maker, described))
         options = copy.copy(self._options)
         options.dataset = range(self._count)
-        return LoaderSamples(options, seed, draw, described if self._ours else None)
+        return LoaderSamples(options, seed, draw, described if self._ours else None, self._ours)
 
     def _start(self, options: Options | None = None) -> Running:
         """`data` is looked at anew for each pass, since scripts change it between passes."""
