@@ -41,7 +41,7 @@ test-lowest: .lowest/.installed
 	GRAPHFEED_TEST_NEEDS=dgl,pyg,dask,pymetis .lowest/bin/python -m pytest $(QUICK_TESTS)
 
 test-services: .venv/.test-installed
-	tests/services/with-services.sh $(BIN)/pytest -m services
+	tests/services/with-services.sh $(BIN)/pytest -m services tests/services
 
 test-wheel:
 	PYTHON=$(PYTHON) tests/check-install.sh wheel
