@@ -46,6 +46,15 @@ test-services: .venv/.test-installed
 test-wheel:
 	PYTHON=$(PYTHON) tests/check-install.sh wheel
 
+# .ci/run runs these two beside `test`, which takes longest and so waits for no other check. Each
+# does one thing at a time, and the second starts while .venv is still being installed.
+.PHONY: ci-in-venv ci-elsewhere
+ci-in-venv: .venv/.test-installed
+	MAKEFLAGS= $(MAKE) --keep-going lint docs test-services
+
+ci-elsewhere:
+	MAKEFLAGS= $(MAKE) --keep-going test-lowest test-peers test-wheel
+
 bench-remote: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote
 
