@@ -9,7 +9,7 @@ PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/importer/te
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py \
 	--ignore tests/features/test_changed_files.py
 
-.PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel bench bench-remote bench-disk clean
+.PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel test-gpu bench bench-remote bench-disk clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
@@ -45,6 +45,14 @@ test-services: .venv/.test-installed
 
 test-wheel:
 	PYTHON=$(PYTHON) tests/check-install.sh wheel
+
+# It installs nothing, so PYTHON must have a CUDA build of PyTorch. The benchmark runs even if a
+# test fails, since time on a GPU is scarce.
+test-gpu: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu:
+	@$(PYTHON) tests/check_gpu.py
+	$(PYTHON) -m pytest -q -m cuda $$(grep -rl --include='test_*.py' 'mark\.cuda' tests); \
+		status=$$?; $(PYTHON) bench/gpu.py && exit $$status
 
 bench-remote: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote

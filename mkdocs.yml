@@ -58,6 +58,7 @@ nav:
       - large-features.md
       - graphs.md
       - training.md
+      - gpus.md
       - threads.md
       - remote.md
       - many-machines.md

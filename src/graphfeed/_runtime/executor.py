@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -92,7 +93,7 @@ class Executor:
         self.threads: list[threading.Thread] = []
         self._name, self._context, self._on_cancel = name, context, on_cancel
         self._calls: SimpleQueue[Call[Any] | None] = SimpleQueue()
-        self._cancelled = False
+        self._cancelled, self._gpu = False, _current_gpu()
         self.grow(threads)
 
     def grow(self, threads: int) -> None:
@@ -131,6 +132,8 @@ class Executor:
 
     def _serve(self) -> None:
         try:
+            if self._gpu:
+                sys.modules["torch"].cuda.set_device(self._gpu)
             with self._context():
                 while call := self._calls.get():
                     call.run()
@@ -138,6 +141,12 @@ class Executor:
                 self._calls.put(None)  # for the other threads
         finally:
             _running.pop(threading.current_thread(), None)
+
+
+def _current_gpu() -> int:
+    """A new thread would start on GPU 0, where every rank of a job would then open a context."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return int(cuda.current_device()) if cuda and cuda.is_initialized() else 0
 
 
 def shut_down(executors: Iterable[Executor], seconds: float) -> None:

@@ -49,7 +49,7 @@ class DataLoader(RedrawingLoader):
         use_alternate_streams: Copies to a GPU always use a side stream, so False is an error there.
         pin_prefetcher: Copies to a GPU always use pinned memory, so False is an error there.
         use_uva: True is an error, since sampling runs on the CPU.
-        gpu_cache: Giving one is an error. Attach features that are on the GPU instead.
+        gpu_cache: Giving one is an error. Call `plan(device_memory=)` instead.
         **kwargs: PyTorch's loader arguments, and `prefetch_depth`, `seed` and `transform`.
 
     Example:
@@ -133,7 +133,7 @@ class DataLoader(RedrawingLoader):
         return LoaderSamples(len(self._ids), draw, *order, not drawing.calls_user)
 
     def plan(self, *args: Any, **kwargs: Any) -> "PlanReport":
-        """As `gf.GraphDataLoader.plan`, for the features that are attached."""
+        """As `gf.GraphDataLoader.plan`, for attached features and the sampler's prefetched ones."""
         self._drawing.refresh()
         self._attachments = WithGraph(self._attachments.items, self.graph)
         return super().plan(*args, **kwargs)
@@ -191,8 +191,8 @@ def _check_transfer(
         raise ValueError(f"use_uva=True cannot be honoured: {_ON_THE_CPU}. Leave it out.")
     if cache:
         raise ValueError(
-            "gpu_cache cannot be honoured. Leave it out, or keep a whole feature on the GPU with "
-            "attach_ndata(name, rows.cuda())."
+            "gpu_cache cannot be honoured. Leave it out, and keep the most used rows on the GPU "
+            "with plan(device_memory=), or a whole feature with attach_ndata(name, rows.cuda())."
         )
     if device.type != "cuda" and pin:
         raise ValueError("pin_prefetcher=True needs a CUDA device")

@@ -15,7 +15,8 @@ from graphfeed.graph.structure import Structure
 
 #: One of our graphs, DGL's or PyG's. Neither framework is imported for its types.
 AnyGraph: TypeAlias = Any
-Move = Callable[[torch.Tensor], torch.Tensor]
+#: Takes a tensor to a device, or whatever else a graph may hold.
+Move = Callable[[Any], Any]
 #: Batches the `attrs` of several graphs.
 Collate = Callable[[list[ColumnMap]], dict[str, Column]]
 
@@ -136,10 +137,18 @@ class Adapter(ABC):
 
     @abstractmethod
     def move(self, graph: AnyGraph, device: torch.device, move: Move) -> AnyGraph:
-        """The graph on `device`. `move` takes one tensor there. `graph` may be changed."""
+        """The graph on `device`. `move` takes one value there. `graph` may be changed."""
 
-    @abstractmethod
-    def record_stream(self, graph: AnyGraph, stream: torch.Stream) -> None: ...
+    def record_stream(self, graph: AnyGraph, stream: torch.Stream) -> object:
+        """Record on `stream` the memory that is in none of the graph's tensors.
+
+        Where that cannot be done, it returns the object whose end frees that memory.
+        """
+        return None
+
+    def follows_streams(self) -> bool:
+        """Whether the framework works on PyTorch's current stream, and not on the default one."""
+        return True
 
     def attrs(self, graph: AnyGraph) -> ColumnMap:
         """What the graph holds beside its tables."""

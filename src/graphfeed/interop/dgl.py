@@ -30,13 +30,14 @@ from graphfeed.graph.frames import ColumnMap, Frame
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.marks import PlacedMark, is_mark
 from graphfeed.graph.names import NID, AnyType, EdgeType, Part
-from graphfeed.graph.structure import Frames, Structure, end_counts, map_tensors
+from graphfeed.graph.structure import Frames, Structure, end_counts
 from graphfeed.interop.adapter import Adapter, Collate, Keep, Move, Table, keep_all
 from graphfeed.interop.merge import columns_by_name, field_of, merge_column, other_types
 
 #: For each type, how many rows each graph of a batch has.
 _Counts = Iterable[tuple[AnyType, torch.Tensor]]
 _ALL_FORMATS = ["coo", "csr", "csc"]
+_COPIED = "_graphfeed_copied"
 _COUNTS_ARE_INT64 = dgl.__version__.startswith(("0.", "1."))  # later, they have the graph's id type
 
 
@@ -188,12 +189,24 @@ class DglAdapter(Adapter):
                 if column.index is None and column.storage is not None:
                     column.data = move(column.data)
         if attrs := self.attrs(graph):
-            graph.attrs = map_tensors(attrs, move)
-        return graph.to(device)
+            graph.attrs = move(attrs)
+        moved = graph.to(device)
+        if moved is not graph:
+            setattr(moved._graph, _COPIED, True)
+        return moved
 
-    def record_stream(self, graph: dgl.DGLGraph, stream: torch.Stream) -> None:
-        graph.record_stream(stream)
-        map_tensors(self.attrs(graph), lambda tensor: tensor.record_stream(stream))
+    def record_stream(self, graph: dgl.DGLGraph, stream: torch.Stream) -> object:
+        # DGL can record only through its tensor adapter, and only arrays that start an allocation.
+        # Those of a graph that was made on the GPU may be views.
+        index = graph._graph
+        if graph.device.type == "cuda" and self.follows_streams() and _COPIED in vars(index):
+            index.record_stream(stream)
+            return None
+        return index
+
+    def follows_streams(self) -> bool:
+        """DGL's adapter loads only beside the releases of PyTorch that it was built for."""
+        return bool(dgl._ffi.base.is_tensor_adaptor_enabled())
 
 
 def frame_like(parent: DglFrame, columns: dict[str, Any], rows: int) -> DglFrame:

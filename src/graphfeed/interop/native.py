@@ -42,10 +42,10 @@ class NativeAdapter(Adapter):
         return graph
 
     def move(self, graph: Structure, device: torch.device, move: Move) -> Structure:
-        return graph.apply(move)
-
-    def record_stream(self, graph: Structure, stream: torch.Stream) -> None:
-        graph.apply(lambda tensor: tensor.record_stream(stream) or tensor)  # type: ignore[func-returns-value]
+        attrs, graph.attrs = graph.attrs, {}
+        graph = graph.apply(move)
+        graph.attrs = move(attrs)
+        return graph
 
 
 ADAPTER = NativeAdapter()

@@ -12,7 +12,7 @@ from graphfeed.errors import GraphError
 from graphfeed.graph.frames import Column, ColumnMap
 from graphfeed.graph.marks import LazyFeature
 from graphfeed.graph.names import ETYPE, NTYPE, AnyType
-from graphfeed.graph.structure import Structure, map_tensors
+from graphfeed.graph.structure import Structure
 from graphfeed.interop import (
     adapter,
     pyg_batch,
@@ -171,18 +171,8 @@ class PygAdapter(Adapter):
     def move(self, graph: PygGraph, device: torch.device, move: Move) -> PygGraph:
         for store in graph.stores:
             for name, value in list(store.items()):
-                # A sparse matrix or a TensorFrame is no tensor, but moves like one.
-                movable = not isinstance(value, torch.Tensor) and hasattr(value, "to")
-                store[name] = value.to(device) if movable else map_tensors(value, move)
+                store[name] = move(value)
         return graph
-
-    def record_stream(self, graph: PygGraph, stream: torch.Stream) -> None:
-        def record(tensor: torch.Tensor) -> None:
-            for part in pyg_matrix.dense_parts(tensor):
-                part.record_stream(stream)
-
-        for store in graph.stores:
-            map_tensors(list(store.values()), record)
 
 
 def _seed_count(store: BaseStorage) -> int | None:

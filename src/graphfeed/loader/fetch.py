@@ -2,6 +2,9 @@
 
 Storages in memory are read where the batch is finished. Every other one, and each that a plan
 serves, has a lane: threads that take its calls in batch order, so that slow ones wait side by side.
+
+A fetch has a part on the host and then one on the device. If the device does not allow threads, the
+second part waits for the consumer's thread, and so do the batch's move and its transform.
 """
 
 import contextlib
@@ -16,17 +19,21 @@ import torch
 from graphfeed._runtime.executor import CancelledError, Executor
 from graphfeed._util.aliases import Array, Sample
 from graphfeed.errors import IdError, MissingRowError, SampleError
+from graphfeed.features.foreign import ForeignStorage
 from graphfeed.graph.ids import first_outside
 from graphfeed.loader.attachments import Attachment, Attachments
-from graphfeed.loader.device import Transfer
+from graphfeed.loader.device import HOST, Token, Transfer, allows_threads, home_of
 from graphfeed.loader.join import Join, Request
 from graphfeed.loader.stats import Cost
 
 if TYPE_CHECKING:
+    from graphfeed.loader.resident import Residents
     from graphfeed.planning.serving import Serving
 
-#: Rows, and the seconds that they took.
-_Timed = tuple[torch.Tensor, float]
+#: It gives a fetch's rows on the device.
+_Arrive = Callable[[], torch.Tensor]
+#: That, and the seconds that the fetch has taken so far.
+_Timed = tuple[_Arrive, float]
 
 
 class _Fetch(NamedTuple):
@@ -44,10 +51,9 @@ class Pending(NamedTuple):
 
 
 class Ready(NamedTuple):
-    batch: object
+    #: The consumer calls it, on its own thread, for the batch. It adds to `cost`.
+    take: Callable[[], Sample]
     cost: Cost
-    #: What the consumer must wait for before it may use the batch on its device.
-    token: object
 
 
 class Fetcher:
@@ -60,6 +66,7 @@ class Fetcher:
         depth: int,
         convert: bool,
         serving: "Serving[Attachment] | None",
+        residents: "Residents | None",
         transform: Callable[[Sample], Sample] | None,
     ) -> None:
         #: In order, the attachments that no batch has asked for so far.
@@ -70,7 +77,10 @@ class Fetcher:
         self._serving = serving
         self._planned = serving.features if serving else {}
         self._attachments = attachments
-        self.transfer = transfer
+        self._residents = residents
+        self._transfer = transfer
+        homes = (home_of(item.storage) for item in attachments.items)
+        self._on_threads = all(map(allows_threads, (transfer.device, *homes)))
         self._depth = depth
         self._convert = convert
         self._transform = transform
@@ -78,6 +88,9 @@ class Fetcher:
         self._cancelled = False
 
     def begin(self, sample: object, number: int, cost: Cost) -> Pending:
+        if not self._depth:  # nothing is read ahead, so the last step's writes must be seen
+            self._transfer.catch_up()
+        self._transfer.adopt(sample)
         join = Join(sample, number, self._attachments, self._convert)
         in_lanes: dict[Attachment, list[Request]] = {}
         fetches = []
@@ -96,23 +109,18 @@ class Fetcher:
 
     def finish(self, pending: Pending) -> Ready:
         join, fetches, cost = pending
-        with self.transfer.context():
+        fetched = []
+        with self._transfer.context():
             for fetch in fetches:
-                self._collect(fetch, cost)
-            self.waiting_for = None
-            if self._serving:
-                cost.source_bytes, cost.pack_bytes = self._serving.finish(join.number)
-            start = time.perf_counter()
-            batch, token = self.transfer.send(join.batch())
-            cost.transfer_seconds = time.perf_counter() - start
-            if self._transform is not None:
-                start = time.perf_counter()
-                if (batch := self._transform(batch)) is None:
-                    raise SampleError("the loader's transform must return the batch, not None")
-                # The consumer must wait for the transform's work on the device too.
-                batch, token = self.transfer.send(batch)
-                cost.transform_seconds = time.perf_counter() - start
-        return Ready(batch, cost, token)
+                self.waiting_for = fetch.requests[0].attachment
+                fetched.append((fetch.requests, fetch.result()))
+        self.waiting_for = None
+        if self._serving:
+            cost.source_bytes, cost.pack_bytes = self._serving.finish(join.number)
+        complete = partial(self._complete, join, fetched, cost)
+        if self._on_threads:
+            return Ready(partial(self._hand_over, *complete()), cost)
+        return Ready(lambda: self._hand_over(*complete()), cost)
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -135,31 +143,77 @@ class Fetcher:
     def _fetch_in_lane(self, attachment: Attachment, ids: Array, number: int) -> _Timed:
         if self._cancelled:
             raise CancelledError("the pass was cancelled")
-        with self.transfer.context():
+        with self._transfer.context():
             return self._fetch(attachment, ids, number)
 
     def _fetch(self, attachment: Attachment, ids: Array, number: int) -> _Timed:
-        start, device, pin = time.perf_counter(), self.transfer.device, self.transfer.pin
+        start = time.perf_counter()
         with naming(attachment, ids, number):
-            if self._serving and attachment in self._planned:
-                rows = self._serving.fetch(attachment, number, ids, device, pin)
-                rows = attachment.storage.decode(rows, pin)
-            else:
-                rows = attachment.storage.fetch(ids, device, pin)
-            return self.transfer.move(rows), time.perf_counter() - start
+            arrive = self._read(attachment, ids, number)
+        if not self._on_threads:
+            return arrive, time.perf_counter() - start
+        rows = arrive()
+        return lambda: rows, time.perf_counter() - start
 
-    def _collect(self, fetch: _Fetch, cost: Cost) -> None:
-        attachment = self.waiting_for = fetch.requests[0].attachment
-        rows, seconds = fetch.result()
-        start = 0
-        for _, ids, deliver in fetch.requests:
-            piece = rows if ids.shape == rows.shape[:1] else rows[start : start + ids.size]
-            if piece is not rows:
-                # `data` gives each piece its own version, as autograd expects of separate tensors.
-                piece = piece.reshape((*ids.shape, *rows.shape[1:])).data
-            deliver(piece)
-            start += ids.size
-        cost.add_fetch(attachment.name, seconds, rows.numel() * rows.element_size())
+    def _read(self, attachment: Attachment, ids: Array, number: int) -> _Arrive:
+        """The part on the host."""
+        storage, transfer = attachment.storage, self._transfer
+        device, pin = transfer.device, transfer.pin
+        if home_of(storage) != HOST:
+            return naming(attachment, ids, number)(partial(storage.fetch, ids, device, pin))
+        resident = self._residents.of(attachment) if self._residents else None
+        lookout = resident.look_up(ids) if resident and resident.is_current() else None
+        wanted = ids if lookout is None else lookout.missing
+        if self._serving and attachment in self._planned:
+            rows = self._serving.fetch(attachment, number, wanted, HOST, pin)
+        elif lookout is None and (device.type == "cpu" or isinstance(storage, ForeignStorage)):
+            # On the host, a storage decodes as it gathers. A user's may have its own way across.
+            rows = storage.fetch(ids, device if self._on_threads else HOST, pin)
+            return partial(transfer.move, rows)
+        else:
+            rows = storage.undecoded().fetch(wanted, HOST, pin)
+        if resident is None or lookout is None:
+            return lambda: storage.decode(transfer.move(rows), pin)
+        return lambda: storage.decode(resident.assemble(lookout, rows, transfer), pin)
+
+    def _complete(
+        self, join: Join, fetched: list[tuple[list[Request], _Timed]], cost: Cost
+    ) -> tuple[Sample, Token]:
+        """The part on the device."""
+        transfer = self._transfer
+        with transfer.context():
+            for requests, timed in fetched:
+                _deliver(requests, timed, cost)
+            start = time.perf_counter()
+            batch, token = transfer.send(join.batch())
+            cost.transfer_seconds = time.perf_counter() - start
+            if self._transform is not None:
+                start = time.perf_counter()
+                if (batch := self._transform(batch)) is None:
+                    raise SampleError("the loader's transform must return the batch, not None")
+                # The consumer must wait for the transform's work on the device too.
+                batch, token = transfer.send(batch)
+                cost.transform_seconds = time.perf_counter() - start
+        cost.transfer_bytes = transfer.take_crossed()
+        return batch, token
+
+    def _hand_over(self, batch: Sample, token: Token) -> Sample:
+        self._transfer.receive(batch, token)
+        return batch
+
+
+def _deliver(requests: list[Request], timed: _Timed, cost: Cost) -> None:
+    began, (arrive, seconds) = time.perf_counter(), timed
+    rows, start = arrive(), 0
+    seconds += time.perf_counter() - began
+    for _, ids, deliver in requests:
+        piece = rows if ids.shape == rows.shape[:1] else rows[start : start + ids.size]
+        if piece is not rows:
+            # `data` gives each piece its own version, as autograd expects of separate tensors.
+            piece = piece.reshape((*ids.shape, *rows.shape[1:])).data
+        deliver(piece)
+        start += ids.size
+    cost.add_fetch(requests[0].attachment.name, seconds, rows.numel() * rows.element_size())
 
 
 @contextlib.contextmanager

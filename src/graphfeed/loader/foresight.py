@@ -17,6 +17,7 @@ from graphfeed.loader.fetch import naming
 from graphfeed.loader.join import Join
 from graphfeed.loader.options import Options
 from graphfeed.loader.pass_samples import open_samples
+from graphfeed.loader.resident import Residents
 from graphfeed.planning.planned_feature import Feature
 from graphfeed.samples.any_dataset import has_epochs, length_of
 
@@ -24,16 +25,38 @@ SURVEYED = 1024  # batches, where they are only a sample of those to come
 PROBED = 8
 
 
-def accesses(
-    samples: Samples, attachments: Attachments, features: dict[Attachment, Feature], first: int = 0
-) -> Generator[dict[Feature, Array], None, None]:
+#: The ids that one batch asks of each feature that it uses.
+Asked = dict[Attachment, Array]
+
+
+def _asked(
+    samples: Samples, attachments: Attachments, first: int = 0
+) -> Generator[Asked, None, None]:
     with closing(samples):
         for number, (sample, _) in enumerate(samples, first):
-            asked = {item: [np.empty(0, np.int64)] for item in features}
+            asked: dict[Attachment, list[Array]] = {}
             for request in Join(sample, number, attachments, False).requests:
-                if request.attachment in features:
-                    asked[request.attachment].append(request.ids.ravel())
-            yield {features[item]: np.concatenate(ids) for item, ids in asked.items()}
+                asked.setdefault(request.attachment, []).append(request.ids.ravel())
+            yield {item: np.concatenate(ids) for item, ids in asked.items()}
+
+
+def _of_host(
+    asked: Asked, features: dict[Attachment, Feature], residents: Residents
+) -> dict[Feature, Array]:
+    none = np.empty(0, np.int64)
+    return {f: residents.missing(item, asked.get(item, none)) for item, f in features.items()}
+
+
+def accesses(
+    samples: Samples,
+    attachments: Attachments,
+    features: dict[Attachment, Feature],
+    residents: Residents,
+    first: int,
+) -> Generator[dict[Feature, Array], None, None]:
+    with closing(_asked(samples, attachments, first)) as batches:
+        for asked in batches:
+            yield _of_host(asked, features, residents)
 
 
 class Foresight:
@@ -52,6 +75,8 @@ class Foresight:
         if isinstance(untransformed(options.dataset)[0], Iterator):
             raise PlanError("plan() reads the dataset ahead, but an iterator can be read only once")
         self._attachments, self._features, self._epoch = attachments, features, epoch
+        #: The rows that stay on the device, which `survey` and `probe` leave out.
+        self.residents = Residents()
         self._options = whole = copy.copy(options)
         whole.num_workers, whole.use_ddp = 0, False
         own_order = options.sampler is not None or options.batch_sampler is not None
@@ -72,18 +97,24 @@ class Foresight:
         if options.map_style:
             self.surveyed = sum(len(self._picks(each, SURVEYED)) for each in self._epochs)
 
-    def survey(self) -> Iterator[dict[Feature, Array]]:
+    def surveyed_ids(self) -> Iterator[tuple[int, Asked]]:
         for epoch in self._epochs:
-            yield from self._rows(epoch, SURVEYED)
+            yield from self._ids(epoch, SURVEYED)
+
+    def probed_ids(self) -> Iterator[tuple[int, Asked]]:
+        return self._ids(self._epoch + (not self.complete), PROBED)
+
+    def survey(self) -> Iterator[dict[Feature, Array]]:
+        return itertools.starmap(self._rows, self.surveyed_ids())
 
     def probe(self) -> Iterator[dict[Feature, Array]]:
-        return self._rows(self._epoch + (not self.complete), PROBED)
+        return itertools.starmap(self._rows, self.probed_ids())
 
     def _picks(self, epoch: int, most: int) -> range:
         count = order.num_steps(self._options, epoch)
         return range(0, count, 1 if self.complete and most == SURVEYED else -(-count // most) or 1)
 
-    def _rows(self, epoch: int, most: int) -> Iterator[dict[Feature, Array]]:
+    def _ids(self, epoch: int, most: int) -> Iterator[tuple[int, Asked]]:
         options = self._options
         if options.map_style:
             numbers = self._picks(epoch, most)
@@ -91,9 +122,12 @@ class Foresight:
             samples = Reader(options).batches(epoch, items)
         else:
             numbers, samples = range(most), open_samples(options, None, epoch, 0)
-        with closing(accesses(samples, self._attachments, self._features)) as batches:
-            for number, batch in zip(numbers, batches, strict=False):
-                for attachment, feature in self._features.items():
-                    with naming(attachment, batch[feature], number):
-                        batch[feature] = feature.rows_of(batch[feature])
-                yield batch
+        with closing(_asked(samples, self._attachments)) as batches:
+            yield from zip(numbers, batches, strict=False)
+
+    def _rows(self, number: int, asked: Asked) -> dict[Feature, Array]:
+        batch = _of_host(asked, self._features, self.residents)
+        for attachment, feature in self._features.items():
+            with naming(attachment, batch[feature], number):
+                batch[feature] = feature.rows_of(batch[feature])
+        return batch

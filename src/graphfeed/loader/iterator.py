@@ -76,6 +76,7 @@ class LoaderIterator:
         running = self.begin()
         try:
             ready = running.prefetcher.get(self._timeout)
+            batch = None if ready is None else ready.take()
         except StopIteration as error:  # it must not pass for the end of the epoch
             self._stop("failed", DROP_WAIT)
             raise RuntimeError("a storage raised StopIteration, or the transform did") from error
@@ -92,11 +93,10 @@ class LoaderIterator:
             self._count(asked)
             _warn_of_unused(running)
             raise StopIteration
-        running.fetcher.transfer.receive(ready.batch, ready.token)
         self._progress.step(running.cursor)
         self._stats.add(ready.cost)
         self._count(asked)
-        return ready.batch
+        return batch
 
     def close(self) -> None:
         """Stop the pass and its threads. It may be called more than once."""

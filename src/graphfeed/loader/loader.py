@@ -19,7 +19,7 @@ from graphfeed.graph.names import AnyType
 from graphfeed.io.urls import Url, local_path
 from graphfeed.loader import misuse, order, overfitting, state
 from graphfeed.loader.attachments import Attachments
-from graphfeed.loader.device import make_transfer
+from graphfeed.loader.device import Transfer, make_transfer
 from graphfeed.loader.fetch import Fetcher
 from graphfeed.loader.iterator import LoaderIterator, Running
 from graphfeed.loader.options import DEFAULT, Options
@@ -54,7 +54,8 @@ class GraphDataLoader:
         pack: Whether to read a dataset of small graphs once, now, into flat arrays, from which
             batches are made much faster.
         transform: Is called on each batch once its features are joined and it is on `device`, and
-            returns the batch to hand over. It runs on a background thread, in batch order.
+            returns the batch to hand over. It runs in batch order, and for the CPU and CUDA on a
+            background thread.
         follow_batch: Attributes of PyG's graphs that get a vector `NAME_batch`, as in PyG's loader.
         exclude_keys: Attributes or columns that collation leaves out of the graphs.
         batch_size: How many samples to collate. The default is 1, or None if each sample is a whole
@@ -244,24 +245,29 @@ class GraphDataLoader:
 
     def plan(
         self,
-        memory: int | str,
+        memory: int | str = 0,
         disk: int | str = 0,
         directory: Url | None = None,
         rebuild: bool = False,
         *,
         progress: bool | None = None,
+        device_memory: int | str = 0,
     ) -> "PlanReport":
-        """Prepare to read features that are too large for memory. Batches stay the same.
+        """Prepare to read features that are too large for memory, or for the device's.
 
-        It reads the samples' ids ahead, keeps the most used rows in `memory`, and lays the rest out
-        on `disk` in the order of use. Call it after attaching.
+        It reads the samples' ids ahead, and keeps the most used rows in `device_memory` and the
+        next most used in `memory`. It lays the rest out on `disk` in the order of use. Batches stay
+        the same. Call it after attaching.
 
         Args:
-            memory: The budget for rows in memory, in bytes or as a text such as "8GB".
+            memory: The budget for rows in memory, in bytes or as a text such as "8GB". With only
+                `device_memory`, the rows that the device lacks are read as without a plan.
             disk: The budget for packs on a local disk.
             directory: Where packs go. Those that fit the budget are kept there for later runs.
             rebuild: Whether to make the packs anew even if they are there.
             progress: Whether to show a progress bar. By default, only in a terminal or a notebook.
+            device_memory: The budget for rows that stay on the loader's `device`, so that only the
+                others cross to it. It also serves features that are in memory.
 
         Returns:
             What the plan chose, and what it expects to read. Print it.
@@ -275,6 +281,7 @@ class GraphDataLoader:
             loader = gf.GraphDataLoader(gf.SampleStore("samples/train"))
             loader.attach_ndata("feat", gf.open_features("feat.npy"), on="inputs")
             print(loader.plan(memory="64MB", disk="1GB", directory="packs"))
+            print(loader.plan(device_memory="1MB"))
             ```
         """
         from graphfeed.loader.planned import Planned, Request
@@ -283,13 +290,18 @@ class GraphDataLoader:
         if directory is not None and folder is None:
             raise ValueError("directory must be a folder on this machine")
         budgets = byte_count(memory, "memory"), byte_count(disk, "disk")
+        on_device = byte_count(device_memory, "device_memory")
         if self._planned is not None:  # first, so that two plans never hold their memory at once
             self._planned.release()
-        planned = Planned(Request(*budgets, folder, progress))
-        report = planned.make(
-            self._options, self._attachments, self.epoch, self.prefetch_depth, bool(rebuild)
-        )
-        if report.method == "unplanned":
+        planned = Planned(Request(*budgets, folder, progress, on_device))
+        at = self.epoch, self.prefetch_depth
+        report = planned.make(self._options, self._attachments, self._transfer, *at, bool(rebuild))
+        if report.method == "unplanned" and on_device:
+            _warn(
+                "plan() has nothing to do: the batches use no attached feature, or only those "
+                "that are on a device already or in a storage that is not plannable"
+            )
+        elif report.method == "unplanned":
             _warn(
                 "plan() has nothing to do: each attached feature is in memory, as tables of up to "
                 "1 GiB are, or is a writable map, or is a storage that is not plannable"
@@ -365,6 +377,9 @@ class GraphDataLoader:
     ) -> None:
         self._attachments = self._attachments.attach(kind, name, storage, type_, on, self.dataset)
 
+    def _transfer(self) -> Transfer:
+        return make_transfer(self.device, self.pin_memory and torch.cuda.is_available())
+
     def _start(self, options: Options | None = None) -> Running:
         options, depth = options or self._options, self.prefetch_depth
         cursor = self._progress.begin()
@@ -378,15 +393,13 @@ class GraphDataLoader:
         cursor.stride = order.stride(options)
         with contextlib.suppress(TypeError):
             cursor.length = order.num_steps(options, epoch, cursor.start)
-        transfer = make_transfer(self.device, self.pin_memory and torch.cuda.is_available())
-        at, attached = (epoch, cursor.start), self._attachments
-        if self._planned is None:
+        transfer, at, attached = self._transfer(), (epoch, cursor.start), self._attachments
+        if (planned := self._planned) is None:
             samples, serving = open_samples(options, self._workers, *at), None
         else:
-            samples, serving = self._planned.start(options, self._workers, attached, at, depth)
-        fetcher = Fetcher(
-            attached, transfer, depth, options.collate_fn is None, serving, self._transform
-        )
+            samples, serving = planned.start(options, self._workers, attached, transfer, at, depth)
+        residents, convert = planned.residents if planned else None, options.collate_fn is None
+        fetcher = Fetcher(attached, transfer, depth, convert, serving, residents, self._transform)
         prefetcher = Prefetcher(samples, fetcher, depth, cursor.start // cursor.stride)
         processes = self._workers.take_started() if self._workers else []
         return Running(prefetcher, fetcher, cursor, processes)

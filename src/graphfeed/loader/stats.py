@@ -26,6 +26,8 @@ class Cost:
     feature_bytes: dict[str, int] = field(default_factory=dict)
     #: In the loader's `transform`.
     transform_seconds: float = field(default=0.0, kw_only=True)
+    #: Copied from the host to the device.
+    transfer_bytes: int = field(default=0, kw_only=True)
 
     @property
     def fetch_seconds(self) -> float:
@@ -64,6 +66,8 @@ class LoaderStats(Cost):
         source_bytes: The bytes that a plan read from the features' storages, scans included.
         pack_bytes: The bytes that a plan read from its packs.
         transfer_seconds: The time spent starting copies to the device.
+        transfer_bytes: The bytes that the loader copied from the host to the device. Quantised
+            rows count as their codes.
         transform_seconds: The time in the loader's `transform`.
         readers: How many processes shared the reading and decoding.
 
@@ -123,7 +127,8 @@ class LoaderStats(Cost):
             (f"fetch {n!r}", s, self.feature_bytes[n]) for n, s in self.feature_seconds.items()
         ]
         rows += [("transform", self.transform_seconds, 0)] * bool(self.transform_seconds)
-        rows += [("transfer", self.transfer_seconds, 0), ("wait", self.wait_seconds, 0)]
+        rows += [("transfer", self.transfer_seconds, self.transfer_bytes)]
+        rows += [("wait", self.wait_seconds, 0)]
         width = max(len(row[0]) for row in rows)
         lines = [f"{self.batches:,} batches in {self.total_seconds:.2f} s. Per batch:"]
         for stage, seconds, size in rows:

@@ -14,11 +14,15 @@ class FeatureReport:
         method: Where the rows come from that the cache lacks. It is `"memory"` if there are none,
             `"kept"` for packs that are made once, `"windows"` for packs that are made for the
             next batches during each pass, and `"direct"` for sorted reads of the storage. A
-            feature that is read as it would be without a plan is `"unplanned"`.
+            feature that is read as it would be without a plan is `"unplanned"`, or `"device"` if
+            it has a part in `device_memory`.
         cached_rows: How many rows stay in memory.
         hit_rate: The share of a batch's distinct rows that the cache serves.
         source_bytes: What one pass of this process should read from the storage, scans included.
         pack_bytes: What it should read from packs.
+        device_rows: How many rows stay on the device.
+        device_hit_rate: The share of a batch's distinct rows that those serve. The cache in
+            memory holds other rows, so the two rates add up.
 
     Example:
         ```python
@@ -36,6 +40,8 @@ class FeatureReport:
     hit_rate: float = 0.0
     source_bytes: int = 0
     pack_bytes: int = 0
+    device_rows: int = 0
+    device_hit_rate: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class PlanReport:
             pay. Otherwise it is 0.
         reused: Whether all the kept packs were found on disk, so that none had to be made.
         seconds: The time that planning took.
+        device_bytes: What it takes of its `device_memory`.
 
     Example:
         ```python
@@ -72,15 +79,16 @@ class PlanReport:
     keeping_bytes: int = 0
     reused: bool = False
     seconds: float = 0.0
+    device_bytes: int = 0
 
     @property
     def method(self) -> str:
-        """The first of `"windows"`, `"kept"`, `"direct"` and `"memory"` that a feature has.
+        """The first of `"windows"`, `"kept"`, `"direct"`, `"memory"` and `"device"` in use.
 
         It is `"unplanned"` if no feature is planned.
         """
         methods = {feature.method for feature in self.features}
-        order = ("windows", "kept", "direct", "memory")
+        order = ("windows", "kept", "direct", "memory", "device")
         return next((method for method in order if method in methods), "unplanned")
 
     @property
@@ -99,12 +107,18 @@ class PlanReport:
             "kept": f"come from kept packs, {'found on disk' if self.reused else 'made just now'}",
             "windows": f"come from packs made {self.window:,} batches at a time",
         }
+        device = f"{size_text(self.device_bytes)} on the device, " * bool(self.device_bytes)
         lines = [
-            f"Planned in {self.seconds:.1f} s, with {size_text(self.memory_bytes)} of memory "
-            f"and {size_text(self.disk_bytes)} of disk."
+            f"Planned in {self.seconds:.1f} s, with {device}{size_text(self.memory_bytes)} of "
+            f"memory and {size_text(self.disk_bytes)} of disk."
         ]
         for each in self.features:
             text = f"{each.cached_rows:,} rows in memory serve {each.hit_rate:.0%}"
+            there = f"{each.device_rows:,} rows on the device serve {each.device_hit_rate:.0%}"
+            if each.method == "device":
+                text = there
+            elif each.device_rows:
+                text = f"{there}; {text}"
             if each.method in ways:
                 text += f"; the rest {ways[each.method]}"
             elif each.method == "unplanned":

@@ -19,6 +19,7 @@ from graphfeed.loader.iterator import Running
 from graphfeed.loader.options import Options
 from graphfeed.loader.seed_batches import SeedBatches, Step
 from graphfeed.loader.workers import Workers
+from graphfeed.pyg import borrowing
 from graphfeed.pyg.batch_layout import BatchLayout, SeedField, StoreLayout, learnable
 from graphfeed.pyg.kernel_sampler import KernelSampler
 from graphfeed.pyg.loader_samples import LoaderSamples
@@ -77,6 +78,7 @@ class SamplingLoader(
     mixin.LogMemoryMixin,  # type: ignore[misc]
 ):
     input_data: Any
+    _loans: tuple[borrowing.Loan, ...] = ()
 
     def __init__(
         self,
@@ -139,14 +141,21 @@ class SamplingLoader(
         return _hand_over(self.transform, self._maker(()).complete(out))
 
     def plan(self, *args: Any, **kwargs: Any) -> "PlanReport":
-        """As `gf.GraphDataLoader.plan`. It also covers node attributes that are memory maps."""
+        """As `gf.GraphDataLoader.plan`. It also covers node attributes that are memory maps, and
+        with `device_memory` those that are matrices in memory.
+        """
+        self._attachments, self._loans = borrowing.give_back(self._attachments, self._loans), ()
+        borrows = kwargs.get("device_memory") and not self._overridden
         nodes = {} if is_remote(self.data) else typed_stores(self.data)[0]
         for ntype, store in nodes.items():
             for name, value in () if "n_id" in store else store.items():
-                mapped = isinstance(value, np.memmap) and store.is_node_attr(name)
-                by_row = mapped and self.data.__cat_dim__(name, value, store) == 0
+                lent = borrows and borrowing.is_matrix(value)
+                wanted = (lent or isinstance(value, np.memmap)) and store.is_node_attr(name)
+                by_row = wanted and self.data.__cat_dim__(name, value, store) == 0
                 if by_row and (ntype, name) not in self._joined():
                     self.attach_ndata(name, value, None if ntype == NTYPE else ntype)
+                    if lent:
+                        self._loans += (borrowing.Loan(self._attachments.items[-1], store, value),)
         self._options.dataset = self._seed_batches(self._maker(self._joined()))
         return super().plan(*args, **kwargs)
 
@@ -210,6 +219,7 @@ class SamplingLoader(
                 f"{listing(names)} came to need gradients after the loader was made, and would be "
                 "read ahead of the optimizer's steps. Pass filter_per_worker=False."
             )
+        self._attachments = borrowing.give_back_replaced(self._attachments, self._loans, self.data)
         options, kept = options or self._options, self._workers
         maker = self._maker(self._joined())
         options.dataset = self._options.dataset = self._seed_batches(maker)
