@@ -57,6 +57,23 @@ def test_the_most_used_rows_stay_and_only_the_rest_cross():
     assert loader.stats.transfer_bytes == 4 * sum(uses) + (4 + ROW) * sum(uses[50:])
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("bits", "on_disk"), [(8, False), (4, True)])
+def test_quantised_rows_stay_and_cross_as_codes(tmp_path, bits, on_disk, device):
+    x = gf.quantize(torch.randn(9, WIDTH), tmp_path / "x.gf" if on_disk else None, bits=bits)
+    ids, width = [[1, 2, 3], [], [2, 1], [7]], WIDTH * bits // 8
+    budgets = {"memory": "1MB" if on_disk else 0, "device_memory": 2 * width}
+    loader, meta = asking(ids, x, device=device), asking(ids, x, device="meta")
+    assert [rows.dtype for rows in meta] == [torch.float32] * 4
+    assert meta.stats.transfer_bytes == 6 * width
+    meta.stats.reset()
+    for each in (loader, meta):
+        assert each.plan(**budgets).features[0].device_rows == 2
+    assert_same(list(loader), [x.fetch(np.array(each, np.int64)) for each in ids])
+    assert [rows.shape for rows in meta] == [(len(each), WIDTH) for each in ids]
+    assert meta.stats.transfer_bytes == 2 * width + 4 * (5 + 1)
+
+
 def test_the_cache_in_memory_holds_other_rows_than_the_device(folder):
     used = loader_in(folder).plan(memory="50MB").features[0].cached_rows
     [feat] = loader_in(folder).plan(memory="50MB", device_memory=1000 * ROW).features

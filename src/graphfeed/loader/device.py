@@ -174,7 +174,9 @@ class CudaTransfer(Transfer):
             if adapter := adapter_of(each):
                 if (owner := adapter.record_stream(each, stream)) is not None:
                     _wait_at_end(owner, self._stream, stream)
-            elif str(getattr(each, "device", None)) == str(self.device):
+            elif (
+                isinstance(at := getattr(each, "device", None), torch.device) and at == self.device
+            ):
                 _wait_at_end(each, self._stream, stream)
 
 
