@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import importlib
 import subprocess
 import sys
 import threading
@@ -77,6 +78,7 @@ class Streams:
 @pytest.fixture
 def streams(monkeypatch):
     """The loader takes its CUDA path, with the host for a device."""
+    importlib.import_module("torch._dynamo")  # PyG imports it, and it would keep the stand-ins
     fake = Streams()
 
     def pin(tensor):

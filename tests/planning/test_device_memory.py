@@ -25,6 +25,11 @@ def folder(tmp_path_factory):
     return plans.prepare(tmp_path_factory.mktemp("device-memory"))
 
 
+@pytest.fixture(scope="module")
+def expected(folder):
+    return passes(loader_in(folder, shuffle=True))
+
+
 def asking(ids, table, **options):
     """A loader whose batches are just the rows at these lists of ids."""
     marks = [gf.LazyFeature("x", torch.tensor(each, dtype=torch.int64)) for each in ids]
@@ -35,14 +40,14 @@ def asking(ids, table, **options):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("method", ["in memory", "file", *plans.BUDGETS])
-def test_batches_stay_the_same(folder, tmp_path, method, device):
+def test_batches_stay_the_same(folder, expected, tmp_path, method, device):
     feat = plans.table() if method == "in memory" else None
     loader = loader_in(folder, feat, shuffle=True, device=device)
     budgets = plans.BUDGETS.get(method, {})
     report = loader.plan(**budgets, directory=tmp_path, device_memory=1000 * ROW + 7)
     assert report.method == (method if budgets else "device")
     assert (report.features[0].device_rows, report.device_bytes) == (1000, 1000 * ROW)
-    assert passes(loader, 2) == passes(loader_in(folder, shuffle=True), 2)
+    assert passes(loader) == expected
 
 
 def test_the_most_used_rows_stay_and_only_the_rest_cross():
