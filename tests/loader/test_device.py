@@ -362,6 +362,20 @@ def test_a_device_like_mps_is_used_only_from_the_consumers_thread(monkeypatch):
     assert (users, readers) == ({threading.current_thread()}, {"graphfeed-fetch"})
 
 
+@pytest.mark.interop
+def test_pygs_loader_reads_attributes_on_such_a_device_from_the_consumers_thread(pyg, monkeypatch):
+    from graphfeed.pyg import NeighborLoader
+
+    users, select = set(), torch.Tensor.index_select
+    monkeypatch.setattr(
+        torch.Tensor, "index_select", lambda *a: users.add(threading.current_thread()) or select(*a)
+    )
+    data = pyg.data.Data(X.to("meta"), torch.randint(NODES, (2, EDGES)))
+    loader = NeighborLoader(data, [3], batch_size=20, device="meta", num_workers=2)
+    assert [batch.x.is_meta for batch in loader] == [True] * (NODES // 20)
+    assert users == {threading.current_thread()}
+
+
 def test_structure_and_features_move_together():
     loader = gf.GraphDataLoader(sampled(), device="meta")
     loader.attach_ndata("x", X)

@@ -15,6 +15,8 @@ from graphfeed._util.aliases import Array, Fields, Sample
 from graphfeed._util.messages import listing, warn_caller
 from graphfeed.graph.names import ETYPE, NTYPE
 from graphfeed.interop.pyg_stores import PygGraph, typed_stores
+from graphfeed.loader.device import allows_threads
+from graphfeed.loader.holdings import holdings
 from graphfeed.loader.iterator import Running
 from graphfeed.loader.options import Options
 from graphfeed.loader.seed_batches import SeedBatches, Step
@@ -96,12 +98,14 @@ class SamplingLoader(
         on_gpu = not is_remote(data) and data.is_cuda
         self.filter_per_worker = not on_gpu if filter_per_worker is None else filter_per_worker
         self._on_demand = filter_per_worker is False or bool(learnable(data))
+        tensors = () if is_remote(data) else holdings(data).tensors
+        self._on_demand |= not all(allows_threads(tensor.device) for tensor in tensors)
         self._here = self._on_demand or on_gpu
         workers = options.get("num_workers", 0)
         if self._on_demand and options.setdefault("prefetch_depth", 0):
             raise ValueError(
-                "with filter_per_worker=False or features that need gradients, a batch is made "
-                "only when it is asked for: leave out prefetch_depth"
+                "with filter_per_worker=False or features that need gradients or are on a device "
+                "like MPS, a batch is made only when it is asked for: leave out prefetch_depth"
             )
         if self._here and workers > 0:
             if given := [name for name in _NEED_PROCESSES if options.get(name)]:
