@@ -9,7 +9,7 @@ PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/importer/te
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py \
 	--ignore tests/features/test_changed_files.py
 
-.PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel test-gpu bench bench-remote bench-disk clean
+.PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel bench bench-remote bench-disk clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
@@ -48,6 +48,7 @@ test-wheel:
 
 # It installs nothing, so PYTHON must have a CUDA build of PyTorch. The benchmark runs even if a
 # test fails, since time on a GPU is scarce.
+.PHONY: test-gpu
 test-gpu: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
 test-gpu:
 	@$(PYTHON) tests/check_gpu.py
