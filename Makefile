@@ -46,15 +46,6 @@ test-services: .venv/.test-installed
 test-wheel:
 	PYTHON=$(PYTHON) tests/check-install.sh wheel
 
-# It installs nothing, so PYTHON must have a CUDA build of PyTorch. The benchmark runs even if a
-# test fails, since time on a GPU is scarce.
-.PHONY: test-gpu
-test-gpu: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
-test-gpu:
-	@$(PYTHON) tests/check_gpu.py
-	$(PYTHON) -m pytest -q -m cuda $$(grep -rl --include='test_*.py' 'mark\.cuda' tests); \
-		status=$$?; $(PYTHON) bench/gpu.py && exit $$status
-
 bench-remote: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote
 
@@ -63,6 +54,15 @@ bench-disk: .venv/.test-installed .peers/.installed
 
 bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)
+
+# It installs nothing, so PYTHON must have a CUDA build of PyTorch. The benchmark runs even if a
+# test fails, since time on a GPU is scarce.
+.PHONY: test-gpu
+test-gpu: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu:
+	@$(PYTHON) tests/check_gpu.py
+	$(PYTHON) -m pytest -q -m cuda $$(grep -rl --include='test_*.py' 'mark\.cuda' tests); \
+		status=$$?; $(PYTHON) bench/gpu.py && exit $$status
 
 clean:
 	rm -rf .venv .lowest .peers .bench site
