@@ -59,6 +59,7 @@ nav:
       - fewer-bytes.md
       - graphs.md
       - training.md
+      - gpus.md
       - threads.md
       - remote.md
       - many-machines.md
