@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     from graphfeed.importer.importing import import_dataset as import_dataset
     from graphfeed.interop.marking import mark as mark
     from graphfeed.loader.collate import collate as collate
+    from graphfeed.loader.layerwise import layerwise as layerwise
     from graphfeed.loader.loader import GraphDataLoader as GraphDataLoader
     from graphfeed.samples.source import SampleSource as SampleSource
     from graphfeed.sampling.batches import sample as sample
     from graphfeed.sampling.hops import HopSampler as HopSampler
+    from graphfeed.sampling.labor import LaborSampler as LaborSampler
     from graphfeed.sampling.links import LinkSampler as LinkSampler
     from graphfeed.sampling.negatives import Negatives as Negatives
     from graphfeed.sampling.neighbor import NeighborSampler as NeighborSampler
@@ -59,10 +61,12 @@ _EXPORTS = {
     "importer.importing": ["import_dataset"],
     "interop.marking": ["mark"],
     "loader.collate": ["collate"],
+    "loader.layerwise": ["layerwise"],
     "loader.loader": ["GraphDataLoader"],
     "samples.source": ["SampleSource"],
     "sampling.batches": ["sample"],
     "sampling.hops": ["HopSampler"],
+    "sampling.labor": ["LaborSampler"],
     "sampling.links": ["LinkSampler"],
     "sampling.negatives": ["Negatives"],
     "sampling.neighbor": ["NeighborSampler"],

@@ -15,8 +15,10 @@ from graphfeed.cli.info import show_store
 class Kind(str, Enum):
     neighbor = "neighbor"
     hop = "hop"
+    labor = "labor"
     link = "link"
     link_hop = "link-hop"
+    link_labor = "link-labor"
     link_shadow = "link-shadow"
     shadow = "shadow"
     saint = "saint"

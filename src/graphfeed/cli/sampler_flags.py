@@ -29,9 +29,11 @@ _LINKS = {"negatives", "corrupt", "exclude"}
 _TAKES = {
     "neighbor": _LAYERS,
     "hop": _LAYERS,
+    "labor": {"fanouts"},
     "shadow": _SHADOW,
     "link": _LAYERS | _LINKS,
     "link-hop": _LAYERS | _LINKS | {"layout"},
+    "link-labor": {"fanouts"} | _LINKS,
     "link-shadow": _SHADOW | _LINKS,
     "saint": {"walk_length"},
     "cluster": {"parts"},
@@ -60,7 +62,7 @@ def make_sampler(kind: str, data: gf.Dataset, flags: _Flags) -> gf.Sampler:
         given["untimed"] = [
             one_of_types(t, types, "edge", "--untimed") for t in given["untimed"].split(",")
         ]
-    classes: dict[str, type] = {"hop": gf.HopSampler, "shadow": gf.ShaDowKHopSampler}
+    classes: dict[str, type] = {"hop": gf.HopSampler, "labor": gf.LaborSampler, "shadow": gf.ShaDowKHopSampler}
     layers = classes.get(kind.removeprefix("link-"), gf.NeighborSampler)
     sampler: LayeredSampler = layers(
         fanouts, **{name: given[name] for name in given.keys() & _LAYERS}

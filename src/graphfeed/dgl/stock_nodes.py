@@ -1,4 +1,4 @@
-"""DGL's `NeighborSampler` and `ShaDowKHopSampler`, on our kernels."""
+"""DGL's `NeighborSampler`, `LaborSampler` and `ShaDowKHopSampler`, on our kernels."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,7 @@ from graphfeed._util.aliases import Array, Sample
 from graphfeed._util.arguments import one_of
 from graphfeed._util.messages import listing
 from graphfeed.dgl.indices import TypedIds, checked_ids
+from graphfeed.dgl.labor_draws import LaborExpansion
 from graphfeed.dgl.moulds import Mould
 from graphfeed.dgl.thinning import ThinnedExpansion
 from graphfeed.dgl.topologies import WEIGHTS, directed, topology_of, weighted_topology_of
@@ -35,8 +36,12 @@ def is_unchanged(value: object, *kinds: type) -> bool:
 
 
 def is_stock_for_nodes(sampler: Any) -> bool:
-    stock = is_unchanged(sampler, *_STOCK)
-    return stock and len(sampler.fanouts) > 0 and isinstance(sampler.prob, str | None)
+    if is_unchanged(sampler, dataloading.LaborSampler):
+        batch_dependency = int(sampler.cnt[1])
+        stock = sampler.prob is None and not sampler.importance_sampling and batch_dependency == 1
+    else:
+        stock = is_unchanged(sampler, *_STOCK) and isinstance(sampler.prob, str | None)
+    return stock and len(sampler.fanouts) > 0
 
 
 def check_by_type(types: list[str], sampler: Any, *options: str) -> None:
@@ -64,7 +69,10 @@ class StockNodes:
             else weighted_topology_of(graph, outward, sampler.prob)
         )
         weights = WEIGHTS if self._topology._edata_names else None
-        self._rules = Rules(replace=bool(sampler.replace), weights=weights)
+        labor = type(sampler) is dataloading.LaborSampler
+        self._expansion = LaborExpansion if labor else ThinnedExpansion
+        self._one_key = labor and bool(sampler.layer_dependency)
+        self._rules = Rules(replace=not labor and bool(sampler.replace), weights=weights)
         self._layers = [self._by_etype(fanout) for fanout in reversed(sampler.fanouts)]
         #: Whether anything is left to chance.
         self.draws = any(count > 0 for layer in self._layers for count in layer.values())
@@ -100,11 +108,11 @@ class StockNodes:
     ) -> tuple[TypedIds, Sample]:
         """The input nodes, and the blocks or the subgraph, without the edge ids in `exclude`."""
         start = self._topology, self._rules, Roots(roots, {}, {})
-        expansion = ThinnedExpansion(*start, self._excluded(exclude))
+        expansion = self._expansion(*start, self._excluded(exclude))
         if self._blocks:
             graphs, nodes = [], self._nodes(expansion)
             for depth, mould in enumerate(self._moulds):
-                drawn = expansion.grow(self._layers[depth], derive(key, depth))
+                drawn = expansion.grow(self._layers[depth], derive(key, 0 if self._one_key else depth))
                 outputs, nodes = nodes, self._nodes(expansion)
                 graphs.append(_graph(mould, nodes + outputs, drawn))
             sample = graphs[::-1]

@@ -59,6 +59,9 @@ _NOTHING = Drawn(np.empty((2, 0), np.int64), np.zeros(1, np.int64), NONE)
 class Expansion:
     """In a disjoint sample, a node's key is `tree * num_nodes + node`. Otherwise it is the node."""
 
+    #: Whether a plain draw may skip `_pick`, for one kernel that does all the steps.
+    _fused = True
+
     def __init__(
         self, graph: Topology, rules: Rules, roots: Roots, targets: dict[EdgeType, list[Targets]]
     ) -> None:
@@ -114,7 +117,7 @@ class Expansion:
             if (ntype := etype[2]) not in frontier:
                 frontier[ntype] = self._nodes(ntype, len(before[etype].offsets) - 1)
             if len(frontier[ntype][0]):
-                rules = fanouts[etype], derive(key, number)
+                rules = fanouts[etype], self._key_of(key, number, etype)
                 drawn[etype] = self._draw(etype, before[etype], *frontier[ntype], *rules)
             else:
                 drawn[etype] = earlier[etype] if earlier else Drawn(*map(np.copy, _NOTHING))
@@ -125,6 +128,10 @@ class Expansion:
         for ntype, groups in sources.items():
             self._numberings[ntype].add(groups)
         return drawn
+
+    def _key_of(self, key: int, number: int, etype: EdgeType) -> int:
+        """The key of one edge type's draw, which is the `number`th of a layer."""
+        return derive(key, number)
 
     def induce(self) -> dict[EdgeType, Drawn]:
         """Every edge among the nodes so far, whatever its weight."""
@@ -155,23 +162,30 @@ class Expansion:
         drawn = Drawn(empty_ids(2, room + count), offsets, empty_ids(room + count))
         earlier = before.pairs, before.offsets, before.ids
         rest = *around.columns, trees, self._graph.counts[etype[0]], earlier, *drawn
-        last, stream = rules.strategy == "last" and around.times is not None, np.uint64(key)
-        if excluded is None and around.weights is None:
-            picks.pick_and_append(spans, last, replace, stream, *rest)
-            return drawn
-        chosen = drawn.ids[room:]
+        if self._fused and excluded is None and around.weights is None:
+            picks.pick_and_append(spans, self._takes_last(around), replace, np.uint64(key), *rest)
+        else:
+            self._pick(etype, spans, own, (entries, skips), fanout, np.uint64(key), drawn.ids[room:])
+            picks.append_picks(*rest)
+        return drawn
+
+    def _pick(
+        self, etype: EdgeType, spans: Array, own: Array, barred: tuple[Array, Array], fanout: int,
+        key: np.uint64, chosen: Array,
+    ) -> None:
+        """Fill `chosen` with entries. `barred` has the excluded ones, and each node's share."""
+        around, replace = self._around[etype], self._rules.replace and fanout >= 0
         if around.weights is not None:
-            picks.pick_weighted(
-                spans, own, *around.weights, entries, skips, replace, stream, chosen
-            )
-        elif last:
+            picks.pick_weighted(spans, own, *around.weights, *barred, replace, key, chosen)
+        elif self._takes_last(around):
             picks.pick_last(spans, own, chosen)
         else:
-            picks.pick_uniform(spans, own, replace, stream, chosen)
-        if excluded is not None:
-            picks.step_over(entries, skips, own, chosen)
-        picks.append_picks(*rest)
-        return drawn
+            picks.pick_uniform(spans, own, replace, key, chosen)
+        if etype in self._excluded:
+            picks.step_over(*barred, own, chosen)
+
+    def _takes_last(self, around: Neighborhoods) -> bool:
+        return self._rules.strategy == "last" and around.times is not None
 
     def _bounds(self, around: Neighborhoods) -> tuple[Array, Array]:
         """The edges' times and each tree's, if they have any."""

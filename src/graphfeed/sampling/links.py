@@ -36,7 +36,7 @@ class LinkSampler(BuiltinSampler):
     graph with the fields of PyG's `LinkNeighborLoader`.
 
     Args:
-        sampler: A `NeighborSampler`, a `HopSampler` or a `ShaDowKHopSampler`.
+        sampler: A `NeighborSampler`, a `LaborSampler`, a `HopSampler` or a `ShaDowKHopSampler`.
         negatives: How many to draw for each seed, or a `Negatives`. Those given in `Seeds` take
             their place.
         exclude: With "self", no layer holds the batch's seed edges. With "reverse", it does not
@@ -60,8 +60,9 @@ class LinkSampler(BuiltinSampler):
     ) -> None:
         if not isinstance(sampler, LayeredSampler):
             raise TypeError(
-                "LinkSampler needs graphfeed's NeighborSampler, HopSampler or ShaDowKHopSampler, "
-                f"but got {type(sampler).__qualname__} from {type(sampler).__module__}"
+                "LinkSampler needs graphfeed's NeighborSampler, LaborSampler, HopSampler or "
+                f"ShaDowKHopSampler, but got {type(sampler).__qualname__} from "
+                f"{type(sampler).__module__}"
             )
         one_of(exclude, "exclude", (None, "self", "reverse"))
         if reverse_etypes and exclude != "reverse":

@@ -43,6 +43,7 @@ class NeighborSampler(LayeredSampler):
     """
 
     gives_blocks = True
+    _expansion = Expansion
 
     def __init__(
         self,
@@ -76,12 +77,15 @@ class NeighborSampler(LayeredSampler):
     def around(
         self, graph: Topology, roots: Roots, targets: dict[EdgeType, list[Targets]], key: int
     ) -> list[Block]:
-        expansion = Expansion(graph, self.rules, roots, targets)
+        expansion = self._expansion(graph, self.rules, roots, targets)
         blocks: list[Block] = []
         src = expansion.frames()
         for depth, fanouts in enumerate(reversed(self.layers(graph))):
             dst = {ntype: Frame(frame.rows, dict(frame.columns)) for ntype, frame in src.items()}
-            adjacency, edges = edge_parts(expansion.grow(fanouts, derive(key, depth)))
+            adjacency, edges = edge_parts(expansion.grow(fanouts, self._key_at(key, depth)))
             src = expansion.frames()
             blocks.insert(0, Block.unchecked(adjacency, {"src": src, "dst": dst, "edge": edges}))
         return blocks
+
+    def _key_at(self, key: int, depth: int) -> int:
+        return derive(key, depth)
