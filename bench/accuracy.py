@@ -53,7 +53,7 @@ def tolokers(folder):
 
 
 def facebook(folder):
-    """Its 4,714 binary features are reduced to their principal components, as those of Computers."""
+    """Its 4,714 binary features are reduced to principal components, as those of Computers are."""
     graph, bags, label, train, rest, _ = stored_epochs.facebook(folder)
     binary = torch.zeros(len(bags), bags.max() + 1).scatter_(1, torch.from_numpy(bags), 1)[:, 1:]
     torch.manual_seed(0)
@@ -72,7 +72,9 @@ class Sage(nn.Module):
     def layers(self, propagated):
         def beside_mean(block, x):
             indptr, sources, _ = block.csc()
-            return torch.cat([x[: block.num_dst_nodes()], embedding_bag(sources, x, indptr[:-1])], 1)
+            return torch.cat(
+                [x[: block.num_dst_nodes()], embedding_bag(sources, x, indptr[:-1])], 1
+            )
 
         if propagated:
             return [lambda block, x: self.second(beside_mean(block, self.hidden(x)))]

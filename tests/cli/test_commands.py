@@ -85,6 +85,12 @@ def _cases(data):
             gf.LinkSampler(gf.ShaDowKHopSampler([2])),
         ),
         "--sampler shadow --fanouts 2 --split train": (graph, train, gf.ShaDowKHopSampler([2])),
+        "--sampler labor --fanouts 2,3 --split train": (graph, train, gf.LaborSampler([2, 3])),
+        "--sampler link-labor --fanouts 2 --split new": (
+            graph,
+            new,
+            gf.LinkSampler(gf.LaborSampler([2]), 1, "reverse"),
+        ),
         "--sampler saint --walk-length 3 --split train": (graph, train, gf.SAINTSampler(3)),
         "--sampler cluster --parts 4": (graph, range(4), gf.ClusterGCNSampler(4)),
     }

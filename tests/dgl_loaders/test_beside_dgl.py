@@ -191,10 +191,11 @@ class Marking(dl.NeighborSampler):
     "sampler",
     [
         Marking([2, 2], prefetch_node_feats=["x"], fused=False),  # fused, its order varies
-        dl.LaborSampler([2], prefetch_labels=["y"]),
+        dl.LaborSampler([2], batch_dependency=2, prefetch_labels=["y"]),
         dl.SAINTSampler("node", 9, prefetch_ndata=["x"]),
         dl.as_edge_prediction_sampler(
-            dl.LaborSampler([2]), negative_sampler=dl.negative_sampler.Uniform(2)
+            dl.LaborSampler([2], importance_sampling=1),
+            negative_sampler=dl.negative_sampler.Uniform(2),
         ),
     ],
     ids=lambda sampler: type(sampler).__name__,

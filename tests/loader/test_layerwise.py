@@ -67,7 +67,9 @@ def test_rows_may_come_from_codes_and_go_to_files(graph, x, tmp_path, monkeypatc
     monkeypatch.setattr(row_writer, "available_memory", lambda: 0)
     codes = gf.quantize(x, tmp_path / "x.gf")
     expected = add_up_whole(add_up_whole(whole(codes)))
-    result = gf.layerwise(graph, codes, [add_up] * 2, tmp_path / "h.gf", batch_size=8, progress=True)
+    result = gf.layerwise(
+        graph, codes, [add_up] * 2, tmp_path / "h.gf", batch_size=8, progress=True
+    )
     assert "100/100" in capsys.readouterr().err
     assert_close(whole(result), expected)
     assert_close(whole(gf.open_features(tmp_path / "h.gf")), expected)
@@ -106,7 +108,11 @@ def test_the_result_of_propagated_rows_is_kept_from_samples_that_must_not_see_al
 @pytest.mark.parametrize(
     ("layers", "error", "message"),
     [
-        ([add_up, lambda block, h: h], gf.FeatureError, r"layers\[1\] returned \d+ rows for 8 dest"),
+        (
+            [add_up, lambda block, h: h],
+            gf.FeatureError,
+            r"layers\[1\] returned \d+ rows for 8 dest",
+        ),
         ([lambda block, h: None], TypeError, "dense tensor .* but returned None"),
         ([lambda block, h: h.sum()], TypeError, "a row for each destination"),
         ([lambda b, h: add_up(b, h)[:, : 1 + bool(b.num_edges())]], gf.FeatureError, "all alike"),

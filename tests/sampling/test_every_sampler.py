@@ -20,6 +20,8 @@ SAMPLERS = {
     "timed links": gf.LinkSampler(gf.HopSampler([2, 2], time="t"), gf.Negatives(2, "both")),
     "shadow": gf.ShaDowKHopSampler([2, 2]),
     "saint": gf.SAINTSampler(3),
+    "labor": gf.LaborSampler([2, 3]),
+    "labor links": gf.LinkSampler(gf.LaborSampler([2, 2], layer_dependency=False), 2, "self"),
 }
 
 # These must never change: users reproduce stored samples from their seeds.
@@ -32,6 +34,8 @@ GOLDEN = {
     "timed links": "82cba6e8bf1f",
     "shadow": "3b3681bf0324",
     "saint": "92df2928ba3f",
+    "labor": "a89563e3f523",
+    "labor links": "bd607cceeb62",
 }
 
 

@@ -62,7 +62,11 @@ def make_sampler(kind: str, data: gf.Dataset, flags: _Flags) -> gf.Sampler:
         given["untimed"] = [
             one_of_types(t, types, "edge", "--untimed") for t in given["untimed"].split(",")
         ]
-    classes: dict[str, type] = {"hop": gf.HopSampler, "labor": gf.LaborSampler, "shadow": gf.ShaDowKHopSampler}
+    classes: dict[str, type] = {
+        "hop": gf.HopSampler,
+        "labor": gf.LaborSampler,
+        "shadow": gf.ShaDowKHopSampler,
+    }
     layers = classes.get(kind.removeprefix("link-"), gf.NeighborSampler)
     sampler: LayeredSampler = layers(
         fanouts, **{name: given[name] for name in given.keys() & _LAYERS}

@@ -22,7 +22,9 @@ class _BelowExpansion(SharingExpansion):
         around = self._around[etype]
         spans, offsets = empty_ids(len(nodes), 2), empty_ids(len(nodes) + 1)
         picks.find_spans(around.starts, nodes, spans)
-        chosen = shared_picks.pick_below(self._entries(etype), spans, fanout, np.uint64(key), offsets)
+        chosen = shared_picks.pick_below(
+            self._entries(etype), spans, fanout, np.uint64(key), offsets
+        )
         drawn = Drawn(empty_ids(2, len(chosen)), offsets, empty_ids(len(chosen)))
         drawn.ids[:] = chosen
         earlier = before.pairs, before.offsets, before.ids

@@ -112,7 +112,9 @@ class StockNodes:
         if self._blocks:
             graphs, nodes = [], self._nodes(expansion)
             for depth, mould in enumerate(self._moulds):
-                drawn = expansion.grow(self._layers[depth], derive(key, 0 if self._one_key else depth))
+                drawn = expansion.grow(
+                    self._layers[depth], derive(key, 0 if self._one_key else depth)
+                )
                 outputs, nodes = nodes, self._nodes(expansion)
                 graphs.append(_graph(mould, nodes + outputs, drawn))
             sample = graphs[::-1]

@@ -120,7 +120,9 @@ def _decode_chunks(
                 span = min(width, columns - half * width)
                 for j in range(0, span if span >= _LANES else 0, _LANES):
                     at = min(j, span - _LANES)  # the last lanes overlap those before
-                    _decode_lanes(numbers, half * width + at, addresses, (at, 4 * half, mask), group)
+                    _decode_lanes(
+                        numbers, half * width + at, addresses, (at, 4 * half, mask), group
+                    )
                     coming = first + _AHEAD + turn
                     for i in range(coming, min(first + _AHEAD + _GROUP, len(ids)), turns):
                         for line in range(0, min(width, PREFETCHED_BYTES), LINE):
@@ -142,7 +144,9 @@ def _decode_chunks(
                 copy_bytes(to, origin, owed)
                 owed = 0
         drain()
-    groups[0, 0, 0] = 0  # Numba frees an array after its last use, and taking its address is not one
+    groups[0, 0, 0] = (
+        0  # Numba frees an array after its last use, and taking its address is not one
+    )
 
 
 def decode_rows(codes: Array, ids: Array, levels: Levels, out: Array) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import torch
 
+from graphfeed._util.aliases import Sample
 from graphfeed._util.dtypes import DTYPE_NAMES
 from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError
@@ -33,7 +34,7 @@ class LayerOutputs:
         self._forms: dict[str, tuple[torch.dtype, tuple[int, ...]] | None] = {}
         self._drafts = contextlib.ExitStack()
 
-    def add(self, result: object, wanted: Mapping[str, int], sizes: Mapping[str, int]) -> None:
+    def add(self, result: Sample, wanted: Mapping[str, int], sizes: Mapping[str, int]) -> None:
         """Keep the first `wanted` rows of each type. There must be so many, or as in `sizes`."""
         by_type = self._by_type(result)
         for ntype, count in wanted.items():
@@ -42,7 +43,9 @@ class LayerOutputs:
                 continue
             form = None if rows is None else (rows.dtype, tuple(rows.shape[1:]))
             if (first := self._forms.setdefault(ntype, form)) != form:
-                shown = [f"rows of {f[0]} and shape {f[1]}" if f else "nothing" for f in (first, form)]
+                shown = [
+                    f"rows of {f[0]} and shape {f[1]}" if f else "nothing" for f in (first, form)
+                ]
                 raise FeatureError(
                     f"{self._name} returned {shown[0]} for one batch of nodes{of_type(ntype)}, and "
                     f"{shown[1]} for another. It must treat all alike, even a block without edges."
@@ -57,7 +60,7 @@ class LayerOutputs:
                 )
             self._write(ntype, rows[:count])
 
-    def _by_type(self, result: object) -> dict[str, torch.Tensor]:
+    def _by_type(self, result: Sample) -> dict[str, torch.Tensor]:
         if not self._typed:
             result = dict.fromkeys(self._counts, result)
         elif not isinstance(result, Mapping):

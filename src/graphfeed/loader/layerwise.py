@@ -105,10 +105,11 @@ def layerwise(
         warn_of_block_degrees(steps)
     seen = tuple(dict.fromkeys(mark for each in rows.values() for mark in each.propagated))
     abouts = {t: About(seen, None, graph.id_fingerprints.get(t)) for t in graph.counts}
+    nowhere = destinations(None, graph.counts, None)
     bar = progress_bar("Running the layers", len(steps) * graph.num_nodes(), progress)
     with torch.no_grad(), evaluating(steps), bar as advance:
         for number, layer in enumerate(steps):
-            kept = places if number == len(steps) - 1 else dict.fromkeys(graph.counts)
+            kept = places if number == len(steps) - 1 else nowhere
             loader = GraphDataLoader(batches, device=device, seed=0)
             loader.attach_ndata(_INPUT, rows, on="inputs")
             outputs = LayerOutputs(f"layers[{number}]", graph.counts, typed, kept)

@@ -165,13 +165,21 @@ class Expansion:
         if self._fused and excluded is None and around.weights is None:
             picks.pick_and_append(spans, self._takes_last(around), replace, np.uint64(key), *rest)
         else:
-            self._pick(etype, spans, own, (entries, skips), fanout, np.uint64(key), drawn.ids[room:])
+            self._pick(
+                etype, spans, own, (entries, skips), fanout, np.uint64(key), drawn.ids[room:]
+            )
             picks.append_picks(*rest)
         return drawn
 
     def _pick(
-        self, etype: EdgeType, spans: Array, own: Array, barred: tuple[Array, Array], fanout: int,
-        key: np.uint64, chosen: Array,
+        self,
+        etype: EdgeType,
+        spans: Array,
+        own: Array,
+        barred: tuple[Array, Array],
+        fanout: int,
+        key: np.uint64,
+        chosen: Array,
     ) -> None:
         """Fill `chosen` with entries. `barred` has the excluded ones, and each node's share."""
         around, replace = self._around[etype], self._rules.replace and fanout >= 0

@@ -31,11 +31,19 @@ class _SmallestExpansion(SharingExpansion):
     _fused = False
 
     def _pick(
-        self, etype: EdgeType, spans: Array, own: Array, barred: tuple[Array, Array], fanout: int,
-        key: np.uint64, chosen: Array,
+        self,
+        etype: EdgeType,
+        spans: Array,
+        own: Array,
+        barred: tuple[Array, Array],
+        fanout: int,
+        key: np.uint64,
+        chosen: Array,
     ) -> None:
         entries = self._entries(etype)
-        copies = self._graph.derived(("copies", etype), partial(_copies, self._graph, etype, entries))
+        copies = self._graph.derived(
+            ("copies", etype), partial(_copies, self._graph, etype, entries)
+        )
         shared_picks.pick_smallest(entries, copies, spans, own, *barred, fanout, key, chosen)
 
 

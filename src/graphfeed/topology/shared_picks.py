@@ -33,7 +33,7 @@ def count_copies(starts: Array, entries: Array, num_src: int, copies: Array) -> 
 
 
 @kernel
-def _number(key: np.uint64, ticket: int) -> np.int64:
+def _number(key: np.uint64, ticket: np.int64) -> np.int64:
     """The top bits of SplitMix64, which its last step would not change."""
     bits = key + _STEP * np.uint64(ticket)
     bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
