@@ -63,6 +63,14 @@ def test_it_equals_a_pass_over_the_whole_graph(graph, x, batch_size):
     assert_close(whole(result), add_up_whole(add_up_whole(x)))
 
 
+def test_features_may_be_in_a_storage_of_the_user_s(graph, x):
+    class Own(gf.FeatureStorage):
+        def fetch(self, indices, device, pin_memory=False):
+            return x[indices]
+
+    assert_close(whole(gf.layerwise(graph, Own(), [add_up], batch_size=8)), add_up_whole(x))
+
+
 def test_rows_may_come_from_codes_and_go_to_files(graph, x, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(row_writer, "available_memory", lambda: 0)
     codes = gf.quantize(x, tmp_path / "x.gf")
@@ -90,7 +98,9 @@ def test_a_layer_gets_the_type_and_the_shape_that_the_last_one_gave(graph, x, dt
 def test_modules_are_evaluated_and_keep_their_modes(graph, x):
     model = torch.nn.Sequential(torch.nn.BatchNorm1d(6), torch.nn.Dropout(), torch.nn.Linear(6, 2))
     model[2].eval()
-    result = gf.layerwise(graph, x, [lambda block, h: model(add_up(block, h))], batch_size=8)
+    result = gf.layerwise(
+        graph, torch.nn.Parameter(x), [lambda block, h: model(add_up(block, h))], batch_size=8
+    )
     assert [module.training for module in model.modules()] == [True, True, True, False]
     assert model[0].num_batches_tracked == 0
     assert torch.is_grad_enabled()
@@ -199,6 +209,8 @@ def test_pyg_layers_give_their_whole_graph_results(graph, x):
     assert_close(whole(gf.layerwise(graph, x, layers, batch_size=8, format="pyg")), expected)
     layers = [lambda b, h, c=c: c((h, h[: b.num_dst_nodes()]), b.edge_index) for c in convs]
     assert_close(whole(gf.layerwise(graph, x, layers, batch_size=8)), expected)
+    with pytest.raises(TypeError, match=r"but takes \(x, edge_index\)"):
+        gf.layerwise(graph, x, convs, format="pyg")
 
     gcn, bare = nn.GCNConv(6, 3), nn.GCNConv(6, 3, normalize=False)
     bare.load_state_dict(gcn.state_dict())

@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from reference import is_uniform
+from reference import World, is_uniform
 from support import assert_same, data_folder
 
 import graphfeed as gf
@@ -135,7 +135,8 @@ def test_a_store_can_tell_the_two_kinds_apart():
 
 
 @pytest.mark.slow
-def test_dask_stores_the_same_batches(tmp_path, client, world):
+def test_dask_stores_the_same_batches(tmp_path, client):
+    world = World(typed=True)
     batches = gf.sample(
         world.graph, {world.ntype: range(20)}, gf.LaborSampler([2, 2]), batch_size=7
     )

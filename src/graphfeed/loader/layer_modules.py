@@ -21,8 +21,8 @@ def _behind(value: object, depth: int = _DEEPEST) -> Iterator[Module]:
         yield from value.modules()
         return
     parts: list[object] = []
-    if isinstance(value, list | tuple):
-        parts = [each for each in value if callable(each)]
+    if isinstance(value, list | tuple | dict):
+        parts = list(filter(callable, value.values() if isinstance(value, dict) else value))
     elif isinstance(value, partial):
         parts = [value.func, *value.args, *value.keywords.values()]
     elif inspect.ismethod(value):
@@ -48,6 +48,14 @@ def evaluating(layers: list[Layer]) -> Iterator[None]:
     finally:
         for module, mode in modes.items():
             module.training = mode
+
+
+def takes_edge_index(layer: Layer) -> bool:
+    """Whether it is a module with PyG's order of arguments."""
+    if not isinstance(layer, Module) or not inspect.ismethod(layer.forward):
+        return False
+    names = list(inspect.signature(layer.forward).parameters)
+    return len(names) > 1 and names[1].startswith("edge_index")
 
 
 def warn_of_block_degrees(layers: list[Layer]) -> None:

@@ -16,9 +16,14 @@ from graphfeed.features.foreign import ForeignStorage
 from graphfeed.features.opening import as_storage, is_by_type
 from graphfeed.features.row_file import About
 from graphfeed.features.row_writer import Destination, Out, destination, destinations
-from graphfeed.features.storage import Backend
+from graphfeed.features.storage import Backend, FeatureStorage
 from graphfeed.graph.names import AnyType, of_type, resolve_type
-from graphfeed.loader.layer_modules import Layer, evaluating, warn_of_block_degrees
+from graphfeed.loader.layer_modules import (
+    Layer,
+    evaluating,
+    takes_edge_index,
+    warn_of_block_degrees,
+)
 from graphfeed.loader.layer_outputs import LayerOutputs
 from graphfeed.loader.loader import GraphDataLoader
 from graphfeed.sampling.batches import sample
@@ -90,20 +95,21 @@ def layerwise(
     steps, typed = _checked_layers(layers), is_by_type(features)
     one_of(format, "format", ("native", "dgl", "pyg"))
     batch_size, rows = whole_number(batch_size, "batch_size", 1), _storages(graph, features)
+    inputs = [each for each in rows.values() if isinstance(each, Backend)]
     places: Mapping[AnyType, Destination | None]
     if typed:
         named = out if isinstance(out, Mapping) else graph.counts
         types = [resolve_type(name, graph.counts, "node") for name in named]
-        places = destinations(out, types, storage_options, rows.values())
+        places = destinations(out, types, storage_options, inputs)
     else:
-        places = dict.fromkeys(rows, destination(out, storage_options, rows.values()))
+        places = dict.fromkeys(rows, destination(out, storage_options, inputs))
     if not (seeds := {ntype: np.arange(n) for ntype, n in graph.counts.items() if n}):
         raise GraphError("the graph has no nodes to run the layers over")
     sampler = HopSampler([-1]) if format == "pyg" else NeighborSampler([-1])
     batches = sample(graph, seeds, sampler, batch_size=batch_size, format=format)
     if len(batches) > 1:
         warn_of_block_degrees(steps)
-    seen = tuple(dict.fromkeys(mark for each in rows.values() for mark in each.propagated))
+    seen = tuple(dict.fromkeys(mark for each in inputs for mark in each.propagated))
     abouts = {t: About(seen, None, graph.id_fingerprints.get(t)) for t in graph.counts}
     nowhere = destinations(None, graph.counts, None)
     bar = progress_bar("Running the layers", len(steps) * graph.num_nodes(), progress)
@@ -118,7 +124,7 @@ def layerwise(
                     block, x, sizes = _opened(batch, format, graph.ntypes, rows)
                     outputs.add(layer(block, x if typed else x.popitem()[1]), wanted, sizes)
                     advance(sum(wanted.values()))
-                rows = outputs.finish(abouts)
+                rows = {**outputs.finish(abouts)}
     return rows if typed else rows.popitem()[1]
 
 
@@ -133,21 +139,27 @@ def _checked_layers(layers: Iterable[Layer]) -> list[Layer]:
     for number, layer in enumerate(steps):
         if not callable(layer):
             raise TypeError(f"layers[{number}] must be a function of (block, x), but is {layer!r}")
+        if takes_edge_index(layer):
+            raise TypeError(
+                f"layers[{number}] is called as layer(block, x), but takes (x, edge_index). Pass "
+                "lambda data, x: layer(x, data.edge_index), with format='pyg'."
+            )
     return steps
 
 
-def _storages(graph: Topology, features: object) -> dict[str, Backend]:
+def _storages(graph: Topology, features: object) -> dict[str, FeatureStorage]:
     if not is_by_type(features) and len(graph.counts) > 1:
         raise FeatureError(
             f"the graph has the node types {listing(graph.counts)}, so pass the features as a "
             "dict by type"
         )
-    storages: dict[str, Backend] = {}
+    storages = {}
     for name, given in features.items() if is_by_type(features) else [(None, features)]:
         ntype = resolve_type(name, graph.counts, "node")
         what, count = f"the features{of_type(ntype)}", graph.counts[ntype]
-        storages[ntype] = ForeignStorage(as_storage(given), what)
-        if (told := storages[ntype].num_rows()) not in (None, count):
+        plain = given.detach() if isinstance(given, torch.Tensor) else given  # such as an embedding
+        storages[ntype] = as_storage(plain)
+        if (told := ForeignStorage(storages[ntype]).num_rows()) not in (None, count):
             raise FeatureError(f"{what} have {told:,} rows, but the graph has {count:,} nodes")
     return storages
 
@@ -162,7 +174,7 @@ def _shares(counts: Mapping[str, int], batch_size: int) -> Iterator[dict[str, in
 
 
 def _opened(
-    batch: Sample, format: str, ntypes: list[str], rows: Mapping[str, Backend]
+    batch: Sample, format: str, ntypes: list[str], rows: Mapping[str, FeatureStorage]
 ) -> tuple[Sample, dict[str, torch.Tensor], dict[str, int]]:
     """What a layer is given, and for PyG, whose layers give a row for every node, how many."""
     if format != "pyg":
