@@ -33,6 +33,7 @@ def cases():
             yield f"{name}, exclude self", edges, gf.LinkSampler(layers, exclude="self")
             seeds = gf.Seeds(edges=edges, time=late)
             yield f"{name}, time, exclude reverse", seeds, gf.LinkSampler(timed, exclude="reverse")
+    yield "10 by LABOR", nodes, gf.LaborSampler([10])
     yield "subgraph around 16 seeds", np.arange(16), gf.ShaDowKHopSampler([10])
 
 
