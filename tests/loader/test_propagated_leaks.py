@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from support import EDGES, NODES, random_edges
 from torch.utils.data import ConcatDataset, Subset
 from walks import Walks
@@ -31,9 +32,9 @@ def attach(dataset, features):
     return loader
 
 
-def stored(dataset, folder):
+def stored(dataset, folder, format="native"):
     gf.write_samples(folder / "store", dataset, overwrite=True)
-    return gf.SampleStore(folder / "store")
+    return gf.SampleStore(folder / "store", format=format)
 
 
 WRAPPERS = {
@@ -112,3 +113,44 @@ def test_what_cannot_be_told_is_a_warning(tmp_path, wrap, dataset, why):
     with pytest.warns(gf.GraphfeedWarning, match=why) as caught:
         attach(wrap(dataset, tmp_path), gf.propagate(GRAPH, X))
     assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize("replayed", [False, True])
+def test_the_loader_for_pyg_tells_its_graph_and_its_times(pyg, tmp_path, replayed):
+    from graphfeed.pyg import NeighborLoader
+
+    data = pyg.data.Data(edge_index=random_edges(), t=torch.arange(NODES), num_nodes=NODES)
+    x = gf.propagate(gf.Topology.from_pyg(data), X)
+
+    def attached(**options):
+        loader = NeighborLoader(data, [2], torch.arange(9), batch_size=9, **options)
+        loader = gf.GraphDataLoader(stored(loader.samples, tmp_path, "pyg")) if replayed else loader
+        loader.attach_ndata("x", x, on="inputs")
+        return next(iter(loader))
+
+    batch = attached()
+    assert np.array_equal(batch.x, x.fetch(batch.n_id))
+    with pytest.raises(gf.FeatureError, match="with time="):
+        attached(time_attr="t")
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize("replayed", [False, True])
+def test_the_loader_for_dgl_tells_its_graph_and_its_exclusion(dgl, tmp_path, replayed):
+    from graphfeed.dgl import DataLoader
+
+    graph = dgl.graph(tuple(random_edges()), num_nodes=NODES)
+    x, inner = gf.propagate(gf.Topology.from_dgl(graph), X), dgl.dataloading.NeighborSampler([2])
+
+    def attached(exclude):
+        sampler = dgl.dataloading.as_edge_prediction_sampler(inner, exclude=exclude)
+        loader = DataLoader(graph, torch.arange(9), sampler, batch_size=9)
+        loader = gf.GraphDataLoader(stored(loader.samples, tmp_path)) if replayed else loader
+        loader.attach_ndata("x", x, on="inputs")
+        return next(iter(loader))
+
+    ids, _, [block] = attached(None)
+    assert np.array_equal(block.srcdata["x"], x.fetch(ids))
+    with pytest.raises(gf.FeatureError, match="with exclude="):
+        attached("self")

@@ -17,6 +17,8 @@ from graphfeed.dgl.indices import Indices, TypedIds
 from graphfeed.dgl.moulds import bare
 from graphfeed.dgl.stock_edges import StockEdges, has_callbacks, is_stock_for_edges
 from graphfeed.dgl.stock_nodes import StockNodes, is_stock_for_nodes
+from graphfeed.dgl.topologies import topology_of
+from graphfeed.graph import lineage
 from graphfeed.interop.walk import map_leaves
 
 _SEEDS = 1 << 31  # what `dgl.seed` takes
@@ -104,4 +106,12 @@ class Drawing:
     def describe(self, indices: Indices, world: int) -> Fields:
         """What a position in a pass depends on."""
         sampling = {"sampler": type(self.sampler).__name__, "seeds_hash": indices.fingerprint()}
-        return {"sampling": sampling | {"ranks": world}}
+        return {"sampling": sampling | {"ranks": world}} | self.exposure()
+
+    def exposure(self) -> Fields:
+        """Which edges the samples may see, by which propagated features are checked."""
+        excludes = isinstance(self.sampler, dgl.dataloading.EdgePredictionSampler)
+        excludes = excludes and self.sampler.exclude is not None
+        graph = None if self.stock is None else lineage.Lineage(topology_of(self.graph).fingerprint)
+        hides = "exclude" if excludes else None if self.stock is None else ""
+        return {lineage.KEY: lineage.to_json([lineage.Drawing(graph, hides)])}

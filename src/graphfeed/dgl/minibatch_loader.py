@@ -130,10 +130,8 @@ class DataLoader(RedrawingLoader):
             raise no_samples("it does not make the batches of indices itself")
         drawing = Drawing(self.graph, self.graph_sampler, features=False)
         options.dataset = range(len(self._ids))
-        draw = partial(draw_structure, drawing, self._ids)
-        return StructureSamples(
-            options, self._fresh_seed(), draw, thread_safe=not drawing.calls_user
-        )
+        draw, seed = partial(draw_structure, drawing, self._ids), self._fresh_seed()
+        return StructureSamples(options, seed, draw, drawing.exposure, not drawing.calls_user)
 
     def plan(self, *args: Any, **kwargs: Any) -> "PlanReport":
         """As `gf.GraphDataLoader.plan`, for attached features and the sampler's prefetched ones."""

@@ -21,8 +21,11 @@ class StructureSamples(LoaderSamples):
 
     _order_stream, _batch_stream = 0, (1,)
 
+    identity = None
+
     def metadata(self) -> Fields:
-        return {"loader": {"count": len(self._options.dataset)} | self._batching()}
+        batching = {"count": len(self._options.dataset)} | self._batching()
+        return {"loader": batching} | (self._described() if self._described else {})
 
 
 def no_samples(why: str) -> SampleError:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from graphfeed._util.aliases import Fields
 
-KEY = "drawings"
+KEY = "graphfeed_drawings"
 _QUOTED = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1""")
 _BUILTIN = re.compile(r"(Neighbor|Labor|Hop|ShaDowKHop|Link|ClusterGCN|SAINT)Sampler\(")
 
@@ -57,11 +57,12 @@ def hidden_by(sampler: str) -> str | None:
 
 
 def drawings_in(origin: Fields) -> list[Drawing]:
-    """Those that a store has recorded, or else what its `sampling` tells."""
+    """Those that a source's metadata record, or else what their `sampling` tells."""
     if KEY in origin:
         return [Drawing(graph and Lineage.from_json(graph), hides) for graph, hides in origin[KEY]]
-    if {"graph_hash", "sampler"} <= (sampling := origin.get("sampling", {})).keys():
-        return [Drawing(Lineage(sampling["graph_hash"]), hidden_by(sampling["sampler"]))]
+    sampling = origin.get("sampling")
+    if isinstance(sampling, dict) and {"graph_hash", "sampler"} <= sampling.keys():
+        return [Drawing(Lineage(sampling["graph_hash"]), hidden_by(str(sampling["sampler"])))]
     return [UNTOLD]
 
 

@@ -358,9 +358,10 @@ class GraphDataLoader:
         return True
 
     def __iter__(self) -> LoaderIterator:
-        iterator = LoaderIterator(
-            self._start, self._progress, self.stats, self.timeout, self.__len__
-        )
+        return self._pass(self._start)
+
+    def _pass(self, start: Callable[[], Running]) -> LoaderIterator:
+        iterator = LoaderIterator(start, self._progress, self.stats, self.timeout, self.__len__)
         self._passes.add(iterator)
         return iterator
 
@@ -424,6 +425,10 @@ def _choose_seed(seed: int | None, generator: torch.Generator | None, ddp_seed: 
         return whole_number(seed, "seed", None)
     if ddp_seed is not None:  # the ranks must agree, whatever their generators hold
         return whole_number(ddp_seed, "ddp_seed", None)
+    return draw_seed(generator)
+
+
+def draw_seed(generator: torch.Generator | None) -> int:
     device = "cpu" if generator is None else generator.device
     # Below 2**53, so that the state survives any JSON reader.
     return int(torch.randint(1 << 53, (), generator=generator, device=device))

@@ -6,14 +6,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import torch
-
 from graphfeed._runtime.kernel_cache import KernelCache
 from graphfeed._util.aliases import Fields
 from graphfeed._util.arguments import whole_number
 from graphfeed.errors import StateError
 from graphfeed.loader.iterator import LoaderIterator, Running
-from graphfeed.loader.loader import GraphDataLoader
+from graphfeed.loader.loader import GraphDataLoader, draw_seed
 from graphfeed.loader.seed_batches import SeedBatches
 from graphfeed.samples.source import AnyDataset
 
@@ -51,16 +49,11 @@ class RedrawingLoader(GraphDataLoader):
         """From `seed=`, `generator=` or PyTorch's global generator. JSON holds it exactly."""
         if self._own is not None:
             return self._own.getrandbits(53)
-        generator = self.generator
-        device = "cpu" if generator is None else generator.device
-        return int(torch.randint(1 << 53, (), generator=generator, device=device))
+        return draw_seed(self.generator)
 
     def __iter__(self) -> LoaderIterator:
         seed = self._options.draw_seed if self._progress.resuming else self._fresh_seed()
-        start = partial(self._start_with, seed)
-        iterator = LoaderIterator(start, self._progress, self.stats, self.timeout, self.__len__)
-        self._passes.add(iterator)
-        return iterator
+        return self._pass(partial(self._start_with, seed))
 
     def _start_with(self, seed: int) -> Running:
         options = self._options

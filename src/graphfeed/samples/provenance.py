@@ -52,9 +52,9 @@ def origin_of(dataset: object) -> Fields:
 
 
 def drawings_of(dataset: object) -> list[lineage.Drawing]:
-    """How the samples of each source in it are drawn. A source that knows has `_drawings`."""
+    """How each source in it is drawn: as its `_drawings` tell, or else as its metadata do."""
     sources = [each for each in layers_of(dataset) if not _wrapped(each)]
-    told = (getattr(each, "_drawings", None) or [lineage.UNTOLD] for each in sources)
+    told = (getattr(s, "_drawings", None) or lineage.drawings_in(metadata_of(s)) for s in sources)
     return list(dict.fromkeys(drawing for each in told for drawing in each))
 
 

@@ -13,7 +13,7 @@ from graphfeed._runtime.parallel import on_threads
 from graphfeed._util.aliases import Array, Fields, Sample, StorageOptions
 from graphfeed._util.arguments import byte_count
 from graphfeed.errors import CorruptStoreError, SampleError, StoreError, StoreNotFoundError
-from graphfeed.graph import fingerprints, lineage
+from graphfeed.graph import fingerprints
 from graphfeed.graph.names import resolve_type
 from graphfeed.interop.adapter import NO_PYG_BLOCKS
 from graphfeed.interop.registry import adapter_named
@@ -114,10 +114,6 @@ class SampleStore(EpochSource):
         super().__init_subclass__(**options)
         for name in {"thread_safe", "identity"} - vars(cls).keys():
             setattr(cls, name, getattr(EpochSource, name))
-
-    @property
-    def _drawings(self) -> list[lineage.Drawing]:
-        return lineage.drawings_in(self._manifest.source)
 
     @cached_property
     def identity(self) -> str:  # type: ignore[override]
