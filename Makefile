@@ -41,10 +41,19 @@ test-lowest: .lowest/.installed
 	GRAPHFEED_TEST_NEEDS=dgl,pyg,dask,pymetis .lowest/bin/python -m pytest $(QUICK_TESTS)
 
 test-services: .venv/.test-installed
-	tests/services/with-services.sh $(BIN)/pytest -m services
+	tests/services/with-services.sh $(BIN)/pytest -m services tests/services
 
 test-wheel:
 	PYTHON=$(PYTHON) tests/check-install.sh wheel
+
+# .ci/run runs these two beside `test`, which takes longest and so waits for no other check. Each
+# does one thing at a time, and the second starts while .venv is still being installed.
+.PHONY: ci-in-venv ci-elsewhere
+ci-in-venv: .venv/.test-installed
+	MAKEFLAGS= $(MAKE) --keep-going lint docs test-services
+
+ci-elsewhere:
+	MAKEFLAGS= $(MAKE) --keep-going test-lowest test-peers test-wheel
 
 bench-remote: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run.py $(WORKLOAD) --only remote
@@ -54,6 +63,15 @@ bench-disk: .venv/.test-installed .peers/.installed
 
 bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)
+
+# It installs nothing, so PYTHON must have a CUDA build of PyTorch. The benchmark runs even if a
+# test fails, since time on a GPU is scarce.
+.PHONY: test-gpu
+test-gpu: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu:
+	@$(PYTHON) tests/check_gpu.py
+	$(PYTHON) -m pytest -q -m cuda $$(grep -rl --include='test_*.py' 'mark\.cuda' tests); \
+		status=$$?; $(PYTHON) bench/gpu.py && exit $$status
 
 clean:
 	rm -rf .venv .lowest .peers .bench site

@@ -1,5 +1,6 @@
 """`graphfeed.dgl.DataLoader`."""
 
+import copy
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,7 +14,7 @@ from graphfeed._util.arguments import whole_number
 from graphfeed.dgl.drawing import Drawing, seed_from_dgl
 from graphfeed.dgl.graph_columns import WithGraph
 from graphfeed.dgl.indices import Indices, are_ids, share_of
-from graphfeed.dgl.structure_only import LoaderSamples, draw_structure, no_samples
+from graphfeed.dgl.structure_only import StructureSamples, draw_structure, no_samples
 from graphfeed.interop.walk import map_leaves
 from graphfeed.loader.iterator import LoaderIterator, Running
 from graphfeed.loader.ranks import rank_and_world
@@ -49,7 +50,7 @@ class DataLoader(RedrawingLoader):
         use_alternate_streams: Copies to a GPU always use a side stream, so False is an error there.
         pin_prefetcher: Copies to a GPU always use pinned memory, so False is an error there.
         use_uva: True is an error, since sampling runs on the CPU.
-        gpu_cache: Giving one is an error. Attach features that are on the GPU instead.
+        gpu_cache: Giving one is an error. Call `plan(device_memory=)` instead.
         **kwargs: PyTorch's loader arguments, and `prefetch_depth`, `seed` and `transform`.
 
     Example:
@@ -122,18 +123,18 @@ class DataLoader(RedrawingLoader):
                 graph.create_formats_()  # or each worker would make its own
 
     @cached_property
-    def samples(self) -> LoaderSamples:
+    def samples(self) -> StructureSamples:
         """The batches of all ranks' indices as a lazy dataset of structure, for `write_samples`."""
-        options = self._options
+        options = copy.copy(self._options)
         if self._ids is None or options.sampler is not None or options.batch_sampler is not None:
             raise no_samples("it does not make the batches of indices itself")
         drawing = Drawing(self.graph, self.graph_sampler, features=False)
-        order = options.batch_size, options.shuffle, options.drop_last, self._fresh_seed()
-        draw = partial(draw_structure, drawing, self._ids)
-        return LoaderSamples(len(self._ids), draw, *order, not drawing.calls_user)
+        options.dataset = range(len(self._ids))
+        draw, seed = partial(draw_structure, drawing, self._ids), self._fresh_seed()
+        return StructureSamples(options, seed, draw, drawing.exposure, not drawing.calls_user)
 
     def plan(self, *args: Any, **kwargs: Any) -> "PlanReport":
-        """As `gf.GraphDataLoader.plan`, for the features that are attached."""
+        """As `gf.GraphDataLoader.plan`, for attached features and the sampler's prefetched ones."""
         self._drawing.refresh()
         self._attachments = WithGraph(self._attachments.items, self.graph)
         return super().plan(*args, **kwargs)
@@ -191,8 +192,8 @@ def _check_transfer(
         raise ValueError(f"use_uva=True cannot be honoured: {_ON_THE_CPU}. Leave it out.")
     if cache:
         raise ValueError(
-            "gpu_cache cannot be honoured. Leave it out, or keep a whole feature on the GPU with "
-            "attach_ndata(name, rows.cuda())."
+            "gpu_cache cannot be honoured. Leave it out, and keep the most used rows on the GPU "
+            "with plan(device_memory=), or a whole feature with attach_ndata(name, rows.cuda())."
         )
     if device.type != "cuda" and pin:
         raise ValueError("pin_prefetcher=True needs a CUDA device")

@@ -15,13 +15,16 @@ from graphfeed._util.aliases import Array, Fields, Sample
 from graphfeed._util.messages import listing, warn_caller
 from graphfeed.graph.names import ETYPE, NTYPE
 from graphfeed.interop.pyg_stores import PygGraph, typed_stores
+from graphfeed.loader.device import allows_threads
+from graphfeed.loader.holdings import holdings
 from graphfeed.loader.iterator import Running
+from graphfeed.loader.loader_samples import LoaderSamples
 from graphfeed.loader.options import Options
 from graphfeed.loader.seed_batches import SeedBatches, Step
 from graphfeed.loader.workers import Workers
+from graphfeed.pyg import borrowing
 from graphfeed.pyg.batch_layout import BatchLayout, SeedField, StoreLayout, learnable
 from graphfeed.pyg.kernel_sampler import KernelSampler
-from graphfeed.pyg.loader_samples import LoaderSamples
 from graphfeed.pyg.pyg_loader import PygLoader
 from graphfeed.pyg.sampler_output import Output, from_pyg, to_pyg
 from graphfeed.pyg.seed_inputs import fresh_key
@@ -77,6 +80,7 @@ class SamplingLoader(
     mixin.LogMemoryMixin,  # type: ignore[misc]
 ):
     input_data: Any
+    _loans: tuple[borrowing.Loan, ...] = ()
 
     def __init__(
         self,
@@ -94,12 +98,14 @@ class SamplingLoader(
         on_gpu = not is_remote(data) and data.is_cuda
         self.filter_per_worker = not on_gpu if filter_per_worker is None else filter_per_worker
         self._on_demand = filter_per_worker is False or bool(learnable(data))
+        tensors = () if is_remote(data) else holdings(data).tensors
+        self._on_demand |= not all(allows_threads(tensor.device) for tensor in tensors)
         self._here = self._on_demand or on_gpu
         workers = options.get("num_workers", 0)
         if self._on_demand and options.setdefault("prefetch_depth", 0):
             raise ValueError(
-                "with filter_per_worker=False or features that need gradients, a batch is made "
-                "only when it is asked for: leave out prefetch_depth"
+                "with filter_per_worker=False or features that need gradients or are on a device "
+                "like MPS, a batch is made only when it is asked for: leave out prefetch_depth"
             )
         if self._here and workers > 0:
             if given := [name for name in _NEED_PROCESSES if options.get(name)]:
@@ -139,14 +145,21 @@ class SamplingLoader(
         return _hand_over(self.transform, self._maker(()).complete(out))
 
     def plan(self, *args: Any, **kwargs: Any) -> "PlanReport":
-        """As `gf.GraphDataLoader.plan`. It also covers node attributes that are memory maps."""
+        """As `gf.GraphDataLoader.plan`. It also covers node attributes that are memory maps, and
+        with `device_memory` those that are matrices in memory.
+        """
+        self._attachments, self._loans = borrowing.give_back(self._attachments, self._loans), ()
+        borrows = kwargs.get("device_memory") and not self._overridden
         nodes = {} if is_remote(self.data) else typed_stores(self.data)[0]
         for ntype, store in nodes.items():
             for name, value in () if "n_id" in store else store.items():
-                mapped = isinstance(value, np.memmap) and store.is_node_attr(name)
-                by_row = mapped and self.data.__cat_dim__(name, value, store) == 0
+                lent = borrows and borrowing.is_matrix(value)
+                wanted = (lent or isinstance(value, np.memmap)) and store.is_node_attr(name)
+                by_row = wanted and self.data.__cat_dim__(name, value, store) == 0
                 if by_row and (ntype, name) not in self._joined():
                     self.attach_ndata(name, value, None if ntype == NTYPE else ntype)
+                    if lent:
+                        self._loans += (borrowing.Loan(self._attachments.items[-1], store, value),)
         self._options.dataset = self._seed_batches(self._maker(self._joined()))
         return super().plan(*args, **kwargs)
 
@@ -201,7 +214,7 @@ class SamplingLoader(
         draw = partial(_take, SeedBatches(self._count, maker, described))
         options = copy.copy(self._options)
         options.dataset = range(self._count)
-        return LoaderSamples(options, seed, draw, described if self._ours else None)
+        return LoaderSamples(options, seed, draw, described if self._ours else None, self._ours)
 
     def _start(self, options: Options | None = None) -> Running:
         """`data` is looked at anew for each pass, since scripts change it between passes."""
@@ -210,6 +223,7 @@ class SamplingLoader(
                 f"{listing(names)} came to need gradients after the loader was made, and would be "
                 "read ahead of the optimizer's steps. Pass filter_per_worker=False."
             )
+        self._attachments = borrowing.give_back_replaced(self._attachments, self._loans, self.data)
         options, kept = options or self._options, self._workers
         maker = self._maker(self._joined())
         options.dataset = self._options.dataset = self._seed_batches(maker)
