@@ -272,6 +272,11 @@ class Dataset:
             else:
                 yield None
 
+    def _gone(self, ntype: str) -> Array:
+        """The sorted numbers of the nodes that only an earlier import had."""
+        (entry,) = (entry for entry in self._fields["ids"] if entry["type"] == ntype)
+        return self._array(entry["gone"]) if "gone" in entry else np.empty(0, np.int64)
+
     def _by_type(self, make: Callable[[Fields], _T], entries: list[Fields]) -> ByType[_T]:
         part = entries[0]["part"]
         types = self._fields["ids"] if part == "node" else self._fields["made"]["edge_types"]
