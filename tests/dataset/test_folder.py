@@ -117,7 +117,7 @@ def test_a_changed_byte_in_any_file_is_noticed(tmp_path):
 def test_a_later_version_is_refused(tmp_path):
     imported(tmp_path, EDGES)
     path = tmp_path / "out/dataset.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
     with pytest.raises(gf.StoreVersionError, match="Upgrade"):
         gf.open_dataset(tmp_path / "out")
 

@@ -15,7 +15,13 @@ import torch
 
 from graphfeed._util.aliases import Array, Fields, StorageOptions
 from graphfeed._util.messages import listing
-from graphfeed.dataset.dataset_manifest import ARRAYS, DERIVED, check_file, read_manifest
+from graphfeed.dataset.dataset_manifest import (
+    ARRAYS,
+    DERIVED,
+    check_file,
+    read_manifest,
+    version_of,
+)
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.dataset.small_graphs import SmallGraphs
 from graphfeed.errors import CorruptStoreError, DatasetError, StoreError, StoreNotFoundError
@@ -24,7 +30,6 @@ from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
 from graphfeed.graph.lineage import Lineage
 from graphfeed.graph.names import ByType, EdgeType, resolve_type
-from graphfeed.io.artifact import DATASET
 from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
@@ -178,13 +183,9 @@ class Dataset:
         entries = {entry["type"]: entry for entry in self._fields["ids"]}
         entry = entries[resolve_type(ntype, entries, "node")]
         if entry["type"] not in self._maps:
-            if "first" in entry:
-                ids = IdMap(range(entry["first"], entry["first"] + entry["count"]))
-            elif entry["file"].endswith(".npy"):
-                ids = IdMap(self._array(entry["file"]))
-            else:
-                column = pa.ipc.open_file(self._read(entry["file"])).read_all()["id"]
-                ids = IdMap(column.combine_chunks(), entry["huge"])
+            ids = self._id_map(entry)
+            prints = fingerprints.from_json(self._fields["made"]["id_fingerprints"])
+            ids._told = fingerprints.without_degrees(prints.get(entry["type"], ""))
             self._maps[entry["type"]] = ids
         return self._maps[entry["type"]]
 
@@ -243,7 +244,7 @@ class Dataset:
             each["classes"] = entry["classes"] and len(self._classes(entry))
         topology = self._folder.sizes(fields["topology"])
         return {
-            "version": DATASET.kind.version,
+            "version": version_of(self._fields),
             "nodes": sum(entry["count"] for entry in fields["ids"]),
             "edges": sum(entry["count"] for entry in made["edge_types"]),
             "graphs": made["graphs"],
@@ -271,6 +272,14 @@ class Dataset:
                 yield str(error)
             else:
                 yield None
+
+    def _id_map(self, entry: Fields) -> IdMap:
+        if "first" in entry:
+            return IdMap(range(entry["first"], entry["first"] + entry["count"]))
+        if entry["file"].endswith(".npy"):
+            return IdMap(self._array(entry["file"]))
+        column = pa.ipc.open_file(self._read(entry["file"])).read_all()["id"]
+        return IdMap(column.combine_chunks(), entry["huge"])
 
     def _gone(self, ntype: str) -> Array:
         """The sorted numbers of the nodes that only an earlier import had."""

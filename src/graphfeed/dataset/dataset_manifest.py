@@ -19,6 +19,8 @@ DERIVED = "derived"
 _FILE_NAME = re.compile(DATASET.places[ARRAYS])
 _TOPOLOGY_NAME = re.compile(f"topology-{HASH}")
 _FIELDS = ("topology", "files", "ids", "features", "splits", "graph_sizes", "made")
+#: The ids and classes of types and features that only earlier imports had.
+RETIRED = "retired"
 
 
 def holds_dataset(folder: Folder) -> bool:
@@ -34,6 +36,15 @@ def read_manifest(folder: Folder) -> Fields:
         raise StoreNotFoundError(f"there is no dataset in {folder.name!r}{why}") from None
 
 
+def sealed(fields: Fields) -> bytes:
+    return DATASET.kind.seal(fields | {"version": version_of(fields)})
+
+
+def version_of(fields: Fields) -> int:
+    """The lowest that is enough, so that earlier releases open all that they can."""
+    return 2 if any(entry.get("unsorted") for entry in fields["ids"]) else 1
+
+
 def _parse(fields: Fields) -> Fields:
     """Every name that becomes a path is checked."""
     expect(_TOPOLOGY_NAME.fullmatch(fields["topology"]), "it names no topology")
@@ -44,16 +55,16 @@ def _parse(fields: Fields) -> Fields:
         expect(name in fields["files"], f"it does not list {excerpt(name)}")
     for entry in _entries(fields):
         entry["type"] = entry["type"] if isinstance(entry["type"], str) else tuple(entry["type"])
-    return {name: fields[name] for name in _FIELDS}
+    return {name: fields[name] for name in (*_FIELDS, *fields.keys() & {RETIRED})}
 
 
 def _entries(fields: Fields) -> list[Fields]:
-    return [*fields["ids"], *fields["features"], *fields["splits"]]
+    return [*fields["ids"], *fields["features"], *fields["splits"], *fields.get(RETIRED, ())]
 
 
 def files_of(fields: Fields) -> list[str]:
     """The arrays that a manifest uses."""
-    keys = ("file", "classes", "labels", "negatives", "indexes")
+    keys = ("file", "classes", "labels", "negatives", "indexes", "gone", "row_hashes")
     names = [entry.get(key) for entry in _entries(fields) for key in keys]
     return list(filter(None, [*names, fields["graph_sizes"]]))
 

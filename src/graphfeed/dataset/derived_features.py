@@ -8,7 +8,7 @@ from typing import cast
 from graphfeed._util.aliases import Fields
 from graphfeed._util.dtypes import DTYPE_NAMES
 from graphfeed.dataset.dataset import Dataset
-from graphfeed.dataset.dataset_manifest import ARRAYS, DERIVED, files_of, read_manifest
+from graphfeed.dataset.dataset_manifest import ARRAYS, DERIVED, files_of, read_manifest, sealed
 from graphfeed.errors import DatasetError, StoreError, StoreExistsError
 from graphfeed.features.opening import open_features
 from graphfeed.features.row_writer import Destination
@@ -55,7 +55,7 @@ def add_feature(
         present = DATASET.files_in(folder).items()
         kept = {file: size for file, size in present if file.startswith(fields["topology"])}
         kept |= {f"{ARRAYS}/{file}": size for file, size in fields["files"].items()}
-        publish(folder, DATASET, DATASET.kind.seal(fields), kept, True, earlier)
+        publish(folder, DATASET, sealed(fields), kept, True, earlier)
     except BaseException:
         withdraw(folder, DATASET, written)
         raise

@@ -27,11 +27,12 @@ class IdMap(IdIndex):
     r"""The nodes of one type, numbered from 0 in the order of their original ids.
 
     `Dataset.ids` gives it. Its length is the number of nodes, and `open_features` takes it as
-    `ids`, to join a table to the dataset's nodes.
+    `ids`, to join a table to the dataset's nodes. After an import with `numbered_like=`, the
+    earlier dataset's nodes come first, including those that have gone.
 
     Args:
-        originals: The original ids, sorted and distinct: a range, an int64 array, or an Arrow
-            array of texts.
+        originals: The original ids, distinct and in the order of their numbers: a range, an int64
+            array, or an Arrow array of texts.
         huge: Whether those texts spell whole numbers, some of which are too large for int64.
 
     Example:
@@ -45,10 +46,14 @@ class IdMap(IdIndex):
         ```
     """
 
+    #: An import sets it where the ids alone do not tell which node is which.
+    _told = ""
+
     def __init__(self, originals: range | Array | pa.Array, huge: bool = False) -> None:
         if isinstance(originals, np.ndarray):
             first, last = map(int, originals[[0, -1]]) if len(originals) else (0, -1)
-            originals = range(first, last + 1) if last - first + 1 == len(originals) else originals
+            if last - first + 1 == len(originals) and _ascends(originals):
+                originals = range(first, last + 1)
         super().__init__(originals, huge)
 
     @classmethod
@@ -130,12 +135,29 @@ class IdMap(IdIndex):
                 hasher.update("\n".join(["", *texts]).encode())
         return hasher.hexdigest()
 
+    @property
+    def _numbering(self) -> str:
+        """What features that are joined through it carry: see `graph.fingerprints`."""
+        return self._told or self.fingerprint
+
+    def _is_sorted(self) -> bool:
+        ids = self.originals
+        if self.numeric:
+            return isinstance(ids, range) or _ascends(ids)
+        if self.huge:
+            return _ascends(self.decode(np.arange(len(self))))
+        return len(ids) < 2 or bool(pc.all(pc.less(ids[:-1], ids[1:])).as_py())
+
     def __len__(self) -> int:
         return len(self.originals)
 
     def __repr__(self) -> str:
         ends = f", {self.decode(0)!r} to {self.decode(len(self) - 1)!r}" if len(self) else ""
         return f"IdMap({len(self):,} ids{ends})"
+
+
+def _ascends(ids: Array) -> bool:
+    return bool((ids[:-1] < ids[1:]).all())
 
 
 def _spelled(value: object) -> str:

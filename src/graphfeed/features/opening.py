@@ -101,7 +101,7 @@ def open_features(
         storage = _open_files(files, listed, shown, dtype, dict(options))
         storage.files = storage.undecoded().files = files
         storage.file_versions = versions
-        storage.id_fingerprint = getattr(options.get("ids"), "fingerprint", storage.id_fingerprint)
+        storage.id_fingerprint = getattr(options.get("ids"), "_numbering", storage.id_fingerprint)
         storage.recipe = repr([options.get(name) for name in _RECIPE])
     again = urls if listed else urls[0]
     reopen = partial(open_features, again, dtype=dtype, storage_options=storage_options, **options)

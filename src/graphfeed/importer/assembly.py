@@ -1,6 +1,7 @@
 """From what was read to what is stored: nodes get numbers, and all else follows them."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,14 @@ from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
 from graphfeed.graph.edges import EdgeLists
 from graphfeed.graph.names import AnyType, check_etype, of_type
+from graphfeed.importer.class_codes import recode
+from graphfeed.importer.earlier_import import Earlier, Gone, Retired
 from graphfeed.importer.imported_topology import build_topology
 from graphfeed.importer.inputs import Column, Inputs, Key, Split
 from graphfeed.importer.link_splits import Links, Members
 from graphfeed.importer.numbering import NodeNumbering, Numbering
+from graphfeed.importer.renumbering import check_graphs, renumber
+from graphfeed.tables.headings import spelled_as
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.id_join import distinct_numbers
 from graphfeed.tables.read_options import Options
@@ -35,9 +40,13 @@ class Contents(NamedTuple):
     columns: dict[Key, Rows]
     splits: _Numbered
     graph_sizes: Array | None
+    gone: Mapping[str, Gone] = {}  # noqa: RUF012  # nothing writes to it
+    retired: Sequence[Retired] = ()
 
 
-def assemble(inputs: Inputs, undirected: bool, self_loops: bool, seed: int) -> Contents:
+def assemble(
+    inputs: Inputs, earlier: Earlier | None, undirected: bool, self_loops: bool, seed: int
+) -> Contents:
     """It empties `inputs`, so that the original ids take no memory beside the topology."""
     nodes = {ntype: NodeNumbering(inputs, ntype) for ntype in inputs.ntypes}
     maps, sizes = {ntype: each.map for ntype, each in nodes.items()}, inputs.graph_sizes
@@ -49,6 +58,7 @@ def assemble(inputs: Inputs, undirected: bool, self_loops: bool, seed: int) -> C
     if sizes is not None:
         known["graph", ""] = Numbering("graph", "", IdMap(range(len(sizes))))
     columns = {key: _of(known, *key[:2], c.path).arranged(c) for key, c in inputs.columns.items()}
+    as_text = {k for k, c in inputs.columns.items() if spelled_as(k[2], c.options.text_columns)}
     given = _given(inputs.splits, known)
     edges: EdgeLists = {
         etype: (nodes[etype[0]].spent(src), nodes[etype[2]].spent(dst))
@@ -61,8 +71,15 @@ def assemble(inputs: Inputs, undirected: bool, self_loops: bool, seed: int) -> C
             inputs.edges[etype][0].places.refuse(owners[src] != owners[dst], "it joins two graphs")
     for read in (inputs.edges, inputs.columns, inputs.tables, inputs.splits, nodes, known):
         read.clear()
-    topology = build_topology(edges, columns, maps, undirected, self_loops)
-    return Contents(topology, maps, columns, splits, sizes)
+    gone, retired = dict[str, Gone](), list[Retired]()
+    if earlier is not None:
+        earlier.check_types(maps)
+        check_graphs(earlier, sizes)
+        recode(earlier, columns, as_text)
+        gone = renumber(earlier, maps, edges, columns, splits)
+        retired = earlier.retired(maps, columns)
+    topology = build_topology(edges, columns, maps, gone, undirected, self_loops)
+    return Contents(topology, maps, columns, splits, sizes, gone, retired)
 
 
 def _of(known: _Numberings, part: str, type_: AnyType, path: str) -> Numbering:

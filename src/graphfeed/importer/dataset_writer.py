@@ -13,11 +13,12 @@ import pyarrow as pa
 from graphfeed._runtime.progress_bar import progress_bar
 from graphfeed._util.aliases import Array, Fields
 from graphfeed._util.messages import size_text
-from graphfeed.dataset.dataset_manifest import ARRAYS
+from graphfeed.dataset.dataset_manifest import ARRAYS, RETIRED, sealed
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
 from graphfeed.graph import fingerprints
 from graphfeed.importer.assembly import Contents
+from graphfeed.importer.earlier_import import Gone, Retired
 from graphfeed.io.artifact import DATASET, TOPOLOGY, Publication, absent_folders, publishing
 from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
@@ -44,7 +45,7 @@ def write(
     with publishing(folder, DATASET, overwrite) as publication:
         with progress_bar("Writing", size, progress, in_bytes=True) as advance:
             fields = _Writer(publication, advance).write(contents, made)
-        publication.finish(DATASET.kind.seal(fields))
+        publication.finish(sealed(fields))
 
 
 class _Writer:
@@ -83,9 +84,14 @@ class _Writer:
             "graphs": 1 if contents.graph_sizes is None else len(contents.graph_sizes),
             "id_fingerprints": fingerprints.to_json(graph.id_fingerprints),
         }
-        return {
+        ids = [
+            {"type": ntype, **self._ids(each), **self._gone(contents.gone.get(ntype))}
+            for ntype, each in contents.maps.items()
+        ]
+        retired = [self._retired(each) for each in contents.retired]
+        return ({RETIRED: retired} if retired else {}) | {
             "topology": topology,
-            "ids": [{"type": ntype, **self._ids(ids)} for ntype, ids in contents.maps.items()],
+            "ids": ids,
             "features": features,
             "splits": splits,
             "graph_sizes": self._array(contents.graph_sizes),
@@ -106,12 +112,24 @@ class _Writer:
     def _ids(self, ids: IdMap) -> Fields:
         if isinstance(ids.originals, range):
             return {"first": ids.originals.start, "count": len(ids)}
+        fields: Fields = {"count": len(ids)} | ({} if ids._is_sorted() else {"unsorted": True})
         if ids.numeric:
-            return {"file": self._array(ids.originals), "count": len(ids)}
+            return fields | {"file": self._array(ids.originals)}
         sink, table = pa.BufferOutputStream(), pa.table({"id": ids.originals})
         with pa.ipc.new_file(sink, table.schema) as writer:
             writer.write(table)
-        return {"file": self._file([sink.getvalue()], "arrow"), "count": len(ids), "huge": ids.huge}
+        return fields | {"file": self._file([sink.getvalue()], "arrow"), "huge": ids.huge}
+
+    def _gone(self, gone: Gone | None) -> Fields:
+        if gone is None or not len(gone.numbers):
+            return {}
+        files = {"gone": self._array(gone.numbers), "row_hashes": self._array(gone.row_hashes)}
+        return {key: file for key, file in files.items() if file}
+
+    def _retired(self, retired: Retired) -> Fields:
+        if isinstance(retired.held, IdMap):
+            return retired.fields | self._ids(retired.held)
+        return retired.fields | {"classes": self._file([json.dumps(retired.held).encode()], "json")}
 
     def _array(self, array: Array | None) -> str | None:
         return None if array is None else self._file(_npy(held(array), lambda size: None), "npy")

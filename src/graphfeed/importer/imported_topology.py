@@ -12,6 +12,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeLists
 from graphfeed.graph.names import AnyType, EdgeType, check_etype, of_type
+from graphfeed.importer.earlier_import import Gone
 from graphfeed.importer.inputs import Key
 from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, rearranged
@@ -28,13 +29,17 @@ MOST_EDATA = 8
 _Maps = Mapping[str, IdMap]
 
 
-def _add_loops(edges: EdgeLists, columns: dict[Key, Rows], counts: Mapping[str, int]) -> None:
+def _add_loops(
+    edges: EdgeLists, columns: dict[Key, Rows], counts: Mapping[str, int], gone: Mapping[str, Gone]
+) -> None:
     """Append a loop for each node that has none, so that the given edges keep their ids."""
     if not (etypes := [etype for etype in edges if etype[0] == etype[2]]):
         raise DatasetError("self_loops=True needs a relation from a node type to itself")
     for etype in etypes:
         (src, dst), lacking = edges[etype], np.ones(counts[etype[0]], np.bool_)
         lacking[src[src == dst]] = False
+        if etype[0] in gone:
+            lacking[gone[etype[0]].numbers] = False
         nodes = np.flatnonzero(lacking).astype(src.dtype)
         edges[etype] = np.concatenate([src, nodes]), np.concatenate([dst, nodes])
 
@@ -50,13 +55,13 @@ def _node_fingerprints(edges: EdgeLists, maps: _Maps) -> dict[AnyType, str]:
     for etype, ends in edges.items():
         for ntype, ids in zip(etype[::2], ends, strict=True):
             count_degrees(ids, degrees[ntype])
-    return {t: fingerprints.of_nodes(maps[t].fingerprint, degrees[t]) for t in maps}
+    return {t: fingerprints.of_nodes(maps[t]._numbering, degrees[t]) for t in maps}
 
 
 def _edge_fingerprint(etype: EdgeType, ends: tuple[Array, Array], maps: _Maps) -> str:
     hasher = xxhash.xxh3_128(b"edges")
     for ntype, ids in zip(etype[::2], ends, strict=True):
-        hasher.update(maps[ntype].fingerprint.encode())
+        hasher.update(fingerprints.of_ids(maps[ntype]._numbering).encode())
         for start in range(0, len(ids), CHUNK):
             hasher.update(ids[start : start + CHUNK].astype(index_type(len(maps[ntype]))).data)
     return hasher.hexdigest()
@@ -69,13 +74,18 @@ def _loops_once(relation: Relation) -> Relation:
 
 
 def build_topology(
-    edges: EdgeLists, columns: dict[Key, Rows], maps: _Maps, undirected: bool, self_loops: bool
+    edges: EdgeLists,
+    columns: dict[Key, Rows],
+    maps: _Maps,
+    gone: Mapping[str, Gone],
+    undirected: bool,
+    self_loops: bool,
 ) -> Topology:
     """With `self_loops`, the edge features among the `columns` gain rows for the loops."""
     counts = {ntype: len(each) for ntype, each in maps.items()}
     prints = _node_fingerprints(edges, maps)  # of the given edges alone, so loops change nothing
     if self_loops:
-        _add_loops(edges, columns, counts)
+        _add_loops(edges, columns, counts, gone)
     relations, reverses = dict[EdgeType, Relation](), dict[EdgeType, EdgeType]()
     scalars: dict[AnyType, list[tuple[str, Rows]]] = {etype: [] for etype in edges}
     for (part, type_, name), rows in columns.items():

@@ -11,6 +11,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import ETYPE, NTYPE, EdgeType
 from graphfeed.importer import dataset_writer
 from graphfeed.importer.assembly import assemble
+from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.file_roles import edge_type, labelled, one_of_types
 from graphfeed.importer.inputs import Inputs, shown
 from graphfeed.importer.masks import add_implied_splits
@@ -48,6 +49,7 @@ def import_dataset(
     undirected: bool = False,
     self_loops: bool = False,
     seed: int = 0,
+    numbered_like: Dataset | Url | None = None,
     overwrite: bool = False,
     allow_outside: bool = False,
     file_options: Mapping[_Path, Mapping[str, object]] | None = None,
@@ -81,6 +83,9 @@ def import_dataset(
             already has every reverse gets none.
         self_loops: Whether to add a loop to each node that has none. Its features are 1.
         seed: Decides the splits that are drawn.
+        numbered_like: An earlier dataset or its folder, which may be `out`. Its ids and classes
+            keep their numbers, and new ones come after them. A node that has gone stays, with no
+            edges and zero features. Samples of that dataset accept this one's node features.
         overwrite: Whether to replace a dataset that is already at `out`.
         allow_outside: Whether a GraphBolt folder's `metadata.yaml` may name files outside of that
             folder, by their paths or through links. Pass it only for a folder that you trust.
@@ -137,6 +142,7 @@ def import_dataset(
         Options().updated(options), storage_options, progress, by_file, bool(allow_outside)
     )
     check_folder(folder, DATASET, overwrite)
+    earlier = Earlier.of(numbered_like, storage_options)
     lists = _with_two_sides(inputs, _edge_lists(inputs, edges))
     splits_before = len(inputs.splits)
     for etype, files in lists.items():
@@ -157,7 +163,8 @@ def import_dataset(
             add_mirrors(inputs, etype)
     inputs.check_options_were_used()
     made = {"undirected": bool(undirected), "self_loops": bool(self_loops)}
-    dataset_writer.write(folder, assemble(inputs, seed=seed, **made), made, overwrite, progress)
+    contents = assemble(inputs, earlier, seed=seed, **made)
+    dataset_writer.write(folder, contents, made, overwrite, progress)
     return Dataset(out, storage_options)
 
 

@@ -54,7 +54,7 @@ TOPOLOGY = Artifact(
     Kind("graphfeed-topology", 1, "topology"), "topology.json", {"": rf"{HASH}\.array"}
 )
 DATASET = Artifact(
-    Kind("graphfeed-dataset", 1, "dataset"),
+    Kind("graphfeed-dataset", 2, "dataset"),
     "dataset.json",
     {"arrays": rf"{HASH}\.(npy|arrow|json)", f"topology-{HASH}": _TOPOLOGY_FILES},
 )

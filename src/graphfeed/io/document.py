@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 
 class Kind(NamedTuple):
     format: str
-    #: The version that is written, and the latest that is read.
+    #: The latest version that is read. It is written, unless the fields name another.
     version: int
     noun: str
 

@@ -171,9 +171,11 @@ def _check_numbering(items: list[Attachment], dataset: object) -> None:
             own = str(item.storage.id_fingerprint)
             meant = types if item.type is None else [match_type(item.type, types)]
             known = [prints[each] for each in meant if each is not None]
-            if known and not any(fingerprints.agree(own, each) for each in known):
+            if known and not any(fingerprints.serves(own, each) for each in known):
+                advice = ", or import those with numbered_like= the samples' dataset"
                 raise FeatureError(
                     f"the rows of {item} are numbered otherwise than the samples' "
                     f"{item.kind}s: they are of another type, or from another import. "
-                    "Sample again from the import that the features belong to."
+                    "Sample again from the import that the features belong to"
+                    f"{advice * (item.kind == 'node')}."
                 )

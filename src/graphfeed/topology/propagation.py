@@ -145,7 +145,7 @@ def _own_rows(graph: Topology, features: object) -> dict[str, WholeRows]:
                 f"{graph.counts[ntype]:,} nodes"
             )
         ours, theirs = rows.storage.id_fingerprint, graph.id_fingerprints.get(ntype)
-        if ours and theirs and not fingerprints.agree(ours, theirs):
+        if ours and theirs and not fingerprints.serves(ours, theirs):
             raise FeatureError(
                 f"{rows.what} are numbered otherwise than the graph's nodes: they are of another "
                 "type, or from another import"
