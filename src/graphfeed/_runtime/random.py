@@ -15,7 +15,7 @@ MULTIPLIERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 _MASK = (1 << 64) - 1
 
 
-def _mix(bits: Any) -> Any:
+def mixed(bits: Any) -> Any:
     """Works on one int, and on an array of uint64."""
     bits = (bits ^ (bits >> 30)) * MULTIPLIERS[0] & _MASK
     bits = (bits ^ (bits >> 27)) * MULTIPLIERS[1] & _MASK
@@ -26,7 +26,7 @@ def derive(*path: int) -> int:
     """A 64-bit key for a path of numbers, such as (seed, epoch, batch)."""
     key = 0
     for number in path:
-        key = int(_mix((_mix((key + STEP) & _MASK) + number) & _MASK))
+        key = int(mixed((mixed((key + STEP) & _MASK) + number) & _MASK))
     return key
 
 
@@ -38,7 +38,7 @@ def key_from(rng: object) -> int:
 
 
 def _draws(count: int, key: int) -> Array:
-    bits: Array = _mix(np.arange(1, count + 1, dtype=np.uint64) * np.uint64(STEP) + np.uint64(key))
+    bits: Array = mixed(np.arange(1, count + 1, dtype=np.uint64) * np.uint64(STEP) + np.uint64(key))
     return bits
 
 

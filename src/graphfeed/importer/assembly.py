@@ -40,7 +40,7 @@ class Contents(NamedTuple):
     columns: dict[Key, Rows]
     splits: _Numbered
     graph_sizes: Array | None
-    gone: Mapping[str, Gone] = {}  # noqa: RUF012  # nothing writes to it
+    gone: Mapping[str, Gone] = {}  # nothing writes to it
     retired: Sequence[Retired] = ()
 
 

@@ -155,7 +155,7 @@ def appended(ids: IdMap, found: Array, count: int) -> Extension:
 
 
 def _joined(old: IdMap, today: IdMap, new: pa.Array) -> IdMap:
-    """If either has texts, all ids are texts: a number is the same id as the text that spells it."""
+    """If either has texts, all are texts: a number is the same id as the text that spells it."""
     if not len(old) or not len(today):
         return IdMap((kept := old if len(old) else today).originals, kept.huge)
     if old.numeric and today.numeric:
@@ -167,7 +167,7 @@ def _joined(old: IdMap, today: IdMap, new: pa.Array) -> IdMap:
 
 
 def _report_mismatch(old: IdMap, today: IdMap, found: Array, whose: str) -> None:
-    """A table of recent events may well have none of its old rows. Other ids have been respelled."""
+    """Recent events may all be new. But ids of another kind have probably been respelled."""
     if len(old) and len(today) and found.max() < 0:
         (note if old.numeric == today.numeric else warn)(
             f"no id of {whose}, such as {excerpt(old.decode(0))}, is among this import's, such as "

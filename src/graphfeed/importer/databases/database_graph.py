@@ -9,11 +9,12 @@ from graphfeed._util.dtypes import index_type
 from graphfeed.errors import DatasetError
 from graphfeed.graph.edges import EdgeLists
 from graphfeed.importer.assembly import Contents
-from graphfeed.importer.databases import row_times, schema
+from graphfeed.importer.databases import kept_numbers, row_times, schema
 from graphfeed.importer.databases.row_ids import IdColumns, Nodes
 from graphfeed.importer.databases.schema import Tables
 from graphfeed.importer.databases.source_table import Link, SourceTable
 from graphfeed.importer.databases.table_values import read_values
+from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.imported_topology import linked_topology
 from graphfeed.importer.inputs import Key
 from graphfeed.tables.reporting import first_few, note
@@ -60,13 +61,14 @@ class Database:
         return True
 
     def contents(
-        self, times: Mapping[str, str | None], dropped: Named, texts: Named
+        self, times: Mapping[str, str | None], dropped: Named, texts: Named, earlier: Earlier | None
     ) -> tuple[Contents, list[Fields]]:
         """And the schema, as a dataset records it. The columns `texts` hold classes."""
         tables, nodes = self._tables, self._nodes
         paths = row_times.time_paths(tables, times)
         needed = {(path.table, path.column) for path in paths.values()}
-        values = {n: self._values(table, needed, dropped, texts) for n, table in tables.items()}
+        classes = {*texts, *(kept_numbers.earlier_classes(earlier) if earlier else ())}
+        values = {n: self._values(table, needed, dropped, classes) for n, table in tables.items()}
         for name in sorted(tables.keys() - paths.keys() - set(times)):
             row_times.note_unused_dates(tables[name], values[name])
         own, dated = {}, {}
@@ -74,7 +76,10 @@ class Database:
             column = values[path.table][path.column]
             found = row_times.row_times(tables[name], path, tables, column, self._followed)
             own[name], dated[name] = found, column.dated
-        own = {n: _by_node(each, nodes[n]) for n, each in row_times.in_one_unit(own, dated).items()}
+        own = row_times.in_one_unit(own, dated)
+        read = kept_numbers.TableRows(tables, self._followed, paths, own, values)
+        gone = kept_numbers.keep_numbers(earlier, read, nodes, texts) if earlier else {}
+        own.update({name: _by_node(each, nodes[name]) for name, each in own.items()})
         columns: dict[Key, Rows] = {
             ("node", name, column): _arranged(rows, nodes[name], (name, column) in needed)
             for name in tables
@@ -82,7 +87,8 @@ class Database:
             if (name, column) not in dropped and column not in _ids_of(tables[name])
         }
         maps = {name: each.ids for name, each in nodes.items()}
-        topology = linked_topology(self._edges(), maps, own, any(dated.values()))
+        kept_numbers.stamp_keyless(tables, maps, edges := self._edges(), own)
+        topology = linked_topology(edges, maps, own, any(dated.values()))
         described = [
             {
                 "name": name,
@@ -92,7 +98,8 @@ class Database:
             }
             for name, table in tables.items()
         ]
-        return Contents(topology, maps, columns, [], None), described
+        retired = earlier.retired(maps, columns) if earlier else []
+        return Contents(topology, maps, columns, [], None, gone, retired), described
 
     def _values(
         self, table: SourceTable, times: Named, dropped: Named, texts: Named
@@ -147,10 +154,12 @@ def _ids_of(table: SourceTable) -> set[str]:
 
 
 def _by_node(times: Array, nodes: Nodes) -> Array:
-    return times if nodes.rows is None else times[nodes.rows]
+    """A node that has gone is later than every seed, so it is never drawn as a negative."""
+    never = np.inf if times.dtype.kind == "f" else np.iinfo(np.int64).max
+    return times if nodes.rows is None else np.append(times, never)[nodes.rows]
 
 
 def _arranged(rows: Rows, nodes: Nodes, is_time: bool) -> Rows:
     if nodes.rows is not None:
-        rows = rearranged(rows, len(nodes.rows), nodes.rows.__getitem__, None)
+        rows = rearranged(rows, len(nodes.rows), nodes.rows.__getitem__, 0)
     return rows._replace(role="time") if is_time else rows

@@ -8,9 +8,10 @@ from graphfeed._util.arguments import name_list
 from graphfeed.dataset.dataset import Dataset
 from graphfeed.errors import DatasetError
 from graphfeed.importer import dataset_writer
-from graphfeed.importer.databases import schema
+from graphfeed.importer.databases import kept_numbers, schema
 from graphfeed.importer.databases.database_graph import Database
 from graphfeed.importer.databases.database_sources import open_tables
+from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.inputs import Inputs, shown
 from graphfeed.io.artifact import DATASET, check_folder
 from graphfeed.io.remote import open_folder
@@ -31,6 +32,7 @@ def import_tables(
     keys: Mapping[str, str | Sequence[str] | None] | None = None,
     links: Mapping[str, str | None] | None = None,
     times: Mapping[str, str | None] | None = None,
+    numbered_like: Dataset | Url | None = None,
     overwrite: bool = False,
     drop_tables: str | Iterable[str] = (),
     drop_columns: str | Iterable[str] = (),
@@ -59,6 +61,9 @@ def import_tables(
         times: By table, the column that says when each row became known; or `"link.column"` for
             the time of the row that it links to; or None if its rows are known from the start.
             Samplers take them as `time="time"`.
+        numbered_like: An earlier dataset or its folder, which may be `out`. Its rows and classes
+            keep their numbers, and new ones come after them. A row that has gone stays a node, with
+            no edges and zero features. Its tables' keys are the default for `keys`.
         overwrite: Whether to replace a dataset that is already at `out`.
         drop_tables: Tables to leave out.
         drop_columns: Columns that are not to be features, as `"table.column"`, or by their name
@@ -99,6 +104,7 @@ def import_tables(
     folder = open_folder(out, storage_options)
     inputs = Inputs(Options().updated(options), storage_options, progress, by_file)
     check_folder(folder, DATASET, overwrite)
+    earlier = Earlier.of(numbered_like, storage_options)
     unwanted = dict.fromkeys(name_list(drop_tables, "drop_tables"), False)
 
     def wanted(name: str) -> bool:
@@ -116,11 +122,12 @@ def import_tables(
         for each in opened if none else ():
             each.links = []
         schema.settle_declared(known)
-        schema.apply_given(known, keys or {}, links or {})
+        used = kept_numbers.earlier_keys(earlier, known) if earlier else {}
+        schema.apply_given(known, {**used, **(keys or {})}, links or {})
         dropped = _columns(drop_columns, known, "drop_columns=")
         texts = _columns(text_columns, known, "text_columns=")
         database = Database(known, not declared and not none, progress)
-        contents, described = database.contents(times or {}, dropped, texts)
+        contents, described = database.contents(times or {}, dropped, texts, earlier)
     made = {"undirected": True, "self_loops": False, "tables": described}
     dataset_writer.write(folder, contents, made, overwrite, progress)
     return Dataset(out, storage_options)
