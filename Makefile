@@ -7,7 +7,7 @@ QUICK_TESTS := -q -m 'not slow and not services'
 PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/importer/test_joining.py \
 	--ignore tests/dataset/test_fingerprints.py --ignore tests/cli/test_flags.py \
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py \
-	--ignore tests/features/test_changed_files.py
+	--ignore tests/features/test_changed_files.py --ignore tests/importer/test_import_tables.py
 
 .PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel bench bench-remote bench-disk clean
 

@@ -50,6 +50,7 @@ nav:
       - when-to-store.md
   - Guide:
       - datasets.md
+      - databases.md
       - tables.md
       - sampling.md
       - store.md

@@ -28,6 +28,7 @@ SAMPLING_PEERS = {
     "links": ["dgl-link", "graphbolt-link"],
     "hop-links": ["pyg-link"],
 }
+WAYS = ("pandas", "ours")
 missed = []
 
 
@@ -174,6 +175,25 @@ def importing(folder, sizes):
     show("the small workload", f"{little:.2f} s, {little / seconds['ids from 0']:.3f} of the time")
 
 
+def database(folder, sizes):
+    """Importing a database of Parquet files: the middle of three runs, in turns"""
+    seconds = []
+    for rows in (2_000_000, 20_000_000):
+        tables = ROOT / ".bench/database" / str(rows)
+        run("ours", "import_tables.py", "write", tables, "--rows", rows)
+        runs = [[run("ours", "import_tables.py", w, tables) for w in WAYS] for _ in range(3)]
+        theirs, ours = (
+            {key: sorted(each[at][key] for each in runs)[1] for key in ("seconds", "peak")}
+            for at in range(2)
+        )
+        for way, found in zip(WAYS, (theirs, ours), strict=True):
+            show(f"{rows:,} rows: {way}", f"{found['seconds']:.2f} s, {found['peak'] / 1e9:.2f} GB")
+        seconds.append(ours["seconds"])
+    target("against pandas", theirs["seconds"] / ours["seconds"], least=1)
+    target("peak memory over pandas'", ours["peak"] / theirs["peak"], most=1)
+    target("time for ten times the rows", seconds[1] / seconds[0], most=13)
+
+
 def remote(folder, sizes):
     """Replay through a proxy that adds 20 ms to each request, per batch"""
     found = run("ours", "remote.py", folder)
@@ -234,7 +254,7 @@ def fewer(folder, sizes):
         show(f"  epochs that repay the cost, beside {label}", f"{epochs:.2f}")
 
 
-UNSTORED = (batching, sampling, switching, topology, importing)
+UNSTORED = (batching, sampling, switching, topology, importing, database)
 SECTIONS = {f.__name__: f for f in (replay, size, memory, overlap, small, fewer, *UNSTORED, remote)}
 
 

@@ -13,7 +13,18 @@ from support import assert_same, need
 
 import graphfeed as gf
 
-COMMANDS = ["import", "propagate", "quantize", "sample", "info", "verify", "plan", "bench", "demo"]
+COMMANDS = [
+    "import",
+    "import-tables",
+    "propagate",
+    "quantize",
+    "sample",
+    "info",
+    "verify",
+    "plan",
+    "bench",
+    "demo",
+]
 
 
 def ok(line):

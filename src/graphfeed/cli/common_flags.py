@@ -17,6 +17,17 @@ Texts = list[str] | None
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
 StorageJson = Annotated[Text, text("For the server's client. AWS_* variables work too.", "JSON")]
+# How text is read, by both importers.
+Separator = Annotated[Text, text("Such as ';', tab or space.")]
+Header = Annotated[
+    bool | None, typer.Option("--header/--no-header", help="Whether names come first.")
+]
+SkipLines = Annotated[int | None, text("Lines above the header or the rows.", "N")]
+Decimal = Annotated[Text, text("The decimal mark.", ".|,")]
+DateOrder = Annotated[Text, text("For dates such as 03/04/21.", "dmy|mdy|ymd")]
+Encoding = Annotated[Text, text("For text that is not UTF-8 and has no mark.")]
+Comments = Annotated[Text, text("What starts a comment; by default # or %.")]
+Quote = Annotated[Text, text("The quotation mark; '' for none.")]
 
 
 def parse_storage(given: str | None) -> dict[str, object] | None:

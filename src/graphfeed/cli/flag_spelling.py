@@ -5,6 +5,7 @@ from collections.abc import Container
 
 #: The arguments whose flags are called otherwise.
 _RENAMED = {"splits": "split", "file_options": "file_option"}
+_RENAMED |= {"keys": "key", "links": "link", "times": "time"}
 
 # A quote that a message has cut short runs to its end.
 _QUOTED = r"""b?(?:'(?:[^'\\]|\\.?)*(?:'|$)|"(?:[^"\\]|\\.?)*(?:"|$))"""

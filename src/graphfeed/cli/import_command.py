@@ -48,16 +48,14 @@ def import_files(
     fill: Annotated[float | None, text("For values that are missing.", "NUMBER")] = None,
     row_order: Annotated[Text, text("Whose an array's rows are.", "id|table|sorted")] = None,
     json_lists: Annotated[Text, text("What lists in JSON hold.", "ids|values")] = None,
-    separator: Annotated[Text, text("Such as ';', tab or space.")] = None,
-    header: Annotated[
-        bool | None, typer.Option("--header/--no-header", help="Whether names come first.")
-    ] = None,
-    skip_lines: Annotated[int | None, text("Lines above the header or the rows.", "N")] = None,
-    decimal: Annotated[Text, text("The decimal mark.", ".|,")] = None,
-    date_order: Annotated[Text, text("For dates such as 03/04/21.", "dmy|mdy|ymd")] = None,
-    encoding: Annotated[Text, text("For text that is not UTF-8 and has no mark.")] = None,
-    comments: Annotated[Text, text("What starts a comment; by default # or %.")] = None,
-    quote: Annotated[Text, text("The quotation mark; '' for none.")] = None,
+    separator: common_flags.Separator = None,
+    header: common_flags.Header = None,
+    skip_lines: common_flags.SkipLines = None,
+    decimal: common_flags.Decimal = None,
+    date_order: common_flags.DateOrder = None,
+    encoding: common_flags.Encoding = None,
+    comments: common_flags.Comments = None,
+    quote: common_flags.Quote = None,
     file_option: Annotated[
         Texts, text("One of the above for one file, as in a.csv:no-header.", "FILE:OPTION[=VALUE]")
     ] = None,

@@ -54,6 +54,9 @@ def show_dataset(data: "gf.Dataset", as_json: bool) -> None:
     if as_json:
         print_json({"kind": "dataset", **known})
         return
+    if "tables" in known:
+        print_rows([*_schema_rows(known), ["Size", size_text(known["bytes"])]])
+        return
     rows: list[list[str]] = [["Graphs", f"{known['graphs']:,}"]] * (known["graphs"] != 1)
     for entry in known["node_types"]:
         ids = data.ids(entry["type"])
@@ -70,6 +73,23 @@ def show_dataset(data: "gf.Dataset", as_json: bool) -> None:
         rows.append([f"{entry['part'].title()} feature", _typed(entry), f"{shape}, {kind}"])
     rows += [["Split", _typed(e), f"{e['count']:,} {e['part']}s"] for e in known["splits"]]
     print_rows([*rows, ["Size", size_text(known["bytes"])]])
+
+
+def _schema_rows(known: "Fields") -> list[list[str]]:
+    nodes = {entry["type"]: entry["count"] for entry in known["node_types"]}
+    edges = {tuple(entry["type"]): entry["count"] for entry in known["edge_types"]}
+    rows = []
+    for table in known["tables"]:
+        name, key = table["name"], "+".join(table["key"])
+        facts = [f"key {key}" if key else "no key", f"time {table['time']}" * bool(table["time"])]
+        rows.append([name, ", ".join([f"{nodes[name]:,} rows", *filter(None, facts)])])
+        for link, target in table["links"]:
+            rows.append(["  link", f"{link} to {target}, {edges[name, link, target]:,} edges"])
+        own = [entry for entry in known["features"] if entry["type"] == name]
+        for kind, classes in (("  numbers", False), ("  classes", True)):
+            names = [entry["name"] for entry in own if (entry["classes"] is not None) == classes]
+            rows += [[kind, ", ".join(names)]] * bool(names)
+    return rows
 
 
 def show_store(store: "gf.SampleStore", curves: "list[Fields] | None", as_json: bool) -> None:

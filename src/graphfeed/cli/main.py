@@ -14,6 +14,7 @@ from graphfeed.cli import (
     info,
     replay,
     sample_command,
+    tables_command,
     terminal,
     verify,
 )
@@ -48,6 +49,7 @@ def _common(
 
 
 app.command("import")(import_command.import_files)
+app.command("import-tables")(tables_command.import_tables)
 for command in (
     feature_commands.propagate,
     feature_commands.quantize,

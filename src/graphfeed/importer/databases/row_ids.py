@@ -107,7 +107,7 @@ class IdColumns:
             )
         index, cells = target.index(to), self.cells(link.columns)
         cells = cells.as_numbers() if index.numeric else cells
-        rows = index.find(cells.values)
+        rows = np.require(index.find(cells.values), requirements="W")
         rows[cells.null] = -1
         if len(lost := np.flatnonzero((rows < 0) & ~cells.null)) and not cells.numeric:
             texts = cells.values.take(lost)
