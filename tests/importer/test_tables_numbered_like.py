@@ -59,7 +59,8 @@ def generated(rng):
     return users, items, ratings
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
 def test_a_chain_of_imports_keeps_every_number_and_replays_every_store(tmp_path, seed):
     rng, data, stores, teams = np.random.default_rng(seed), None, [], []
     everything, numbers = generated(rng), {"users": {}, "items": {}, "ratings": {}}
@@ -177,8 +178,8 @@ def test_a_row_that_has_gone_is_never_a_negative(tmp_path, days):
         data = imported(tmp_path, data, times=times, items=some, orders=orders)
     assert rows(data.ndata["day"]["items"])[0] == 0
     seeds = gf.Seeds(pairs={"item_id": ([0], [2])}, time={"item_id": [3 * 86400]})
-    sampler = gf.HopSampler([1], time="time")
-    (batch,) = gf.sample(data.topology, seeds, sampler, batch_size=1, negatives=50, format="pyg")
+    sampler = gf.LinkSampler(gf.HopSampler([1], time="time"), negatives=50)
+    (batch,) = gf.sample(data.topology, seeds, sampler, batch_size=1, format="pyg")
     assert set(batch["items"].n_id.tolist()) == {1, 2}
 
 

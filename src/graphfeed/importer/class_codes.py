@@ -17,7 +17,7 @@ from graphfeed.tables.rows import NO_CLASS, Rows, held, holding
 def recode(earlier: Earlier, columns: dict[Key, Rows], asked: Collection[Key]) -> None:
     """Replace the `columns` that held classes. Only those `asked` may turn from numbers to classes.
 
-    Its rows must all be today's, since the zeros of a node that has gone would count as values.
+    Their rows must all be today's, since the zeros of a node that has gone would count as values.
     """
     for key in [key for key in columns if key in earlier.features]:
         rows, entry = columns[key], earlier.features[key]
@@ -49,7 +49,9 @@ def _had_values(earlier: Earlier, entry: Fields) -> bool:
     rows = np.arange(entry["shape"][0])
     if entry["part"] == "node":
         rows = np.delete(rows, earlier.gone(entry["type"]))
-    return not bool(earlier.data._storage(entry).fetch(rows).isnan().all())
+    if "float" not in entry["dtype"]:
+        return bool(len(rows))
+    return not earlier.data._storage(entry).fetch(rows).isnan().all()
 
 
 def _no_classes(rows: Rows) -> Rows:

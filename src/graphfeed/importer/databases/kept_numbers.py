@@ -10,6 +10,7 @@ from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
+from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeLists
 from graphfeed.importer.class_codes import recode
@@ -162,10 +163,13 @@ class _Keyless:
             entry = self._earlier.features.get(("node", self._name, column), {})
             alike = bool(entry.get("classes")) == (rows.classes is not None)
             if "file" in entry and alike and tuple(entry["shape"][1:]) == rows.shape[1:]:
-                fetch = self._earlier.data._storage(entry).fetch
-                old[column] = Hashed(rows.shape, lambda ids, fetch=fetch: fetch(ids).numpy())
+                old[column] = _stored(self._earlier.data._storage(entry))
                 new[column] = Hashed(rows.shape, rows.take)
         return old, new
+
+
+def _stored(storage: RowStorage) -> Hashed:
+    return Hashed(tuple(storage.shape), lambda ids: storage.fetch(ids).numpy())
 
 
 def stamp_keyless(
