@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -227,13 +228,12 @@ def test_types_and_columns_that_vanish_come_back_with_their_numbers(tmp_path):
         gf.import_dataset(likes, tmp_path / "c", numbered_like=data)
 
 
-def test_a_column_never_changes_its_kind_unasked(tmp_path, old):
+def test_a_column_never_changes_its_kind_silently(tmp_path, old, caplog):
     with pytest.raises(gf.DatasetError, match=r"'team' holds classes .* text_columns="):
         imported(tmp_path, EDGES, "id,team\n5,1\n7,2\n9,1\n", numbered_like=old)
     words = "id,x,team\n5,1,1\n7,many,2\n9,few,1\n"
-    with pytest.raises(gf.DatasetError, match=r"'x' holds numbers .* such as 'few'"):
-        imported(tmp_path, EDGES, words, numbered_like=old, text_columns="team")
-    data = imported(tmp_path, EDGES, words, numbered_like=old, text_columns=["team", "x"])
+    data = imported(tmp_path, EDGES, words, numbered_like=old, text_columns="team")
+    assert re.search(r"'x' holds numbers .* now classes, such as 'few'", caplog.text)
     assert data.classes["team"] == ["green", "red", "1", "2"]
     assert data.classes["x"] == ["1", "few", "many"]
 

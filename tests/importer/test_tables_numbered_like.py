@@ -10,9 +10,9 @@ import graphfeed as gf
 USERS = {"id": [1, 2, 3]}
 
 
-def imported(out, like=None, *, times=None, keys=None, text_columns=(), **tables):
+def imported(out, like=None, *, times=None, keys=None, **tables):
     frames = {name: pd.DataFrame(table) for name, table in tables.items()}
-    given = {"times": times, "keys": keys, "text_columns": text_columns}
+    given = {"times": times, "keys": keys}
     return gf.import_tables(frames, out, numbered_like=like, overwrite=True, **given)
 
 
@@ -216,10 +216,10 @@ def test_a_table_without_a_key_that_vanishes_never_lends_its_numbers(tmp_path):
     assert accepts(old, data.ndata["x"])
 
 
-def test_columns_keep_their_kind(tmp_path):
-    def again(like, text, **options):
+def test_columns_keep_their_kind_or_say_so(tmp_path, caplog):
+    def again(like, text):
         put(tmp_path / "db", "users.csv", "id,zip,age,note\n" + text)
-        given = {"numbered_like": like, "overwrite": True, **options}
+        given = {"numbered_like": like, "overwrite": True}
         return gf.import_tables(tmp_path / "db", tmp_path / "out", **given)
 
     data = again(again(None, "1,N1,30,\n2,010,40,\n"), "2,010,41,\n3,007,50,\n")
@@ -227,9 +227,9 @@ def test_columns_keep_their_kind(tmp_path):
     data = again(data, "2,,41,new\n")
     assert (data.classes["zip"], rows(data.ndata["zip"])) == (["010", "N1", "007"], [-1] * 3)
     assert data.classes["note"] == ["new"]
-    with pytest.raises(gf.DatasetError, match=r"'age' of type 'users' holds numbers .* 'old'"):
-        again(data, "2,,41,new\n3,,old,new\n")
-    assert again(data, "2,,41,\n3,,old,\n", text_columns="age").classes["age"] == ["41", "old"]
+    assert "holds numbers" not in caplog.text
+    assert again(data, "2,,41,\n3,,old,\n").classes["age"] == ["41", "old"]
+    assert "'age' of type 'users' holds numbers in the earlier dataset" in caplog.text
 
 
 def test_codes_outgrow_the_type_that_todays_classes_need(tmp_path):

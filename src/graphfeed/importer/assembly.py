@@ -20,7 +20,6 @@ from graphfeed.importer.inputs import Column, Inputs, Key, Split
 from graphfeed.importer.link_splits import Links, Members
 from graphfeed.importer.numbering import NodeNumbering, Numbering
 from graphfeed.importer.renumbering import check_graphs, renumber
-from graphfeed.tables.headings import spelled_as
 from graphfeed.tables.id_column import OriginalIds
 from graphfeed.tables.id_join import distinct_numbers
 from graphfeed.tables.read_options import Options
@@ -58,7 +57,6 @@ def assemble(
     if sizes is not None:
         known["graph", ""] = Numbering("graph", "", IdMap(range(len(sizes))))
     columns = {key: _of(known, *key[:2], c.path).arranged(c) for key, c in inputs.columns.items()}
-    as_text = {k for k, c in inputs.columns.items() if spelled_as(k[2], c.options.text_columns)}
     given = _given(inputs.splits, known)
     edges: EdgeLists = {
         etype: (nodes[etype[0]].spent(src), nodes[etype[2]].spent(dst))
@@ -75,7 +73,7 @@ def assemble(
     if earlier is not None:
         earlier.check_types(maps)
         check_graphs(earlier, sizes)
-        recode(earlier, columns, as_text)
+        recode(earlier, columns)
         gone = renumber(earlier, maps, edges, columns, splits)
         retired = earlier.retired(maps, columns)
     topology = build_topology(edges, columns, maps, gone, undirected, self_loops)

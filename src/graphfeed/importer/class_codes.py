@@ -1,6 +1,6 @@
 """Giving classes the numbers that they had in an earlier import."""
 
-from collections.abc import Collection
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -10,12 +10,12 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import of_type
 from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.inputs import Key
-from graphfeed.tables.reporting import excerpt
+from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.rows import NO_CLASS, Rows, held, holding
 
 
-def recode(earlier: Earlier, columns: dict[Key, Rows], asked: Collection[Key]) -> None:
-    """Replace the `columns` that held classes. Only those `asked` may turn from numbers to classes.
+def recode(earlier: Earlier, columns: dict[Key, Rows]) -> None:
+    """Replace the `columns` that held classes, and report those that held numbers and now do not.
 
     Their rows must all be today's, since the zeros of a node that has gone would count as values.
     """
@@ -32,12 +32,12 @@ def recode(earlier: Earlier, columns: dict[Key, Rows], asked: Collection[Key]) -
                     "only numbers. Name its column in text_columns=, or give it another name."
                 )
             columns[key] = _extended(old, _no_classes(rows) if rows.classes is None else rows)
-        elif rows.classes is not None and key not in asked and _had_values(earlier, entry):
-            words = sorted(rows.classes, key=lambda each: not any(map(str.isalpha, str(each))))
-            now = f"classes, such as {excerpt(words[0])}" if words else "none"
-            raise DatasetError(
-                f"{what} holds numbers in {earlier.name}, but now {now}. Mend its values, name its "
-                "column in text_columns= or drop_columns=, or give it another name."
+        elif rows.classes is not None and _had_values(earlier, entry):
+            words = (each for each in rows.classes if any(map(str.isalpha, str(each))))
+            such = "".join(f", such as {excerpt(word)}" for word in islice(words, 1))
+            note(
+                f"{what} holds numbers in {earlier.name}, but now classes{such}, so it no longer "
+                "fits a model that was trained on those numbers"
             )
 
 

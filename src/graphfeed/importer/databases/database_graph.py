@@ -78,7 +78,7 @@ class Database:
             own[name], dated[name] = found, column.dated
         own = row_times.in_one_unit(own, dated)
         read = kept_numbers.TableRows(tables, self._followed, paths, own, values)
-        gone = kept_numbers.keep_numbers(earlier, read, nodes, texts) if earlier else {}
+        gone = kept_numbers.keep_numbers(earlier, read, nodes) if earlier else {}
         own.update({name: _by_node(each, nodes[name]) for name, each in own.items()})
         columns: dict[Key, Rows] = {
             ("node", name, column): _arranged(rows, nodes[name], (name, column) in needed)

@@ -1,6 +1,6 @@
 """Giving a database's rows the numbers that they had in an earlier import."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -59,17 +59,15 @@ class TableRows(NamedTuple):
     values: Mapping[str, dict[str, Rows]]
 
 
-def keep_numbers(
-    earlier: Earlier, read: TableRows, nodes: dict[str, Nodes], texts: Collection[tuple[str, str]]
-) -> dict[str, Gone]:
-    """It changes `nodes`, and the values that are classes. The user named the columns `texts`."""
+def keep_numbers(earlier: Earlier, read: TableRows, nodes: dict[str, Nodes]) -> dict[str, Gone]:
+    """It changes `nodes`, and the values that are classes."""
     earlier.check_types(read.tables)
     columns: dict[Key, Rows] = {
         ("node", name, column): rows
         for name, values in read.values.items()
         for column, rows in values.items()
     }
-    recode(earlier, columns, {("node", *each) for each in texts})
+    recode(earlier, columns)
     for (_, table, column), rows in columns.items():
         read.values[str(table)][column] = rows
     gone, waiting = {}, [name for name in read.tables if name in earlier.types]
