@@ -53,7 +53,7 @@ def frames(seed=0):
                 "never": some(shops, orders, 1),
                 "Placed": pd.Timestamp("2020-01-01")
                 + pd.to_timedelta(rng.integers(10**11, size=orders), "ms"),
-                "total": rng.normal(size=orders).round(2),
+                "total": rng.normal(size=orders).round(2) + 0,  # SQLite has no -0.0
             }
         ),
         "Lines": pd.DataFrame(

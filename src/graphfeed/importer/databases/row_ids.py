@@ -95,7 +95,8 @@ class IdColumns:
             return Nodes(IdMap(values), None)
         huge = not isinstance(values, np.ndarray) and bool(matches(values, WHOLE).all())
         ids = IdMap.of([OriginalIds(values, self.table.places, huge)])
-        return Nodes(ids, first_places(ids.find(values), len(ids)))
+        rows = first_places(ids.find(values), len(ids))
+        return Nodes(IdMap(ids.originals, huge), rows)  # a new map, without the look-up table
 
     def follow(self, link: Link, target: "IdColumns") -> Array:
         """For each row, the target's row that it links to, or -1 for a null."""

@@ -90,6 +90,7 @@ def read_values(
                 raise DatasetError(f"the times of the table {table.name!r}: {why}")
             fate = "is read as classes" if name in mixed else "is left out"
             note(f"the column {name!r} of the table {table.name!r} {fate}: {why}")
+    pa.default_memory_pool().release_unused()  # it held every cell that was read
     found |= read_values(table, mixed, set(), set(mixed), progress) if mixed else {}
     return {name: found[name] for name in names if name in found}
 
