@@ -231,7 +231,7 @@ def fewer(folder, sizes):
     show("  against the peer with propagated features", f"{same / ms:.2f}x")
     for label, other in (("the peer", plain), ("our three hops", ours["float32, three hops"])):
         epochs = 1e3 * (cost["propagate"] + cost["quantize"]) / (other - ms) / found["batches"]
-        show(f"  epochs that repay the cost, beside {label}", f"{epochs:.2f}")
+        show(f"  epochs that repay it, beside {label}", f"{epochs:.2f}")
 
 
 UNSTORED = (batching, sampling, switching, topology, importing)

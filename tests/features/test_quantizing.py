@@ -151,6 +151,21 @@ def test_only_our_own_file_is_replaced_and_never_the_input(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path)
     with pytest.raises(gf.StoreExistsError, match="the input itself"):
         gf.quantize(storage, tmp_path / "link/x.gf", bits=4)
+    gf.propagate(gf.Topology.from_edges([0], [4]), x, ours)
+    with pytest.raises(gf.StoreExistsError, match="the input itself"):
+        gf.quantize(np.load(ours, mmap_mode="r")[:, :2], ours)
+
+
+def test_a_fault_in_one_type_leaves_all_files_alone(tmp_path):
+    with pytest.raises(gf.FeatureError, match="of type 'b' have nan"):
+        gf.quantize({"a": np.ones((2, 2)), "b": np.full((2, 2), np.nan)}, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_the_error_is_that_after_the_cast(dtype):
+    years = torch.arange(1990, 2020).to(dtype)[:, None]
+    assert gf.quantize(years, dtype=dtype).error.tolist() == [0]
 
 
 def test_a_failed_write_keeps_the_earlier_file(tmp_path, monkeypatch):
@@ -170,7 +185,7 @@ def test_every_flipped_bit_and_every_cut_is_noticed(tmp_path):
     gf.quantize(awkward_columns(20)[:, :3], path := tmp_path / "x.gf")
     sound = path.read_bytes()
     assert np.load(path).dtype.names == ("codes",)
-    places = [*range(0, 140, 3), 2000, *range(4095, len(sound), 3), len(sound) - 1]
+    places = [8, 9, *range(0, 140, 3), 2000, *range(4095, len(sound), 3), len(sound) - 1]
     flipped = [sound[:at] + bytes([sound[at] ^ 1 << at % 8]) + sound[at + 1 :] for at in places]
     for data in [*flipped, sound[:-1], sound[:4156], sound[:100], sound + b"\n"]:
         path.write_bytes(data)

@@ -107,6 +107,26 @@ def test_modules_are_evaluated_and_keep_their_modes(graph, x):
     assert_close(whole(result), model.eval()(add_up_whole(x)))
 
 
+DROPOUT = torch.nn.Dropout()
+
+
+def test_a_module_that_only_a_comprehension_names_is_evaluated_too(graph, x):
+    def layer(block, h):
+        return next(DROPOUT(each) for each in [add_up(block, h)])
+
+    assert_close(whole(gf.layerwise(graph, x, [layer])), add_up_whole(x))
+
+
+@pytest.mark.interop
+def test_modules_that_look_past_their_block_are_warned_of(graph, x):
+    nn = need("pyg").nn
+    own = type("Own", (nn.GCNConv,), {})(6, 3)
+    for module in (nn.LGConv(), own, nn.ChebConv(6, 3, 3), nn.GraphSAGE(6, 3, 2)):
+        layers = [lambda data, h, module=module: module(h, data.edge_index)]
+        with pytest.warns(gf.GraphfeedWarning, match="differs from a pass over the whole graph"):
+            gf.layerwise(graph, x, layers, batch_size=8, format="pyg")
+
+
 def test_the_result_of_propagated_rows_is_kept_from_samples_that_must_not_see_all(graph, x):
     result = gf.layerwise(graph, gf.propagate(graph, x), [add_up, add_up])
     links = gf.LinkSampler(gf.NeighborSampler([2]), exclude="self")

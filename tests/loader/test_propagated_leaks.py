@@ -52,8 +52,9 @@ WRAPPERS = {
 def test_samples_that_must_not_see_every_edge_are_refused(tmp_path, wrap):
     x = gf.propagate(GRAPH, X)
     for dataset, why in [
-        (nodes(time="time='t'"), "with time=, so it would show them the future"),
-        (links("self"), "with exclude=, so it would show them the very edges"),
+        (nodes(time="time='t'"), "with time=, so it could show them the future"),
+        (links("self"), "with exclude=, so it could show them the very edges"),
+        (links(np.str_("reverse")), "with exclude="),
         (nodes(TRAIN), "from an edge_subset"),
         (nodes(MOST.edge_subset(np.arange(300))), "from an edge_subset"),
     ]:
@@ -84,6 +85,7 @@ def test_the_mark_survives_whatever_is_done_with_the_rows(tmp_path):
         gf.open_features(tmp_path / "x.gf"),
         gf.quantize(gf.propagate(GRAPH, X)),
         gf.propagate(TRAIN, x),
+        gf.layerwise(GRAPH, X, [lambda block, h: h[: block.num_dst_nodes()]]),
         data.ndata["x"],
     ]:
         with pytest.raises(gf.FeatureError, match="edge_subset"):
@@ -106,6 +108,7 @@ def test_a_saved_subset_knows_its_parent_and_keeps_its_fingerprint(tmp_path):
     [
         (list(nodes()), "do not say how they were drawn"),
         (nodes(gf.Topology.from_edges(*random_edges()[:, :99], NODES)), "another graph"),
+        (nodes(sampler=gf.NeighborSampler([{"_E": 0}])), "leaves out an edge type"),
         (nodes(sampler=Walks(2)), "not one of graphfeed's"),
     ],
 )
@@ -154,3 +157,7 @@ def test_the_loader_for_dgl_tells_its_graph_and_its_exclusion(dgl, tmp_path, rep
     assert np.array_equal(block.srcdata["x"], x.fetch(ids))
     with pytest.raises(gf.FeatureError, match="with exclude="):
         attached("self")
+    graph.edata["train"] = torch.arange(EDGES) < 500
+    inner = dgl.dataloading.NeighborSampler([2], mask="train")
+    with pytest.raises(gf.FeatureError, match="with mask="):
+        attached(None)

@@ -139,6 +139,11 @@ def test_added_reverses_and_subsets_count_as_they_are():
     assert_close(gf.propagate(graph, x, keep_self=False), matrix(*ends, N, N, "mean") @ x)
 
 
+def test_one_row_that_is_cut_from_a_wider_table():
+    graph, x = gf.Topology.from_edges({("site", "has", "page"): ([0, 0], [0, 1])}), table(9, 24)
+    assert_close(gf.propagate(graph, {"site": x[:1, :20]})["page"], x[[0, 0], :20])
+
+
 def test_a_graph_without_edges_or_nodes():
     x = table(3)
     assert_close(gf.propagate(gf.Topology.from_edges([], [], 3), x), np.hstack([x, 0 * x]))

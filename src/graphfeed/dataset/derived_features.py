@@ -13,7 +13,7 @@ from graphfeed.errors import DatasetError, StoreError, StoreExistsError
 from graphfeed.features.opening import open_features
 from graphfeed.features.row_writer import Destination
 from graphfeed.features.storage import RowStorage
-from graphfeed.graph.names import ByType
+from graphfeed.graph.names import NID, ByType
 from graphfeed.io.artifact import DATASET, manifest_in, publish, withdraw
 
 #: Given a feature's storages and the `out` to pass on, it gives the new feature's.
@@ -28,6 +28,8 @@ def add_feature(
     earlier, fields = manifest_in(folder, DATASET), read_manifest(folder)
     if fields != data._fields:
         raise StoreError(f"the dataset in {folder.name!r} was replaced after it was opened")
+    if name == NID:
+        raise DatasetError(f"{NID!r} is where graphs keep their ids. Pass another name=.")
     entries = known.entries(source)
     if any(entry["classes"] for entry in entries):
         raise DatasetError(f"{source!r} holds classes, whose numbers are no quantities")

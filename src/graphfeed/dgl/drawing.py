@@ -110,8 +110,14 @@ class Drawing:
 
     def exposure(self) -> Fields:
         """Which edges the samples may see, by which propagated features are checked."""
-        excludes = isinstance(self.sampler, dgl.dataloading.EdgePredictionSampler)
-        excludes = excludes and self.sampler.exclude is not None
-        graph = None if self.stock is None else lineage.Lineage(topology_of(self.graph).fingerprint)
-        hides = "exclude" if excludes else None if self.stock is None else ""
-        return {lineage.KEY: lineage.to_json([lineage.Drawing(graph, hides)])}
+        sampler, graph, hides = self.sampler, None, None
+        for_edges = isinstance(sampler, dgl.dataloading.EdgePredictionSampler)
+        if self.stock is not None:
+            graph = lineage.Lineage(topology_of(self.graph).fingerprint)
+            # DGL keeps a mask under the name `prob`.
+            name, frames = (sampler.sampler if for_edges else sampler).prob, self.graph._edge_frames
+            masked = any(name in each and not each[name].is_floating_point() for each in frames)
+            hides = "mask" if masked else ""
+        if for_edges and sampler.exclude is not None:
+            hides = "exclude"
+        return {lineage.KEY: lineage.to_json([lineage.Exposure(graph, hides)])}

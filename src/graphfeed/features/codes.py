@@ -97,7 +97,7 @@ def _decode_chunks(
 
     While one group of rows is decoded, the next is prefetched and the last is streamed out.
     """
-    (rows, width), columns, size = codes.shape, out.shape[1], out.strides[0]
+    (rows, width), columns, size = codes.shape, out.shape[1], out.itemsize * out.shape[1]
     chunk, mask = _GROUP * max(1, CHUNK_BYTES // (_GROUP * size)), (1 << bits) - 1
     table, addresses = np.int64(codes.ctypes.data), np.empty(_GROUP, np.int64)
     result, groups = int(np.int64(out.ctypes.data)), np.empty((2, _GROUP, columns), out.dtype)
@@ -165,7 +165,7 @@ def decode_rows(codes: Array, ids: Array, levels: Levels, out: Array) -> bool:
     return not state[1]
 
 
-def table_of(levels: Levels) -> Array:
+def level_table(levels: Levels) -> Array:
     """Row `c` holds what the code `c` stands for in each column."""
     every = np.arange(1 << levels.bits)
     codes = np.repeat(every * (17 if levels.bits == 4 else 1), levels.row_bytes).astype(np.uint8)

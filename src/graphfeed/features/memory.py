@@ -70,7 +70,7 @@ class ArrayStorage(LocalStorage):
         return [] if (mapping := mapping_of(self.array)) is None else [mapping]
 
     def scannable(self) -> bool:
-        return bool(self.extents() or _mapped_path(self.array))
+        return bool(self.extents() or mapped_path(self.array))
 
     def extents(self) -> list[Extent]:
         if not isinstance(mapping := mapping_of(self.array), SpoolMap):
@@ -79,7 +79,7 @@ class ArrayStorage(LocalStorage):
         return [Extent(file, 0, len(self), "the temporary copy of a table")]
 
     def current_version(self, ask_servers: bool) -> str | None:
-        return (path := _mapped_path(self.array)) and f"{path} {stamp_of(path)}"
+        return (path := mapped_path(self.array)) and f"{path} {stamp_of(path)}"
 
 
 class TensorStorage(LocalStorage):
@@ -133,7 +133,7 @@ def mapping_of(array: object) -> mmap.mmap | None:
     return array if isinstance(array, mmap.mmap) else None
 
 
-def _mapped_path(array: object) -> str | None:
+def mapped_path(array: object) -> str | None:
     """The file of a user's read-only map. Writes through any other could not be noticed."""
     while isinstance(array, np.ndarray):
         if isinstance(array, np.memmap) and array.mode == "r" and array.filename:

@@ -2,6 +2,7 @@
 
 import mmap
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from graphfeed._runtime.pool import empty_tensor
 from graphfeed._util.aliases import Array, Device, DType, Ids
 from graphfeed._util.dtypes import DTYPES, tensor_bytes, torch_dtype
 from graphfeed.errors import FeatureError
-from graphfeed.features.codes import decode_rows, table_of
+from graphfeed.features.codes import decode_rows, level_table
 from graphfeed.features.levels import Levels
 from graphfeed.features.storage import Backend, RowStorage
 
@@ -25,14 +26,21 @@ def decoded_type(dtype: object) -> torch.dtype:
     return found
 
 
-class QuantizedStorage(RowStorage):
-    """`missed` is the greatest error in each column, before any cast of the levels to `dtype`."""
+class Coding(NamedTuple):
+    levels: Levels
+    #: The greatest error in each column.
+    missed: Array
+    #: The shape and the type of a decoded row.
+    row: tuple[int, ...]
+    dtype: str
 
-    def __init__(
-        self, codes: RowStorage, levels: Levels, missed: Array, row: tuple[int, ...], dtype: DType
-    ) -> None:
-        super().__init__(DTYPES[levels.numbers.dtype.name], decoded_type(dtype))
-        self._codes, self._levels, self._missed = codes, levels, missed
+
+class QuantizedStorage(RowStorage):
+    def __init__(self, codes: RowStorage, coding: Coding, dtype: DType | None) -> None:
+        levels, row = coding.levels, coding.row
+        wanted = decoded_type(coding.dtype if dtype is None else dtype)
+        super().__init__(DTYPES[levels.numbers.dtype.name], wanted)
+        self._codes, self._levels, self._coding = codes, levels, coding
         self.shape, self.bits, self.in_memory = (len(codes), *row), levels.bits, codes.in_memory
         self._tables: dict[torch.device, tuple[torch.Tensor, torch.Tensor]] = {}
         if not (finite := self.error.isfinite().view(-1)).all():
@@ -44,9 +52,10 @@ class QuantizedStorage(RowStorage):
     @cached_property
     def error(self) -> torch.Tensor:
         """For each column, the most that a value differs from its original, as float64."""
-        exact = torch.from_numpy(table_of(self._levels))
-        rounding = (exact.to(self.dtype).double() - exact).abs().amax(0)
-        return (torch.from_numpy(self._missed) + rounding).view(self.shape[1:])
+        exact = torch.from_numpy(level_table(self._levels))
+        measured = exact.to(decoded_type(self._coding.dtype)).double()
+        rounding = (exact.to(self.dtype).double() - measured).abs().amax(0)
+        return (torch.from_numpy(self._coding.missed) + rounding).view(self.shape[1:])
 
     def undecoded(self) -> Backend:
         return self._codes
@@ -86,7 +95,7 @@ class QuantizedStorage(RowStorage):
     def look_up(self, codes: torch.Tensor) -> torch.Tensor:
         """Decode on any device. The table is the CPU's work, so the bits are the same there."""
         if codes.device not in self._tables:
-            table = torch.from_numpy(table_of(self._levels)).to(self.dtype).T.reshape(-1)
+            table = torch.from_numpy(level_table(self._levels)).to(self.dtype).T.reshape(-1)
             starts = torch.arange(0, len(table), 1 << self.bits, dtype=torch.int32)
             # Another stream may be using a pair that came first, so it must not be replaced.
             self._tables.setdefault(codes.device, (table.to(codes.device), starts.to(codes.device)))

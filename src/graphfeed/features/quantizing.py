@@ -12,15 +12,15 @@ from graphfeed._util.aliases import Array, DType, StorageOptions
 from graphfeed._util.arguments import one_of, whole_number
 from graphfeed._util.dtypes import DTYPE_NAMES
 from graphfeed.errors import FeatureError
-from graphfeed.features.codes import encode_rows, nonzero_extremes, table_of
+from graphfeed.features.codes import decode_rows, encode_rows, level_table, nonzero_extremes
 from graphfeed.features.levels import Levels, fit
 from graphfeed.features.opening import is_by_type
-from graphfeed.features.quantized import decoded_type
-from graphfeed.features.row_file import About, Coding
+from graphfeed.features.quantized import Coding, decoded_type
+from graphfeed.features.row_file import About
 from graphfeed.features.row_writer import Destination, Out, destination, destinations, writing_rows
 from graphfeed.features.storage import RowStorage
 from graphfeed.features.whole_rows import WholeRows
-from graphfeed.graph.names import of_type
+from graphfeed.graph.names import NTYPE, of_type
 
 _T = TypeVar("_T")
 _PIECE_BYTES = 4 << 20
@@ -71,33 +71,44 @@ def quantize(
         ```
     """
     one_of(whole_number(bits, "bits"), "bits", (8, 4))
-    how = int(bits), decoded_type(dtype), progress
-    if not is_by_type(features):
-        source = WholeRows(features, "the features")
-        return _quantize(source, destination(out, storage_options, [source.storage]), *how)
-    sources = {t: WholeRows(each, f"the features{of_type(t)}") for t, each in features.items()}
-    places = destinations(out, sources, storage_options, [s.storage for s in sources.values()])
-    return {t: _quantize(source, places[t], *how) for t, source in sources.items()}
+    wanted, typed = decoded_type(dtype), is_by_type(features)
+    given = features.items() if is_by_type(features) else [(NTYPE, features)]
+    sources = {t: WholeRows(each, f"the features{of_type(t)}") for t, each in given}
+    inputs = [source.storage for source in sources.values()]
+    if typed:
+        places = destinations(out, sources, storage_options, inputs)
+    else:
+        places = {NTYPE: destination(out, storage_options, inputs)}
+    with progress_bar("Quantising", 2 * sum(s.rows for s in sources.values()), progress) as advance:
+        # All types are checked before any file is replaced.
+        levels = {t: _choose_levels(s, int(bits), wanted, advance) for t, s in sources.items()}
+        made = {t: _encode(s, levels[t], wanted, places[t], advance) for t, s in sources.items()}
+    return made if typed else made[NTYPE]
 
 
-def _quantize(
-    source: WholeRows, out: Destination | None, bits: int, dtype: torch.dtype, progress: bool | None
+def _encode(
+    source: WholeRows, levels: Levels, dtype: torch.dtype, out: Destination | None, advance: Advance
 ) -> RowStorage:
-    if not source.width:
-        raise FeatureError(f"{source.what} have no columns: a row's shape is {source.row}")
-    with progress_bar("Quantising", 2 * source.rows, progress) as advance:
-        levels, missed = _choose_levels(source, bits, dtype, advance), np.zeros(source.width)
-        with writing_rows((source.rows, levels.row_bytes), np.uint8, out, coded=True) as writer:
-            for codes, error in _pieces(source, lambda _, rows: encode_rows(rows, levels), advance):
-                writer.add(codes)
-                missed = np.maximum(missed, error)
-            coding, known = Coding(levels, missed, source.row, DTYPE_NAMES[dtype]), source.storage
-            return writer.finish(
-                About(known.propagated, known.slices, known.id_fingerprint, coding)
-            )
+    def encode(start: int, rows: Array) -> tuple[Array, Array]:
+        codes, error = encode_rows(rows, levels)
+        if dtype.itemsize < levels.numbers.itemsize:  # what counts is the error after the cast
+            decoded = np.empty(rows.shape, levels.numbers.dtype)
+            decode_rows(codes, np.arange(len(codes)), levels, decoded)
+            error = abs(torch.from_numpy(decoded).to(dtype).double().numpy() - rows).max(0)
+        return codes, error
+
+    missed, known = np.zeros(source.width), source.storage
+    with writing_rows((source.rows, levels.row_bytes), np.uint8, out, coded=True) as writer:
+        for codes, error in _pieces(source, encode, advance):
+            writer.add(codes)
+            missed = np.maximum(missed, error)
+        coding = Coding(levels, missed, source.row, DTYPE_NAMES[dtype])
+        return writer.finish(About(known.propagated, known.slices, known.id_fingerprint, coding))
 
 
 def _choose_levels(source: WholeRows, bits: int, dtype: torch.dtype, advance: Advance) -> Levels:
+    if not source.width:
+        raise FeatureError(f"{source.what} have no columns: a row's shape is {source.row}")
     stride = -(-source.rows // max(_SAMPLE_ROWS, _SAMPLE_VALUES // source.width)) or 1
 
     def survey(start: int, rows: Array) -> tuple[Array, Array, Array]:
@@ -117,7 +128,7 @@ def _choose_levels(source: WholeRows, bits: int, dtype: torch.dtype, advance: Ad
     least, most = (np.where(least <= most, each, 0) for each in (least, most))
     with np.errstate(over="ignore", invalid="ignore"):
         levels = fit(least, most, np.concatenate(sample), bits, dtype)
-    if not (held := torch.from_numpy(table_of(levels)).to(dtype).isfinite().all(0)).all():
+    if not (held := torch.from_numpy(level_table(levels)).to(dtype).isfinite().all(0)).all():
         column = int(held.int().argmin())
         raise FeatureError(
             f"column {column:,} of {source.what} runs from {least[column]:g} to {most[column]:g}, "

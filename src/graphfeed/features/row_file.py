@@ -15,7 +15,7 @@ from graphfeed._util.aliases import Array, DType, Fields, StorageOptions
 from graphfeed._util.dtypes import DTYPES
 from graphfeed.errors import FeatureError, StoreVersionError
 from graphfeed.features.levels import Levels
-from graphfeed.features.quantized import QuantizedStorage
+from graphfeed.features.quantized import Coding, QuantizedStorage
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph.lineage import Lineage
 from graphfeed.graph.names import EdgeType, check_etype
@@ -35,15 +35,6 @@ _START = b"\x93NUMPY\x01\x00" + (PAGE - 10).to_bytes(2, "little")
 _MARK = f" # {KIND.format}".encode()
 
 
-class Coding(NamedTuple):
-    levels: Levels
-    #: The greatest error in each column.
-    missed: Array
-    #: The shape and the type of a decoded row.
-    row: tuple[int, ...]
-    dtype: str
-
-
 class About(NamedTuple):
     """What is known of some rows beside their bytes. `RowStorage` explains the first three."""
 
@@ -55,7 +46,7 @@ class About(NamedTuple):
     def put_on(self, stored: RowStorage, dtype: DType | None = None) -> RowStorage:
         """The storage that users get, from that of the rows as they are stored."""
         if (coding := self.coding) is not None:
-            stored = QuantizedStorage(stored, *coding[:3], coding.dtype if dtype is None else dtype)
+            stored = QuantizedStorage(stored, coding, dtype)
         stored.propagated, stored.slices, stored.id_fingerprint = self[:3]
         return stored
 
@@ -91,7 +82,10 @@ def trailer(shape: tuple[int, ...], dtype: np.dtype, about: About, checksum: str
 
 
 def is_row_file(file: InputFile) -> bool:
-    return file.head.startswith(_START) and _MARK in file.head[:PAGE].partition(b"}")[2]
+    """Either sign will do, so that a damaged one does not pass for a plain .npy file."""
+    comment = file.head[:PAGE].partition(b"}")[2].partition(b"\n")[0]
+    marked = file.head.startswith(_START[:6]) and _MARK in comment
+    return marked or (file.head.startswith(_START) and b"#" in comment)
 
 
 class RowFile:
@@ -124,8 +118,9 @@ class RowFile:
         expect(end > PAGE, "it ends in its header")
         size = int.from_bytes(file.read(end, end + 8, False).tobytes(), "little")
         expect(size <= min(DOCUMENT_BYTES, end - PAGE), "it does not end with its description")
-        document = parsed(file.read(end - size, end, False).tobytes())
+        document = parsed(text := file.read(end - size, end, False).tobytes())
         layout, about, checksum = KIND.unseal(document, file.path, _parse)
+        expect(KIND.seal(document) == text, "a number is not spelled as it was written")
         expect(PAGE + layout.size == end - size, "it is not of the size that it was written with")
         expected = header(layout.shape, layout.dtype, about.coding is not None)
         expect(file.head[:PAGE] == expected, "its header disagrees with its description")

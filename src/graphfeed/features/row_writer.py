@@ -6,7 +6,7 @@ import os
 import posixpath
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 from urllib.parse import quote
 
@@ -18,14 +18,14 @@ from graphfeed._util.aliases import Array, StorageOptions
 from graphfeed._util.messages import listing, size_text
 from graphfeed.errors import FeatureError, StoreExistsError
 from graphfeed.features import row_file
-from graphfeed.features.memory import ArrayStorage
+from graphfeed.features.memory import ArrayStorage, mapped_path
 from graphfeed.features.opening import open_features
 from graphfeed.features.row_file import About
 from graphfeed.features.storage import Backend, RowStorage
 from graphfeed.graph.names import AnyType
 from graphfeed.io.artifact import absent_folders
 from graphfeed.io.folder import Draft, Folder
-from graphfeed.io.input_file import InputFile
+from graphfeed.io.input_file import InputFile, stamp_of
 from graphfeed.io.remote import open_folder
 from graphfeed.io.spool import Spool
 from graphfeed.io.urls import Url, local_path
@@ -46,7 +46,7 @@ Out = Url | Mapping[str, Url] | None
 
 
 def destination(
-    out: object, storage_options: StorageOptions | None, inputs: Iterable[Backend] = ()
+    out: object, storage_options: StorageOptions | None, inputs: Sequence[Backend] = ()
 ) -> Destination | None:
     """It refuses a place where something would be lost: one of the `inputs`, or a user's file."""
     if out is None or isinstance(out, Destination):
@@ -62,7 +62,9 @@ def destination(
             raise StoreExistsError(f"{shown!r} is a folder, but out must name a file")
         old = InputFile(folder, name, stat)
         read = [file for each in inputs for file in each.files]
-        if any(file.path == old.path or (old.stamp and file.stamp == old.stamp) for file in read):
+        mapped = filter(None, (mapped_path(getattr(each, "array", None)) for each in inputs))
+        stamps = [*(file.stamp for file in read), *map(stamp_of, mapped)]
+        if any(file.path == old.path for file in read) or (old.stamp and old.stamp in stamps):
             raise StoreExistsError(f"{shown!r} holds the input itself. Choose another out=.")
         if old.size and not row_file.is_row_file(old):
             raise StoreExistsError(

@@ -16,6 +16,11 @@ from graphfeed.features.opening import as_storage
 from graphfeed.features.storage import Backend
 
 
+def detached(features: object) -> object:
+    """Rows that are read at once may be a trained embedding's, unlike those that are attached."""
+    return features.detach() if isinstance(features, torch.Tensor) else features
+
+
 class WholeRows:
     """`count` is the number of rows, for a storage that does not tell. `what` is for messages.
 
@@ -25,7 +30,7 @@ class WholeRows:
     """
 
     def __init__(self, features: object, what: str, count: int | None = None) -> None:
-        self.storage: Backend = ForeignStorage(as_storage(features), what)
+        self.storage: Backend = ForeignStorage(as_storage(detached(features)), what)
         told = self.storage.num_rows()
         if (rows := count if told is None else told) is None:
             raise FeatureError(f"the storage of {what} needs a shape, to tell how many rows it has")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from graphfeed._util.aliases import Fields
 
-KEY = "graphfeed_drawings"
+KEY = "graphfeed_exposures"
 _QUOTED = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1""")
 _BUILTIN = re.compile(r"(Neighbor|Labor|Hop|ShaDowKHop|Link|ClusterGCN|SAINT)Sampler\(")
 
@@ -38,7 +38,7 @@ class Lineage(NamedTuple):
         return False if related and self.edges > other.edges else None
 
 
-class Drawing(NamedTuple):
+class Exposure(NamedTuple):
     """How some samples are drawn. A part that is not known is None."""
 
     graph: Lineage | None = None
@@ -46,25 +46,26 @@ class Drawing(NamedTuple):
     hides: str | None = None
 
 
-UNTOLD = Drawing()
+UNTOLD = Exposure()
 
 
 def hidden_by(sampler: str) -> str | None:
-    """`Drawing.hides`, from a sampler's `repr`, which is all that a store may know of it."""
-    if found := re.search(r"\b(time|exclude)=''", _QUOTED.sub("''", sampler)):
+    """`Exposure.hides`, from a sampler's `repr`, which is all that a store may know of it."""
+    if found := re.search(r"\b(time|exclude)=[^,=]*''", _QUOTED.sub("''", sampler)):
         return found[1]
-    return "" if _BUILTIN.match(sampler) else None
+    # A fan-out of 0 may be there to hold out an edge type.
+    return "" if _BUILTIN.match(sampler) and not re.search(r": 0[,}]", sampler) else None
 
 
-def drawings_in(origin: Fields) -> list[Drawing]:
+def exposures_in(origin: Fields) -> list[Exposure]:
     """Those that a source's metadata record, or else what their `sampling` tells."""
     if KEY in origin:
-        return [Drawing(graph and Lineage.from_json(graph), hides) for graph, hides in origin[KEY]]
+        return [Exposure(graph and Lineage.from_json(graph), hides) for graph, hides in origin[KEY]]
     sampling = origin.get("sampling")
     if isinstance(sampling, dict) and {"graph_hash", "sampler"} <= sampling.keys():
-        return [Drawing(Lineage(sampling["graph_hash"]), hidden_by(str(sampling["sampler"])))]
+        return [Exposure(Lineage(sampling["graph_hash"]), hidden_by(str(sampling["sampler"])))]
     return [UNTOLD]
 
 
-def to_json(drawings: Iterable[Drawing]) -> list[list[object]]:
-    return [[graph and graph.to_json(), hides] for graph, hides in drawings]
+def to_json(exposures: Iterable[Exposure]) -> list[list[object]]:
+    return [[graph and graph.to_json(), hides] for graph, hides in exposures]

@@ -57,6 +57,8 @@ class LayerOutputs:
                 raise FeatureError(
                     f"{self._name} returned {len(rows):,} rows for {count:,} destinations"
                     f"{of_type(ntype)}{other}. The destinations are the first of the sources."
+                    + " For PyG's layers, pass format='pyg'."
+                    * (not sizes)
                 )
             self._write(ntype, rows[:count])
 

@@ -10,25 +10,24 @@ import torch
 from graphfeed._runtime.progress_bar import progress_bar
 from graphfeed._util.aliases import Device, Sample, StorageOptions
 from graphfeed._util.arguments import one_of, whole_number
-from graphfeed._util.messages import listing
-from graphfeed.errors import FeatureError, GraphError
-from graphfeed.features.foreign import ForeignStorage
-from graphfeed.features.opening import as_storage, is_by_type
+from graphfeed.errors import GraphError
+from graphfeed.features.opening import is_by_type
 from graphfeed.features.row_file import About
 from graphfeed.features.row_writer import Destination, Out, destination, destinations
 from graphfeed.features.storage import Backend, FeatureStorage
-from graphfeed.graph.names import AnyType, of_type, resolve_type
+from graphfeed.graph.names import AnyType, resolve_type
 from graphfeed.loader.layer_modules import (
     Layer,
     evaluating,
     takes_edge_index,
-    warn_of_block_degrees,
+    warn_of_wider_reach,
 )
 from graphfeed.loader.layer_outputs import LayerOutputs
 from graphfeed.loader.loader import GraphDataLoader
 from graphfeed.sampling.batches import sample
 from graphfeed.sampling.hops import HopSampler
 from graphfeed.sampling.neighbor import NeighborSampler
+from graphfeed.topology.node_features import node_storages
 from graphfeed.topology.topology import Topology
 
 _INPUT = "x"
@@ -87,14 +86,10 @@ def layerwise(
         rows = smooth.fetch(train_ids)
         ```
     """
-    if not isinstance(graph, Topology):
-        raise TypeError(
-            "layerwise needs a Topology, from Topology.from_edges, from_dgl or from_pyg, "
-            f"but got {type(graph).__name__}"
-        )
+    rows = node_storages(graph, features, "layerwise")
     steps, typed = _checked_layers(layers), is_by_type(features)
     one_of(format, "format", ("native", "dgl", "pyg"))
-    batch_size, rows = whole_number(batch_size, "batch_size", 1), _storages(graph, features)
+    batch_size = whole_number(batch_size, "batch_size", 1)
     inputs = [each for each in rows.values() if isinstance(each, Backend)]
     places: Mapping[AnyType, Destination | None]
     if typed:
@@ -108,8 +103,8 @@ def layerwise(
     sampler = HopSampler([-1]) if format == "pyg" else NeighborSampler([-1])
     batches = sample(graph, seeds, sampler, batch_size=batch_size, format=format)
     if len(batches) > 1:
-        warn_of_block_degrees(steps)
-    seen = tuple(dict.fromkeys(mark for each in inputs for mark in each.propagated))
+        warn_of_wider_reach(steps)
+    seen = tuple(dict.fromkeys([*(m for each in inputs for m in each.propagated), graph._lineage]))
     abouts = {t: About(seen, None, graph.id_fingerprints.get(t)) for t in graph.counts}
     nowhere = destinations(None, graph.counts, None)
     bar = progress_bar("Running the layers", len(steps) * graph.num_nodes(), progress)
@@ -145,23 +140,6 @@ def _checked_layers(layers: Iterable[Layer]) -> list[Layer]:
                 "lambda data, x: layer(x, data.edge_index), with format='pyg'."
             )
     return steps
-
-
-def _storages(graph: Topology, features: object) -> dict[str, FeatureStorage]:
-    if not is_by_type(features) and len(graph.counts) > 1:
-        raise FeatureError(
-            f"the graph has the node types {listing(graph.counts)}, so pass the features as a "
-            "dict by type"
-        )
-    storages = {}
-    for name, given in features.items() if is_by_type(features) else [(None, features)]:
-        ntype = resolve_type(name, graph.counts, "node")
-        what, count = f"the features{of_type(ntype)}", graph.counts[ntype]
-        plain = given.detach() if isinstance(given, torch.Tensor) else given  # such as an embedding
-        storages[ntype] = as_storage(plain)
-        if (told := ForeignStorage(storages[ntype]).num_rows()) not in (None, count):
-            raise FeatureError(f"{what} have {told:,} rows, but the graph has {count:,} nodes")
-    return storages
 
 
 def _shares(counts: Mapping[str, int], batch_size: int) -> Iterator[dict[str, int]]:

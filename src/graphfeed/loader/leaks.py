@@ -3,24 +3,25 @@
 from graphfeed._util.messages import warn_caller
 from graphfeed.errors import FeatureError
 from graphfeed.graph.lineage import Lineage
-from graphfeed.samples.provenance import drawings_of
+from graphfeed.samples.provenance import exposures_of
 
 _SEEN = "was propagated over every edge of its graph"
-_THE_FUTURE = "the future. Attach the features as they were, and sample one more hop."
-_THE_LINKS = (
-    "the very edges that are to be predicted. Attach the features as they were; or propagate over, "
-    "and sample from, a subset that lacks those edges, and leave out exclude=."
-)
+_SHOWN = {
+    "time": "the future. Attach the features as they were, and sample one more hop.",
+    "exclude": "the very edges that are to be predicted. Attach the features as they were; or "
+    "propagate over, and sample from, a subset that lacks those edges, and leave out exclude=.",
+    "mask": "the edges that it hides. Propagate over, and sample from, a graph without those.",
+}
 
 
 def check_propagated(name: str, graphs: tuple[Lineage, ...], dataset: object) -> None:
     """`graphs` are those that the feature `name` was propagated over."""
     doubt = None
-    for sampled, hides in drawings_of(dataset) if graphs else ():
+    for sampled, hides in exposures_of(dataset) if graphs else ():
         if hides:
             raise FeatureError(
-                f"{name} {_SEEN}, but the samples are drawn with {hides}=, so it would show them "
-                f"{_THE_LINKS if hides == 'exclude' else _THE_FUTURE}"
+                f"{name} {_SEEN}, but the samples are drawn with {hides}=, so it could show them "
+                f"{_SHOWN.get(hides, 'what that hides.')}"
             )
         answers = [sampled and graph.within(sampled) for graph in graphs]
         if False in answers:
@@ -33,7 +34,7 @@ def check_propagated(name: str, graphs: tuple[Lineage, ...], dataset: object) ->
         elif None in answers:
             doubt = "they are drawn from another graph"
         elif hides is None:
-            doubt = "their sampler is not one of graphfeed's"
+            doubt = "their sampler is not one of graphfeed's, or leaves out an edge type"
     if doubt:
         warn_caller(
             f"{name} {_SEEN}, and it cannot be told whether the samples may see them all, since "

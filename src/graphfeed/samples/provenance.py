@@ -46,16 +46,16 @@ def origin_of(dataset: object) -> Fields:
     if found and all(each == found[0] for each in found):
         origin[fingerprints.KEY] = fingerprints.to_json(found[0])
     # It is left out where the rest tells as much, as it does for `sample` on a whole graph.
-    if (drawn := drawings_of(dataset)) != lineage.drawings_in(origin):
+    if (drawn := exposures_of(dataset)) != lineage.exposures_in(origin):
         origin[lineage.KEY] = lineage.to_json(drawn)
     return origin
 
 
-def drawings_of(dataset: object) -> list[lineage.Drawing]:
-    """How each source in it is drawn: as its `_drawings` tell, or else as its metadata do."""
+def exposures_of(dataset: object) -> list[lineage.Exposure]:
+    """How each source in it is drawn: as its `_exposures` tell, or else as its metadata do."""
     sources = [each for each in layers_of(dataset) if not _wrapped(each)]
-    told = (getattr(s, "_drawings", None) or lineage.drawings_in(metadata_of(s)) for s in sources)
-    return list(dict.fromkeys(drawing for each in told for drawing in each))
+    told = (getattr(s, "_exposures", None) or lineage.exposures_in(metadata_of(s)) for s in sources)
+    return list(dict.fromkeys(exposure for each in told for exposure in each))
 
 
 def _graph_and_sampling(dataset: object) -> Fields:

@@ -16,7 +16,7 @@ from graphfeed._util.arguments import whole_number
 from graphfeed.errors import SampleError
 from graphfeed.features.storage import FeatureStorage
 from graphfeed.graph.edges import EdgeList
-from graphfeed.graph.lineage import Drawing, hidden_by
+from graphfeed.graph.lineage import Exposure, hidden_by
 from graphfeed.graph.marks import is_mark
 from graphfeed.graph.names import ADDED_REVERSES, SAMPLER_COLUMNS, SAMPLER_FIELDS, AnyType, ByType
 from graphfeed.interop.adapter import NO_PYG_BLOCKS, Adapter
@@ -84,8 +84,8 @@ class SampledBatches(EpochSource):
         return {"num_nodes": dict(self.graph.counts), "sampling": sampling}
 
     @property
-    def _drawings(self) -> list[Drawing]:
-        return [self.graph._drawing(hidden_by(self._described or repr(self.sampler)))]
+    def _exposures(self) -> list[Exposure]:
+        return [self.graph._exposure(hidden_by(self._described or repr(self.sampler)))]
 
     def _length(self, epoch: int) -> int:
         whole, rest = divmod(len(self._seeds), self._batch_size)

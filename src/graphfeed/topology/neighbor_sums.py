@@ -56,7 +56,11 @@ def _add_chunks(
     column: int,
     state: Array,
 ) -> None:
-    count, width, size = np.uint64(len(rows)), np.uint64(rows.shape[1]), rows.strides[0]
+    count, width, size = (
+        np.uint64(len(rows)),
+        np.uint64(rows.shape[1]),
+        rows.itemsize * rows.shape[1],
+    )
     whole, lanes = size // LINE * LINE, LINE // rows.itemsize
     # The end of a row is added as one more line, which overlaps the one before.
     body = np.uint64(whole // rows.itemsize if whole else rows.shape[1])
@@ -128,7 +132,7 @@ class NeighborSums:
         starts = self._relation.starts[start : start + len(out) + 1]
         if len(starts) <= len(out) or column + rows.shape[1] > out.shape[1]:
             raise ValueError("the sums do not fit their buffer")
-        size, state = max(LINE, rows.strides[0]), np.zeros(1, np.int64)
+        size, state = max(LINE, rows.itemsize * rows.shape[1]), np.zeros(1, np.int64)
         ahead = max(4, min(_AHEAD, _AHEAD_BYTES // size)) * self._num_src // max(1, len(rows))
         edges = starts, self._relation.sources, self.out_degrees, self._reduce
         run_together(

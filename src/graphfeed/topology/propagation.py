@@ -17,16 +17,15 @@ from graphfeed._runtime.parallel import on_threads, thread_count
 from graphfeed._runtime.progress_bar import Advance, progress_bar
 from graphfeed._util.aliases import Array, StorageOptions
 from graphfeed._util.arguments import byte_count, one_of, whole_number
-from graphfeed._util.messages import listing
 from graphfeed.errors import FeatureError
 from graphfeed.features.opening import is_by_type
 from graphfeed.features.row_file import About
 from graphfeed.features.row_writer import Destination, Out, destination, destinations, writing_rows
 from graphfeed.features.storage import RowStorage
 from graphfeed.features.whole_rows import WholeRows
-from graphfeed.graph import fingerprints
-from graphfeed.graph.names import EdgeType, of_type, resolve_type
+from graphfeed.graph.names import EdgeType, of_type
 from graphfeed.topology.neighbor_sums import REDUCTIONS, NeighborSums
+from graphfeed.topology.node_features import node_storages
 from graphfeed.topology.topology import Topology
 
 #: `memory` is dealt out in sixteenths. One is for the rows that are being read, and as much again
@@ -92,22 +91,19 @@ def propagate(
         loader.attach_ndata("feat", x, on="inputs")
         ```
     """
-    if not isinstance(graph, Topology):
-        raise TypeError(
-            "propagate needs a Topology, from Topology.from_edges, from_dgl or from_pyg, "
-            f"but got {type(graph).__name__}"
-        )
+    given = node_storages(graph, features, "propagate")
     if (hops := whole_number(hops, "hops", 1)) > MOST_HOPS:
         raise ValueError(f"hops must be at most {MOST_HOPS}, but is {hops:,}")
     one_of(reduce, "reduce", REDUCTIONS)
     budget = available_memory() if memory is None else byte_count(memory, "memory")
-    own = _own_rows(graph, features)
+    own = {t: WholeRows(given[t], f"the features{of_type(t)}", graph.counts[t]) for t in given}
+    own = {ntype: rows for ntype, rows in own.items() if rows.width}
     widths = _widths(graph, own, hops)
     shown = [(t, w) for hop in widths[not keep_self :] for t, w in hop.items()]
     slices = {t: _slices([w for each, w in shown if each == t]) for t in graph.counts}
     slices = {ntype: found for ntype, found in slices.items() if found}
     if not slices:
-        raise FeatureError(f"no edge starts at {listing(own)}, so there is nothing to propagate")
+        raise FeatureError("there is nothing to propagate: no edge starts at a node with features")
     inputs = [each.storage for each in own.values()]
     if is_by_type(features):
         places = destinations(out, slices, storage_options, inputs)
@@ -127,30 +123,6 @@ def propagate(
             about = About(tuple(dict.fromkeys(seen)), columns, numbering)
             results[ntype] = job.write(ntype, kept, rows[-1], places[ntype], about)
     return results if is_by_type(features) else results.popitem()[1]
-
-
-def _own_rows(graph: Topology, features: object) -> dict[str, WholeRows]:
-    if not is_by_type(features) and len(graph.counts) > 1:
-        raise FeatureError(
-            f"the graph has the node types {listing(graph.counts)}, so pass the features as a "
-            "dict by type"
-        )
-    own = {}
-    for name, given in features.items() if is_by_type(features) else [(None, features)]:
-        ntype = resolve_type(name, graph.counts, "node")
-        rows = own[ntype] = WholeRows(given, f"the features{of_type(ntype)}", graph.counts[ntype])
-        if rows.rows != graph.counts[ntype]:
-            raise FeatureError(
-                f"{rows.what} have {rows.rows:,} rows, but the graph has "
-                f"{graph.counts[ntype]:,} nodes"
-            )
-        ours, theirs = rows.storage.id_fingerprint, graph.id_fingerprints.get(ntype)
-        if ours and theirs and not fingerprints.agree(ours, theirs):
-            raise FeatureError(
-                f"{rows.what} are numbered otherwise than the graph's nodes: they are of another "
-                "type, or from another import"
-            )
-    return {ntype: rows for ntype, rows in own.items() if rows.width}
 
 
 def _widths(graph: Topology, own: Mapping[str, WholeRows], hops: int) -> list[_Widths]:

@@ -15,7 +15,7 @@ from graphfeed.errors import GraphError, IdError, StoreError
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeList
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.lineage import Drawing, Lineage
+from graphfeed.graph.lineage import Exposure, Lineage
 from graphfeed.graph.names import (
     ADDED_REVERSES,
     AnyType,
@@ -442,8 +442,8 @@ class Topology:
     def _lineage(self) -> Lineage:
         return Lineage(self.fingerprint, self.num_edges(), self._extras.parents)
 
-    def _drawing(self, hides: str | None) -> Drawing:
-        return Drawing(self._lineage if self._extras.parents else Lineage(self.fingerprint), hides)
+    def _exposure(self, hides: str | None) -> Exposure:
+        return Exposure(self._lineage if self._extras.parents else Lineage(self.fingerprint), hides)
 
     def _with(self, relations: dict[EdgeType, Relation], extras: Extras) -> "Topology":
         return Topology(relations, self.counts, self.added_reverses, self.id_fingerprints, extras)
