@@ -35,6 +35,13 @@ def sample(
     seeds: Annotated[
         Text, text("Original ids, or pairs for links, with any times and labels.", "[TYPE=]FILE")
     ] = None,
+    id_column: Annotated[Text, text("In --seeds, the ids; for links, two.", "NAME[,NAME]")] = None,
+    time_column: Annotated[Text, text("In --seeds, the times.", "NAME")] = None,
+    label_column: Annotated[Text, text("In --seeds, the labels.", "NAME[,NAME]")] = None,
+    classes: Annotated[Text, text("What labels of text are numbered by.", "A,B")] = None,
+    date_order: Annotated[Text, text("How --seeds writes dates.", "dmy|mdy|ymd")] = None,
+    since: Annotated[Text, text("Take only the seeds of this time or later.", "TIME")] = None,
+    before: Annotated[Text, text("Take only the seeds that are earlier.", "TIME")] = None,
     seed_type: Annotated[
         Text, typer.Option("--type", metavar="TYPE", help="Take all its nodes or edges.")
     ] = None,
@@ -49,7 +56,7 @@ def sample(
     edge_ids: Annotated[bool, typer.Option(help="Edge features need them.")] = True,
     replace: Annotated[bool, typer.Option("--replace", help="Draw with repeats.")] = False,
     weights: Annotated[Text, text("Draw in proportion to this edge column.", "NAME")] = None,
-    time: Annotated[Text, text("Draw only edges before the seed's.", "NAME")] = None,
+    time: Annotated[Text, text("Draw only what is earlier; 'time' in a database.", "NAME")] = None,
     strategy: Annotated[Text, text("With --time.", "uniform|last")] = None,
     untimed: Annotated[Text, text("With --time, the relations that have none.", "A,B")] = None,
     disjoint: Annotated[bool, typer.Option("--disjoint", help="A tree a seed.")] = False,
@@ -72,9 +79,11 @@ def sample(
     \b
     Example:
       graphfeed sample data --split train --fanouts 10,10 --epochs 5 --out samples/train
+      graphfeed sample shop --seeds churn.csv --time-column day --label-column left --out samples
     """
     flags = dict(locals())
-    from graphfeed.cli.sampler_flags import graph_and_seeds, make_sampler
+    from graphfeed.cli.sampler_flags import make_sampler
+    from graphfeed.cli.seed_flags import graph_and_seeds, settle_time
     from graphfeed.dataset.dataset_manifest import holds_dataset
     from graphfeed.io.remote import open_folder
 
@@ -82,6 +91,7 @@ def sample(
     data = gf.open_dataset(dataset, storage_options=remote)
     if holds_dataset(open_folder(out, remote)):
         raise ValueError("--out is a dataset's folder. Choose another, such as one inside it.")
+    flags |= settle_time(data, flags)
     made = make_sampler(sampler.value, data, flags)
     graph, chosen = graph_and_seeds(sampler.value, data, flags)
     size = batch_size or (1 if sampler is Kind.cluster else 1024)

@@ -5,8 +5,9 @@ import io
 import json
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,22 +18,25 @@ from graphfeed._util.aliases import Array, Fields, StorageOptions
 from graphfeed._util.messages import listing
 from graphfeed.dataset.dataset_manifest import ARRAYS, DERIVED, check_file, read_manifest
 from graphfeed.dataset.id_map import IdMap
+from graphfeed.dataset.pyg_data import whole_graph
 from graphfeed.dataset.small_graphs import SmallGraphs
+from graphfeed.dataset.stacking import NodeTable, chosen_features, cut_for, stack_table
 from graphfeed.errors import CorruptStoreError, DatasetError, StoreError, StoreNotFoundError
 from graphfeed.features.opening import KEEP_BYTES, open_features
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
 from graphfeed.graph.lineage import Lineage
-from graphfeed.graph.names import ByType, EdgeType, resolve_type
+from graphfeed.graph.names import AnyType, ByType, EdgeType, resolve_type
 from graphfeed.io.artifact import DATASET
 from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url, local_path
 from graphfeed.sampling.seeds import Seeds
+from graphfeed.sampling.time_cuts import Moment
 from graphfeed.tables.headings import spelled_as
 from graphfeed.topology.spare_columns import SpareColumn
-from graphfeed.topology.topology import Topology, open_topology
+from graphfeed.topology.topology import TIME, Topology, open_topology
 
 _T = TypeVar("_T")
 _Make = Callable[[list[Fields]], object]
@@ -188,6 +192,150 @@ class Dataset:
             self._maps[entry["type"]] = ids
         return self._maps[entry["type"]]
 
+    def seeds(
+        self,
+        table: object,
+        *,
+        type: AnyType | None = None,
+        id_column: str | Sequence[str | Sequence[str]] | None = None,
+        time: str | None = None,
+        label: str | Sequence[str] | None = None,
+        classes: Sequence[str | int] | None = None,
+        storage_options: StorageOptions | None = None,
+        **options: object,
+    ) -> Seeds:
+        r"""Read a training table: what to predict for, by original id, and as of when.
+
+        Args:
+            table: A file or a folder of parts, with a header; a data frame; or an Arrow table. An
+                id may come any number of times.
+            type: The seeds' node or edge type. By default it is the only one, or the node type
+                whose key `id_column` is named after.
+            id_column: The column of ids. For an edge type it is a pair, the sources' and the
+                destinations'. A composite key takes a list of columns. By default it is the column
+                that is named like the type's key or a link to it, or the only one that is left.
+            time: The column of times. Without it, a table that seems to have one gets a warning.
+            label: The column of labels, or a list of columns that make a row of them. Truth values
+                and yes or no become 1 and 0, and other texts are classes.
+            classes: The label's classes, in the order of their numbers. By default they are those
+                of the dataset's feature of that name. They never come from the table itself, since
+                another table could then number them otherwise.
+            storage_options: Arguments for the client of the table's file system.
+            **options: How to read text, as for `import_tables`.
+
+        Returns:
+            Seeds in the table's order, as NumPy arrays. Times that are dates are `datetime64`.
+
+        Raises:
+            DatasetError: An id is unknown, or an id, a time or a label is null. The message gives
+                the row and the value.
+
+        Example:
+            ```python
+            from pathlib import Path
+
+            Path("edges.csv").write_text("src,dst,day\nann,bob,3\ncy,bob,8\n")
+            Path("churn.csv").write_text("id,day,left\nbob,5,no\nbob,9,yes\n")
+            data = gf.import_dataset("edges.csv", "data")
+            seeds = data.seeds("churn.csv", time="day", label="left")
+            assert (seeds.nodes.tolist(), seeds.label.tolist()) == ([1, 1], [0, 1])
+            ```
+        """
+        # It needs the importer's readers, which are built on this package.
+        reader = import_module("graphfeed.importer.training_tables")
+        opened = reader.open_table(table, options, storage_options)
+        return cast(Seeds, reader.table_seeds(self, opened, type, id_column, time, label, classes))
+
+    def stack(
+        self,
+        columns: ByType[str | Sequence[str]] | None = None,
+        *,
+        standardize: bool = False,
+        before: Moment | None = None,
+    ) -> Any:
+        """Put each node type's numeric features side by side, as a model's input.
+
+        Keys, links, times and classes are no quantities, and are left out. A null or an infinite
+        value becomes 0, which after standardising is the mean.
+
+        Args:
+            columns: The features to take, in order: a list of names, each for every type that has
+                it or as `"type.name"`; or a dict of lists, for those types alone. By default, all
+                that were imported.
+            standardize: Whether to give each column the mean 0 and the standard deviation 1. A
+                constant column is only shifted, and one with no value to go by becomes 0.
+            before: The statistics come only from nodes that are earlier than this date or number,
+                and from all the nodes of a type without times. Pass the end of the training data.
+
+        Returns:
+            A float32 storage in memory, or with several node types a dict of them by type. Its
+                `columns` are the names of its columns. A type with none gets one column of zeros,
+                since layers cannot take rows of no width.
+
+        Example:
+            ```python
+            import pyarrow as pa
+
+            orders = pa.table({"id": [1, 2, 3], "day": [3, 4, 9], "price": [10, 30, 70]})
+            data = gf.import_tables({"orders": orders}, "shop", times={"orders": "day"})
+            x = data.stack(standardize=True, before=5)
+            assert (x.columns, x.fetch([0, 1, 2]).tolist()) == (("price",), [[-1], [1], [5]])
+            ```
+        """
+        graph, stacked = self.topology, {}
+        cut = cut_for(graph, standardize, before)
+        for ntype, entries in chosen_features(self._fields, columns).items():
+            features = [(entry["name"], self._storage(entry)) for entry in entries]
+            times = graph.ndata.get(TIME, {}).get(ntype)
+            table = NodeTable(ntype, graph.counts[ntype], features, times, self._gone(ntype))
+            stacked[ntype] = stack_table(table, standardize, cut)
+            stacked[ntype].id_fingerprint = self._fingerprint(ntype)
+        return stacked if len(graph.counts) > 1 else stacked.get(graph.ntypes[0], stacked)
+
+    def to_pyg(
+        self,
+        *,
+        ndata: Mapping[str, object] | None = None,
+        edata: Mapping[str, object] | None = None,
+    ) -> Any:
+        r"""The whole graph in memory as PyG's, for `graphfeed.pyg` or for PyG's own loaders.
+
+        Each feature is an attribute of its name, and each split of nodes or edges is a mask such
+        as `train_mask`. In a `Data`, an edge's or a graph's feature that is named like a node's
+        gets `edge_` or `graph_` before it. Any other name that is taken gets `_` after it.
+
+        A database's node times are `time`, which tables without times lack. It is int64, as PyG's
+        own samplers need, unless it is a plain number with fractions. Dates count seconds since
+        1970, rounded up. Loaders in PyG's style also draw rows of the seed's own time, so subtract
+        1 from `input_time` to draw only earlier ones, as `gf.sample` does.
+
+        Args:
+            ndata: The node features to take in place of the dataset's, by name. Each is what
+                `attach_ndata` takes, such as the result of `stack`.
+            edata: The same for the edges.
+
+        Returns:
+            A `Data`, or a `HeteroData` if the types have names. Added reverses are edges too, and
+                come after the others. For many small graphs, `batch` gives each node's graph.
+
+        Example:
+            ```py
+            from graphfeed.pyg import NeighborLoader
+
+            whole = data.to_pyg(ndata={"x": data.stack(standardize=True, before="2005-01-01")})
+            seconds = torch.from_numpy(train.time.astype("datetime64[s]").astype("int64"))
+            loader = NeighborLoader(
+                whole, [128, 64], ("drivers", train.nodes), input_time=seconds - 1, time_attr="time"
+            )
+            ```
+        """
+        features = {
+            "node": self.ndata if ndata is None else ndata,
+            "edge": self.edata if edata is None else edata,
+            "graph": self.gdata,
+        }
+        return whole_graph(self.topology, features, self._fields, self._array)
+
     def graphs(self, split: str | None = None, label: str = "label") -> SmallGraphs:
         """For a set of many small graphs, such as molecules, the graphs one at a time.
 
@@ -288,10 +436,12 @@ class Dataset:
         size = self._fields["files"][entry["file"]]
         check_file(self._folder, entry["file"], size, size <= KEEP_BYTES)
         url = posixpath.join(self._url, ARRAYS, entry["file"])
-        prints = fingerprints.from_json(self._fields["made"]["id_fingerprints"])
-        fingerprint = prints.get(entry["type"]) if entry["part"] != "graph" else None
+        fingerprint = self._fingerprint(entry["type"]) if entry["part"] != "graph" else None
         seen = tuple(map(Lineage.from_json, entry.get("propagated", ())))
         return _open(url, entry["dtype"], self._storage_options, fingerprint, seen)
+
+    def _fingerprint(self, type_: AnyType) -> str | None:
+        return fingerprints.from_json(self._fields["made"]["id_fingerprints"]).get(type_)
 
     def _classes(self, entry: Fields) -> list[str | int]:
         return list(json.loads(self._read(entry["classes"])))

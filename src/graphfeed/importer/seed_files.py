@@ -16,7 +16,7 @@ from graphfeed.tables.read_options import Options
 from graphfeed.tables.reporting import first_few, note
 from graphfeed.tables.rows import NO_CLASS, Rows
 
-_LABELS = ("label", "labels", "y")
+LABELS = ("label", "labels", "y")
 
 
 class FileSeeds(NamedTuple):
@@ -34,9 +34,7 @@ def read_seeds(
     inputs = Inputs(Options(text_ids=not any(each.numeric for each in maps)), remote)
     time = (time or "").lower()
     if isinstance(type_, str):
-        found, columns = read_members_with(
-            inputs, url, "", inputs.id_names(type_), (time, *_LABELS)
-        )
+        found, columns = read_members_with(inputs, url, "", inputs.id_names(type_), (time, *LABELS))
         members = found if isinstance(found, np.ndarray) else numbers_in(maps[0], found)
     else:
         read_edges(inputs, type_, inputs.find(url), None)
@@ -47,12 +45,12 @@ def read_seeds(
         if columns[time].classes is not None:
             raise ValueError(f"the column {time!r} of {shown(url)!r} holds texts that are no times")
         times = columns.pop(time).whole()
-    for name in [name for name in _LABELS if name in columns][:1]:
+    for name in [name for name in LABELS if name in columns][:1]:
         if (labels := _labels(data, type_, name, columns[name])) is not None:
             del columns[name]
     if columns:
         why = ". Labels must be numbers, or the dataset's classes" * (labels is None)
-        why *= any(name in columns for name in _LABELS)
+        why *= any(name in columns for name in LABELS)
         note(f"{shown(url)!r}: the seeds leave unused {first_few(columns)}{why}")
     return FileSeeds(members, times, labels)
 

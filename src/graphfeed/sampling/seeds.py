@@ -1,12 +1,13 @@
 """Seeds, as users give them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphfeed import _released
 from graphfeed._util.aliases import Ids, Numbers
 from graphfeed.graph.edges import EdgeList
 from graphfeed.graph.names import AnyType, ByType
+from graphfeed.sampling.time_cuts import Moment, split_fields
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -61,6 +62,27 @@ class Seeds:
             raise TypeError("ids= goes with pairs=")
         if isinstance(given[0], Mapping) and self.type is not None:
             raise TypeError("seeds that are a dict by type need no type=")
+
+    def split(self, *times: Moment) -> tuple["Seeds", ...]:
+        """Cut the seeds by their times, as into those for training, validation and testing.
+
+        Args:
+            *times: Where to cut, in ascending order. If the seeds' times are dates, these are dates
+                or texts such as `"2010-01-01"`, in UTC unless they name a zone. Otherwise they are
+                numbers. A seed whose time is a cut belongs to the later part.
+
+        Returns:
+            One part more than there are cuts. Each has its seeds in their old order, with their
+                rows of every field. A batch's `input_id` counts within its part.
+
+        Example:
+            ```python
+            days = np.array(["2024-03-01", "2023-07-09", "2024-01-01"], "datetime64[D]")
+            train, test = gf.Seeds(nodes=[7, 7, 9], time=days).split("2024-01-01")
+            assert (train.nodes.tolist(), test.nodes.tolist()) == ([7], [7, 9])
+            ```
+        """
+        return tuple(replace(self, **fields) for fields in split_fields(self, times))
 
 
 __getattr__ = _released.old_names("sampling.seeds")

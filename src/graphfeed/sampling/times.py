@@ -41,6 +41,11 @@ class _Scale(NamedTuple):
         return cls(whose, sizes[(sizes < _BEYOND_CLOCKS) & ~np.isin(sizes, _MARKS)], dated)
 
 
+def is_dated(graph: Topology, time: str) -> bool:
+    """Whether an import made the ndata or edata `time` from dates, and so counts in seconds."""
+    return any(trait[1:] == (time, DATED) for trait in graph._extras.traits)
+
+
 def with_times(graph: Topology, table: SeedTable, time: str | None) -> SeedTable:
     """Check the seeds' times against the edata `time`, and put dates in the edges' unit."""
     if not time:
