@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from imports import imported, rows
+from support import need
 
 import graphfeed as gf
 from graphfeed.dataset import stacking
@@ -122,3 +123,19 @@ def test_an_imported_graph_is_stacked_and_propagated_rows_stay_known(tmp_path, c
     loader.attach_ndata("x", data.stack("a"))
     with pytest.raises(gf.FeatureError, match="would show them the future"):
         loader.attach_ndata("x", data.stack())
+
+
+def test_a_node_that_has_gone_counts_for_nothing_and_is_no_seed(tmp_path):
+    def version(name, ids, **options):
+        days = ["1970-01-02"] * len(ids)
+        tables = {"users": {"id": ids, "age": ids}, "visits": {"id": ids, "day": days}}
+        tables = {table: pa.table(columns) for table, columns in tables.items()}
+        return gf.import_tables(tables, tmp_path / name, times={"visits": "day"}, **options)
+
+    data = version("b", [30, 10], numbered_like=version("a", [20, 30]))
+    assert rows(data.stack(standardize=True, before=CUT)["users"]) == [[0], [1], [-1]]
+    assert data.seeds(pa.table({"user_id": [10, 30]})).nodes.tolist() == [2, 1]
+    with pytest.raises(gf.DatasetError, match=r"row 2: 'user_id' is 20, .* has any longer"):
+        data.seeds(pa.table({"user_id": [10, 20]}))
+    need("pyg")
+    assert data.to_pyg()["visits"].time.tolist() == [2**63 - 1024, 86400, 86400]

@@ -180,6 +180,14 @@ def test_times_that_are_left_unused_get_a_warning(shop, cells):
         assert shop.seeds(pa.table({"user_id": [10], **cells})).time is None
 
 
+@pytest.mark.parametrize("number", [45352, 20240301, 1_709_251_200_000])
+def test_numbers_that_are_hardly_seconds_get_a_warning_beside_dates(shop, number):
+    seconds = shop.seeds(pa.table({"user_id": [10], "day": [1_709_251_200]}), time="day").time
+    assert seconds.tolist() == [1_709_251_200]
+    with pytest.warns(gf.GraphfeedWarning, match=f"the number {number}, which is taken for sec"):
+        shop.seeds(pa.table({"user_id": [10], "day": [number]}), time="day")
+
+
 def test_a_seed_that_is_older_than_its_own_row_gets_a_warning(shop):
     table = pa.table({"order_id": [3, 2, 3], "day": DAYS})
     with pytest.warns(gf.GraphfeedWarning, match="row 2: the time 'day' is earlier [^.]*future$"):

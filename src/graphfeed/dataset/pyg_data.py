@@ -19,6 +19,7 @@ from graphfeed.topology.topology import TIME, Topology
 #: Under these names, PyG or its loaders would take a feature for structure, or write over it.
 _RESERVED = {"edge_index", "adj", "adj_t", "num_nodes", "num_edges", "n_id", "e_id", "ptr"}
 _RESERVED |= {"batch", "batch_size", "input_id", "seed_time", "_ID"}
+_NEVER = 2.0**63 - 1024
 #: A part, a type, a name, and a row for each node or edge id.
 _Column = tuple[str, Any, str, torch.Tensor]
 
@@ -64,9 +65,10 @@ def _free(name: str, taken: set[str]) -> str:
 
 def _whole_times(times: Array, dated: bool) -> torch.Tensor:
     """A date is rounded up, so that no row seems older than it is. Other fractions must stay."""
-    whole = np.ceil(times) if times.dtype.kind == "f" else times
-    exact = (dated or np.array_equal(whole, times)) and (np.abs(whole) < 2**63).all()
-    return torch.from_numpy(whole.astype(np.int64) if exact else times.copy())
+    if times.dtype.kind != "f" or not (dated or np.array_equal(np.ceil(times), times)):
+        return torch.from_numpy(times.copy())
+    # The time of a node that has gone is infinite.
+    return torch.from_numpy(np.ceil(times).clip(-_NEVER, _NEVER).astype(np.int64))
 
 
 def _features(graph: Topology, features: Mapping[str, Mapping[str, object]]) -> Iterator[_Column]:
