@@ -51,6 +51,7 @@ nav:
   - Guide:
       - datasets.md
       - databases.md
+      - database-tutorial.md
       - tables.md
       - sampling.md
       - store.md

@@ -25,9 +25,8 @@ OF_A_RACE += ["constructor_results", "constructor_standings"]
 def prepare(tables, training_table, out):
     times = {"races": "date"} | dict.fromkeys(OF_A_RACE, "raceId.date")
     # Only drivers who raced after 2013 have a number, so that column would tell the future.
-    data = gf.import_tables(
-        tables, out, times=times, text_columns="statusId", drop_columns="drivers.number"
-    )
+    columns = {"text_columns": "statusId", "drop_columns": "drivers.number"}
+    data = gf.import_tables(tables, out, times=times, **columns)
     seeds = data.seeds(training_table, type="drivers", time="date", label="dnf")
     x = data.stack(standardize=True, before=VALID_FROM)
     return data, seeds.split(VALID_FROM, TEST_FROM), {"x": x, "status": data.ndata["statusId"]}

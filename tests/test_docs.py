@@ -11,6 +11,7 @@ import re
 import shlex
 import shutil
 import textwrap
+from functools import partial
 
 import numpy as np
 import pytest
@@ -27,13 +28,13 @@ def blocks_of(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-EXTENDING = ROOT / "docs/extending.md"
+EXTENDING, ON_F1 = ROOT / "docs/extending.md", ROOT / "docs/database-tutorial.md"
 MANUAL = [*sorted(ROOT.glob("docs/**/*.md")), ROOT / "CONTRIBUTING.md", ROOT / "examples/README.md"]
 WITH_MODELS = {"from-dgl.md", "from-pyg.md", "quickstart.md"}
 PAGES = [
     pytest.param(page, marks=[pytest.mark.slow] if page.name in WITH_MODELS else [])
     for page in MANUAL
-    if blocks_of(page) and page != EXTENDING
+    if blocks_of(page) and page not in (EXTENDING, ON_F1)
 ]
 
 
@@ -87,6 +88,32 @@ def test_the_quick_start_predicts_facebooks_pages_by_their_own_ids(tmp_path, mon
     truth, predicted = kinds("facebook_target.csv"), kinds("predictions.csv")
     assert len(predicted) == 8988
     assert np.mean([truth[page] == kind for page, kind in predicted.items()]) > 0.9
+
+
+@pytest.mark.slow
+def test_the_database_tutorial_predicts_for_drivers_by_their_own_ids(
+    tmp_path, monkeypatch, request
+):
+    need("pyg")
+    # On busy cores, PyTorch's threads wait for each other in each of the model's many small steps.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
+    (tmp_path / "f1").symlink_to(data_folder("f1"))
+    monkeypatch.chdir(tmp_path)
+    run(ON_F1, names := {})
+
+    def answers(name):
+        with open(name) as file:
+            return {(r["driverId"], r["date"][:10]): float(r["dnf"]) for r in csv.DictReader(file)}
+
+    truth, predicted = answers("dnf.csv"), answers("predictions.csv")
+    assert predicted.keys() == {question for question in truth if question[1] >= "2010"}
+    finished, failed = (
+        np.array([p for q, p in predicted.items() if truth[q] == y]) for y in (0, 1)
+    )
+    assert (failed[:, None] > finished).mean() > 0.72
+    [stored] = gf.SampleStore("samples/valid")
+    assert stored.attrs["seed_label"]["drivers"].sum() == names["valid"].label.sum()
 
 
 def test_the_api_page_has_every_public_name():
