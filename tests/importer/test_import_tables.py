@@ -153,6 +153,7 @@ def test_every_guess_is_reported(load, caplog):
         "users": table(id=[1, 2], name=["x", "y"]),
         "Categories": table(CategoryID=[7, 8], parent_id=[None, 7]),
         "towns": table(name=["Oslo"]),
+        "tags": table(weight=[1, 1], tag_id=[4, 3]),
         "profiles": table(user_id=[2, 1], id=[5, 5]),
         "likes": table(UserId=[1, 1], category_id=[8, 7]),
     }
@@ -163,6 +164,7 @@ def test_every_guess_is_reported(load, caplog):
         "users": (["id"], []),
         "Categories": (["CategoryID"], []),
         "towns": (["name"], []),
+        "tags": (["tag_id"], []),
         "profiles": (["user_id"], [["user_id", "users"]]),
         "likes": ([], [["UserId", "users"], ["category_id", "Categories"]]),
     }
@@ -315,5 +317,11 @@ def test_the_command_prints_the_schema(tmp_path, monkeypatch):
         "  link     buyer to People, 90 edges",
     ]
     assert "'ID' is taken for its key" in ran.err
+    again = ["--out", "data", "--numbered-like", "data", "--overwrite", *flags.split()]
+    frames()["People"][::-1].to_csv("db/People.csv", index=False)
+    with open("db/People.csv", "a") as people:
+        people.write("-99,,\n")
+    assert command("import-tables", "db", *again).status == 0
+    assert gf.open_dataset("data").ids("People").encode([-20, -99]).tolist() == [0, 40]
     ran = command("import-tables", "p=db/People.csv", "--out", "other", "--link", "p.Age=p")
     assert (ran.status, "which no row of the table 'p' has" in ran.err) == (1, True)

@@ -17,7 +17,10 @@ Texts = list[str] | None
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
 StorageJson = Annotated[Text, text("For the server's client. AWS_* variables work too.", "JSON")]
-# How text is read, by both importers.
+# For both importers.
+NumberedLike = Annotated[
+    Text, text("An earlier dataset, whose ids and classes keep their numbers.", "DIR")
+]
 Separator = Annotated[Text, text("Such as ';', tab or space.")]
 Header = Annotated[
     bool | None, typer.Option("--header/--no-header", help="Whether names come first.")

@@ -33,9 +33,7 @@ def import_files(
     undirected: Annotated[bool, typer.Option("--undirected", help="Add reverse edges.")] = False,
     self_loops: Annotated[bool, typer.Option("--self-loops", help="Add missing loops.")] = False,
     seed: Annotated[int, typer.Option(help="Decides the splits that are drawn.")] = 0,
-    numbered_like: Annotated[
-        Text, text("An earlier dataset, whose ids and classes keep their numbers.", "DIR")
-    ] = None,
+    numbered_like: common_flags.NumberedLike = None,
     overwrite: Overwrite = False,
     allow_outside: Annotated[
         bool, typer.Option("--allow-outside", help="Let a folder name files outside of it.")

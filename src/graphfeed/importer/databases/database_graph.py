@@ -135,18 +135,21 @@ class Database:
 
 
 def _guess_key(ids: IdColumns) -> None:
-    table, first = ids.table, ids.table.columns[0]
-    try:
-        ids.index((first,))
-    except DatasetError as error:
-        if schema.is_named_as_key(table, first):
-            advice = "If the table has no key, map it to None in keys=."
-            raise DatasetError(f"{error}. {advice}") from None
-        table.key = ()
-        note(f"the table {table.name!r} is numbered by row, since {first!r} is no key")
-    else:
-        table.key = (first,)
-        note(f"the table {table.name!r}: {first!r} is taken for its key")
+    """The first column if it is unique, and else a later one that is unique and named as a key."""
+    table, (first, *others) = ids.table, ids.table.columns
+    for column in (first, *(each for each in others if schema.is_named_as_key(table, each))):
+        try:
+            ids.index((column,))
+        except DatasetError as error:
+            if column == first and schema.is_named_as_key(table, first):
+                advice = "If the table has no key, map it to None in keys=."
+                raise DatasetError(f"{error}. {advice}") from None
+        else:
+            table.key = (column,)
+            note(f"the table {table.name!r}: {column!r} is taken for its key")
+            return
+    table.key = ()
+    note(f"the table {table.name!r} is numbered by row, since {first!r} is no key")
 
 
 def _ids_of(table: SourceTable) -> set[str]:
