@@ -13,6 +13,7 @@ from graphfeed.errors import GraphError
 from graphfeed.graph.names import EdgeType, of_type
 from graphfeed.topology import picks
 from graphfeed.topology.hubs import EdgeFinder, Hubs
+from graphfeed.topology.node_ranges import RANGE, EdgeColumn, joined, node_ranges
 from graphfeed.topology.relation import Relation, unsigned
 from graphfeed.topology.topology import Topology
 
@@ -32,12 +33,16 @@ class Weights(NamedTuple):
     trees: Array
 
     @classmethod
-    def of(cls, relation: Relation, values: Array) -> "Weights":
-        sums, hubs = np.empty_like(values), Hubs.of(relation, _LARGEST_WITHOUT_TREE)
-        _running_sums(relation.starts, values, sums)
+    def of(cls, relation: Relation, name: str) -> "Weights":
+        values, sums = _widened(relation, name, True), EdgeColumn(relation, np.float64)
+        for each in node_ranges(relation):
+            own = each.edata[name].astype(np.float64)
+            _add_up(each.starts, own)
+            sums.add(own)
+        hubs = Hubs.of(relation, _LARGEST_WITHOUT_TREE)
         if len(trees := np.empty(hubs.offsets[-1] // picks.EDGES_PER_SUM)):
             picks.grow_trees(values, *hubs, trees)
-        return cls(values, sums, *hubs, trees)
+        return cls(values, sums.finish(), *hubs, trees)
 
 
 class Neighborhoods(NamedTuple):
@@ -115,6 +120,21 @@ def neighborhoods(
 def _arrange(
     etype: EdgeType, relation: Relation, weight: str | None, time: str | None
 ) -> Neighborhoods:
+    """Edges are copied only if some must move or go."""
+    ranges = node_ranges(relation) if relation.edata else ()
+    if False in [_is_ready(etype, each, weight, time) for each in ranges]:
+        relation = joined(relation, (_ready(each, weight, time) for each in node_ranges(relation)))
+    weighed = Weights.of(relation, weight) if weight in relation.edata else None
+    times = None
+    if time in relation.edata:
+        times = _widened(relation, time, relation.edata[time].dtype.kind == "f")
+    finder, columns = cache(partial(EdgeFinder, relation)), (relation.sources, relation.signed_ids)
+    return Neighborhoods(relation, times, weighed, finder, relation.starts, columns)
+
+
+def _is_ready(etype: EdgeType, relation: Relation, weight: str | None, time: str | None) -> bool:
+    """Whether each node's edges are oldest first, and can all be drawn. Bad values are refused."""
+
     def refuse(name: str, good: Array, rule: str) -> None:
         if not good.all():
             at = int(good.argmin())
@@ -123,27 +143,38 @@ def _arrange(
                 f"{relation.edata[name][at]} as its {name!r}, but {rule}"
             )
 
+    ready = True
     if time in relation.edata:
         refuse(time, ~np.isnan(relation.edata[time]), "a time must be a number")
-        if not _is_ascending(relation.indptr, relation.edata[time]):
-            order = np.lexsort((relation.edata[time], relation.destinations()))
-            edata = {name: values[order] for name, values in relation.edata.items()}
-            relation = relation._replace(entries=relation.entries[order], edata=edata)
-    weighed = times = None
+        ready = _is_ascending(relation.indptr, relation.edata[time])
     if weight in relation.edata:
-        refuse(weight, np.array([relation.edata[weight].dtype.kind != "M"]), "dates are no weights")
-        weights = relation.edata[weight].astype(np.float64)
+        given = relation.edata[weight]
+        refuse(weight, np.full(len(given), given.dtype.kind != "M"), "dates are no weights")
+        weights = given.astype(np.float64)
         refuse(weight, (weights >= 0) & (weights <= HEAVIEST), f"weights are from 0 to {HEAVIEST}")
-        if not weights.all():
-            relation, weights = relation.select(weights > 0), weights[weights > 0]
-        weighed = Weights.of(relation, weights)
+        ready = ready and bool(weights.all())
+    return ready
+
+
+def _ready(relation: Relation, weight: str | None, time: str | None) -> Relation:
     if time in relation.edata:
-        given = relation.edata[time]
-        given = given.view(np.int64) if given.dtype.kind == "M" else given
-        times = np.require(given, np.float64 if given.dtype.kind == "f" else np.int64).view()
-        times.flags.writeable = False
-    finder, columns = cache(partial(EdgeFinder, relation)), (relation.sources, relation.signed_ids)
-    return Neighborhoods(relation, times, weighed, finder, relation.starts, columns)
+        order = np.lexsort((relation.edata[time], relation.destinations()))
+        edata = {name: values[order] for name, values in relation.edata.items()}
+        relation = relation._replace(entries=relation.entries[order], edata=edata)
+    return relation.select(relation.edata[weight] > 0) if weight in relation.edata else relation
+
+
+def _widened(relation: Relation, name: str, decimals: bool) -> Array:
+    """An edge column as the kernels take it: read-only, and of float64 or int64."""
+    given, dtype = relation.edata[name], np.float64 if decimals else np.int64
+    given = given.view(np.int64 if given.dtype.kind == "M" else given.dtype)
+    if given.dtype == dtype:
+        given.flags.writeable = False
+        return given
+    column = EdgeColumn(relation, dtype)
+    for start in range(0, len(given), RANGE):
+        column.add(given[start : start + RANGE])
+    return column.finish()
 
 
 def _is_ascending(indptr: Array, times: Array) -> bool:
@@ -155,9 +186,10 @@ def _is_ascending(indptr: Array, times: Array) -> bool:
 
 
 @kernel
-def _running_sums(starts: Array, weights: Array, sums: Array) -> None:
+def _add_up(starts: Array, weights: Array) -> None:
+    """Into running sums, in place."""
     for node in range(len(starts) - 1):
         total = 0.0
         for at in range(starts[node], starts[node + 1]):
             total += weights[at]
-            sums[at] = total
+            weights[at] = total

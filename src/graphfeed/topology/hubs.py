@@ -8,7 +8,7 @@ from graphfeed._runtime.kernel import kernel
 from graphfeed._runtime.locks import ForkSafeLock
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
-from graphfeed.topology.relation import Relation
+from graphfeed.topology.relation import CHUNK, Relation
 
 #: Up to this degree, a pass over a node's edges is about as quick as a search among them.
 LONGEST_PASS = 2048
@@ -22,7 +22,10 @@ class Hubs(NamedTuple):
 
     @classmethod
     def of(cls, relation: Relation, above: int) -> "Hubs":
-        nodes = np.flatnonzero(np.diff(relation.indptr) > above)
+        indptr, found = relation.indptr, [np.empty(0, np.int64)]
+        for start in range(0, len(indptr), CHUNK):
+            found.append(start + np.flatnonzero(np.diff(indptr[start : start + CHUNK + 1]) > above))
+        nodes = np.concatenate(found)
         firsts = relation.indptr[nodes].astype(np.int64)
         return cls(firsts, np.append(0, np.cumsum(relation.indptr[nodes + 1] - firsts)))
 

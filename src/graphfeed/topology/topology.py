@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -35,6 +36,7 @@ from graphfeed.topology import building, node_columns, queries, saved, subsets
 from graphfeed.topology.checked_arrays import ids_or_mask, one_each
 from graphfeed.topology.hubs import EdgeFinder
 from graphfeed.topology.node_columns import NodeColumns
+from graphfeed.topology.node_ranges import by_entry
 from graphfeed.topology.relation import Relation, id_noun, unsigned
 from graphfeed.topology.spare_columns import SpareColumns, versions
 
@@ -394,7 +396,8 @@ class Topology:
 
         def read(name: str) -> Array:
             values = self._extras.spare[name][forward].read()
-            return relation.by_entry(one_each(values, relation.num_ids, f"the edata {name!r}"))
+            values = one_each(values, relation.num_ids, f"the edata {name!r}")
+            return by_entry(relation, values, lambda entries: unsigned(entries["id"]))
 
         edata = {}
         for name in filter(None, names):
@@ -403,9 +406,8 @@ class Topology:
             elif forward in self._extras.spare.get(name, ()):
                 edata[name] = self.derived(("edata", etype, name), partial(read, name))
             elif (values := self.ndata.get(name, {}).get(etype[0])) is not None:
-                edata[name] = self.derived(
-                    ("edata", etype, name), partial(values.take, relation.sources)
-                )
+                of_sources = partial(by_entry, relation, values, itemgetter("src"))
+                edata[name] = self.derived(("edata", etype, name), of_sources)
         return relation._replace(edata=edata)
 
     def _finder(self, etype: EdgeType, by_id: bool = False) -> EdgeFinder:
