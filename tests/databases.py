@@ -25,7 +25,7 @@ TIMES = {"Orders": "Placed", "Lines": "OrderId.Placed", "Empty": None}
 
 
 def frames(seed=0):
-    """It has a self link, a cycle, two links to one table, a link table, nulls and an empty table."""
+    """With a self link, a cycle, twin links, a link table, nulls and an empty table."""
     rng = np.random.default_rng(seed)
     people, shops, orders = rng.permutation(40) * 7 - 20, np.array(["b", "A", "007", "é|"]), 90
 

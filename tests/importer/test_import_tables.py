@@ -120,7 +120,7 @@ def test_declared_keys_and_links_are_read_and_names_never_run(tmp_path, load, ca
 
 def test_sqlite_may_keep_anything_in_any_column(tmp_path, load, caplog):
     script = """
-        CREATE TABLE t (id INTEGER PRIMARY KEY, mixed, price NUMERIC, picture BLOB, twice AS (2 * id));
+        CREATE TABLE t (id INTEGER PRIMARY KEY, mixed, price NUMERIC, picture, twice AS (2 * id));
         CREATE VIRTUAL TABLE words USING fts5(body);
         INSERT INTO t VALUES (1, 5, 3, x'00'), (2, 'five', 4, NULL), (3, 2.5, 5, x'ff');
     """
