@@ -9,7 +9,7 @@ PEER_TESTS := -m interop -rfE --ignore tests/services --ignore tests/importer/te
 	--ignore tests/features/test_containers.py --ignore tests/features/test_tables.py \
 	--ignore tests/features/test_changed_files.py --ignore tests/importer/test_import_tables.py
 
-.PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel bench bench-remote bench-disk clean
+.PHONY: demo test test-quick lint docs test-lowest test-peers test-services test-wheel bench bench-remote bench-disk bench-large clean
 
 demo: .venv/.installed
 	$(BIN)/graphfeed demo
@@ -60,6 +60,9 @@ bench-remote: .venv/.test-installed .peers/.installed
 
 bench-disk: .venv/.test-installed .peers/.installed
 	tests/services/with-services.sh $(BIN)/python bench/run_disk.py --plot .bench/budgets.svg
+
+bench-large: .venv/.test-installed
+	$(BIN)/python bench/large.py
 
 bench: .venv/.test-installed .peers/.installed
 	$(BIN)/python bench/run.py $(WORKLOAD)
