@@ -21,6 +21,9 @@ StorageJson = Annotated[Text, text("For the server's client. AWS_* variables wor
 NumberedLike = Annotated[
     Text, text("An earlier dataset, whose ids and classes keep their numbers.", "DIR")
 ]
+ImportMemory = Annotated[
+    Text, text("The most to take, as in 4GB; by default, most of what is free.", "SIZE")
+]
 Separator = Annotated[Text, text("Such as ';', tab or space.")]
 Header = Annotated[
     bool | None, typer.Option("--header/--no-header", help="Whether names come first.")

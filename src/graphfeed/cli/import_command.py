@@ -34,6 +34,7 @@ def import_files(
     self_loops: Annotated[bool, typer.Option("--self-loops", help="Add missing loops.")] = False,
     seed: Annotated[int, typer.Option(help="Decides the splits that are drawn.")] = 0,
     numbered_like: common_flags.NumberedLike = None,
+    memory: common_flags.ImportMemory = None,
     overwrite: Overwrite = False,
     allow_outside: Annotated[
         bool, typer.Option("--allow-outside", help="Let a folder name files outside of it.")

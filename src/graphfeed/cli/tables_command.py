@@ -13,6 +13,7 @@ from graphfeed.cli.common_flags import (
     Decimal,
     Encoding,
     Header,
+    ImportMemory,
     NumberedLike,
     Overwrite,
     Quote,
@@ -44,6 +45,7 @@ def import_tables(
         Texts, text("When rows became known; nothing after = for always.", "TABLE=[LINK.]COLUMN")
     ] = None,
     numbered_like: NumberedLike = None,
+    memory: ImportMemory = None,
     overwrite: Overwrite = False,
     drop_tables: Annotated[Texts, text("Leave it out.", "TABLE")] = None,
     drop_columns: Annotated[Texts, text("It is no feature.", "[TABLE.]COLUMN")] = None,

@@ -19,8 +19,10 @@ from graphfeed.tables.id_join import IdIndex
 from graphfeed.tables.lookalikes import warn_of_lookalikes
 from graphfeed.tables.lookup import distinct
 from graphfeed.tables.reporting import excerpt
+from graphfeed.tables.text_pieces import to_texts
+from graphfeed.tables.text_sets import in_order, unique
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16
 
 
 class IdMap(IdIndex):
@@ -62,12 +64,13 @@ class IdMap(IdIndex):
         numbers = distinct([column.values for column in columns if column.numeric and len(column)])
         if not (texts := [column for column in columns if not column.numeric and len(column)]):
             return cls(numbers)
-        pieces = [as_texts(numbers), *(pc.unique(column.values) for column in texts)]
-        ids = pc.unique(pa.chunked_array(pieces))
+        pieces = [*to_texts(as_texts, numbers).chunks, *(unique(each.values) for each in texts)]
+        ids = unique(pa.chunked_array(pieces))
+        del pieces
         if all(column.huge for column in texts):
             return cls(pa.array(sorted(ids.to_pylist(), key=int), ids.type), huge=True)
         warn_of_lookalikes(ids, "the ids")
-        return cls(ids.sort())
+        return cls(in_order(ids))
 
     def encode(self, ids: object) -> Any:
         """Turn original ids into node numbers.
@@ -128,7 +131,7 @@ class IdMap(IdIndex):
         if isinstance(self.originals, range):
             hasher.update(f"from {self.originals.start}".encode())
         elif isinstance(self.originals, np.ndarray):
-            hasher.update(self.originals.astype("<i8").data)
+            hasher.update(np.ascontiguousarray(self.originals, "<i8").data)
         else:
             for at in range(0, len(self), _CHUNK):  # no id holds a line end
                 texts = self.originals[at : at + _CHUNK].to_pylist()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfeed._runtime.progress_bar import progress_bar
 from graphfeed._runtime.random import derive, permutation
 from graphfeed._util.aliases import Array
 from graphfeed._util.messages import listing
@@ -47,7 +48,11 @@ def assemble(
     inputs: Inputs, earlier: Earlier | None, undirected: bool, self_loops: bool, seed: int
 ) -> Contents:
     """It empties `inputs`, so that the original ids take no memory beside the topology."""
-    nodes = {ntype: NodeNumbering(inputs, ntype) for ntype in inputs.ntypes}
+    nodes = {}
+    with progress_bar("Finding the nodes", len(inputs.ntypes), inputs.progress) as advance:
+        for ntype in inputs.ntypes:
+            nodes[ntype] = NodeNumbering(inputs, ntype)
+            advance(1)
     maps, sizes = {ntype: each.map for ntype, each in nodes.items()}, inputs.graph_sizes
     if not any(map(len, maps.values())):
         raise DatasetError("the files hold no edge and no node")
@@ -58,10 +63,9 @@ def assemble(
         known["graph", ""] = Numbering("graph", "", IdMap(range(len(sizes))))
     columns = {key: _of(known, *key[:2], c.path).arranged(c) for key, c in inputs.columns.items()}
     given = _given(inputs.splits, known)
-    edges: EdgeLists = {
-        etype: (nodes[etype[0]].spent(src), nodes[etype[2]].spent(dst))
-        for etype, (src, dst) in inputs.edges.items()
-    }
+    edges = _numbered_edges(inputs, nodes)
+    for each in maps.values():
+        each._forget_lookup()
     splits = given + _drawn(inputs.splits, given, known, edges, undirected, seed)
     if sizes is not None:
         owners = np.repeat(np.arange(len(sizes)), sizes)
@@ -78,6 +82,21 @@ def assemble(
         retired = earlier.retired(maps, columns)
     topology = build_topology(edges, columns, maps, gone, undirected, self_loops)
     return Contents(topology, maps, columns, splits, sizes, gone, retired)
+
+
+def _numbered_edges(inputs: Inputs, nodes: Mapping[str, NodeNumbering]) -> EdgeLists:
+    edges: EdgeLists = {}
+    total = sum(len(ids) for ends in inputs.edges.values() for ids in ends)
+    with progress_bar("Numbering the edges' ends", total, inputs.progress) as advance:
+
+        def numbers(ntype: str, ids: OriginalIds) -> Array:
+            found = nodes[ntype].spent(ids)
+            advance(len(found))
+            return found
+
+        for etype, (src, dst) in inputs.edges.items():
+            edges[etype] = numbers(etype[0], src), numbers(etype[2], dst)
+    return edges
 
 
 def _of(known: _Numberings, part: str, type_: AnyType, path: str) -> Numbering:

@@ -3,8 +3,6 @@
 import io
 import json
 import math
-import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -12,16 +10,16 @@ import pyarrow as pa
 
 from graphfeed._runtime.progress_bar import progress_bar
 from graphfeed._util.aliases import Array, Fields
-from graphfeed._util.messages import size_text
 from graphfeed.dataset.dataset_manifest import ARRAYS, RETIRED, sealed
 from graphfeed.dataset.id_map import IdMap
-from graphfeed.errors import DatasetError
 from graphfeed.graph import fingerprints
 from graphfeed.importer.assembly import Contents
+from graphfeed.importer.disk_room import bytes_of, check_room
 from graphfeed.importer.earlier_import import Gone, Retired
-from graphfeed.io.artifact import DATASET, TOPOLOGY, Publication, absent_folders, publishing
+from graphfeed.io.artifact import DATASET, TOPOLOGY, Publication, publishing
 from graphfeed.io.document import hash_of
 from graphfeed.io.folder import Folder
+from graphfeed.io.memory_budget import disk_errors, piece_bytes, room_for, scratch_file
 from graphfeed.tables.rows import Rows, held
 from graphfeed.topology import saved
 
@@ -32,16 +30,22 @@ def write(
     folder: Folder, contents: Contents, made: Fields, overwrite: bool, progress: bool | None
 ) -> None:
     """`made` records how it was imported. After a failure the folder is as it was."""
-    absent = absent_folders(folder)
-    size = sum(math.prod(rows.shape) * rows.dtype.itemsize for rows in contents.columns.values())
-    if not folder.remote:
-        free = shutil.disk_usage(os.path.dirname(absent[-1]) if absent else folder.name).free
-        if size > free:
-            key, rows = max(contents.columns.items(), key=lambda each: math.prod(each[1].shape))
-            raise DatasetError(
-                f"the features take {size_text(size)}, but {folder.name!r} has room for "
-                f"{size_text(free)}. The largest is {key[2]!r}, of shape {rows.shape}."
-            )
+    size = sum(map(bytes_of, contents.columns.values()))
+    relations = contents.topology.relations.values()
+    arrays = [
+        *(
+            array
+            for each in relations
+            for array in (each.indptr, each.entries, *each.edata.values())
+        ),
+        *(
+            each.originals
+            for each in contents.maps.values()
+            if not isinstance(each.originals, range)
+        ),
+        *(members for _, members in contents.splits),
+    ]
+    check_room(folder, contents.columns, sum(array.nbytes for array in arrays))
     with publishing(folder, DATASET, overwrite) as publication:
         with progress_bar("Writing", size, progress, in_bytes=True) as advance:
             fields = _Writer(publication, advance).write(contents, made)
@@ -115,10 +119,7 @@ class _Writer:
         fields: Fields = {"count": len(ids)} | ({} if ids._is_sorted() else {"unsorted": True})
         if ids.numeric:
             return fields | {"file": self._array(ids.originals)}
-        sink, table = pa.BufferOutputStream(), pa.table({"id": ids.originals})
-        with pa.ipc.new_file(sink, table.schema) as writer:
-            writer.write(table)
-        return fields | {"file": self._file([sink.getvalue()], "arrow"), "huge": ids.huge}
+        return fields | {"file": self._file(_arrow(ids.originals), "arrow"), "huge": ids.huge}
 
     def _gone(self, gone: Gone | None) -> Fields:
         if gone is None or not len(gone.numbers):
@@ -141,13 +142,23 @@ class _Writer:
         return name
 
 
+def _arrow(texts: pa.Array) -> Iterator[bytes]:
+    table, size = pa.table({"id": texts}), texts.nbytes
+    with io.BytesIO() if room_for(2 * size) else scratch_file() as sink:
+        with disk_errors(size), pa.ipc.new_file(sink, table.schema) as writer:
+            writer.write(table)
+        sink.seek(0)
+        while piece := sink.read(piece_bytes(_PIECE_BYTES)):
+            yield piece
+
+
 def _npy(rows: Rows, advance: Callable[[int], None]) -> Iterator[bytes | memoryview]:
     dtype, header = rows.dtype.newbyteorder("<"), io.BytesIO()
     shape, count = tuple(map(int, rows.shape)), rows.shape[0]
     fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(header, fields)
     yield header.getvalue()
-    step = max(1, _PIECE_BYTES // max(8, math.prod(shape[1:]) * dtype.itemsize))
+    step = max(1, piece_bytes(_PIECE_BYTES) // max(8, math.prod(shape[1:]) * dtype.itemsize))
     for start in range(0, count, step):
         piece = np.ascontiguousarray(rows.take(np.arange(start, min(count, start + step))), dtype)
         yield piece.reshape(-1).view(np.uint8).data

@@ -11,6 +11,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import ETYPE, NTYPE, EdgeType
 from graphfeed.importer import dataset_writer
 from graphfeed.importer.assembly import assemble
+from graphfeed.importer.disk_room import check_room_for_edges, scratch_folder
 from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.file_roles import edge_type, labelled, one_of_types
 from graphfeed.importer.inputs import Inputs, shown
@@ -27,6 +28,7 @@ from graphfeed.importer.readers.ogb import read_ogb
 from graphfeed.importer.readers.splits import read_splits
 from graphfeed.importer.readers.tu import read_tu
 from graphfeed.io.artifact import DATASET, check_folder
+from graphfeed.io.memory_budget import within_memory
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.tables.read_options import Options
@@ -50,6 +52,7 @@ def import_dataset(
     self_loops: bool = False,
     seed: int = 0,
     numbered_like: Dataset | Url | None = None,
+    memory: int | str | None = None,
     overwrite: bool = False,
     allow_outside: bool = False,
     file_options: Mapping[_Path, Mapping[str, object]] | None = None,
@@ -86,6 +89,9 @@ def import_dataset(
         numbered_like: An earlier dataset or its folder, which may be `out`. Its ids and classes
             keep their numbers, and new ones come after them. A node that has gone stays, with no
             edges and zero features. Samples of that dataset accept this one's node features.
+        memory: The most memory to take, in bytes or as in `"4GB"`. What does not fit goes to
+            scratch files beside `out`, and the dataset is the same. The default is four fifths of
+            what the machine or the container has available.
         overwrite: Whether to replace a dataset that is already at `out`.
         allow_outside: Whether a GraphBolt folder's `metadata.yaml` may name files outside of that
             folder, by their paths or through links. Pass it only for a folder that you trust.
@@ -143,7 +149,25 @@ def import_dataset(
     )
     check_folder(folder, DATASET, overwrite)
     earlier = Earlier.of(numbered_like, storage_options)
-    lists = _with_two_sides(inputs, _edge_lists(inputs, edges))
+    made = {"undirected": bool(undirected), "self_loops": bool(self_loops)}
+    with within_memory(memory, scratch_folder(folder)):
+        lists = _with_two_sides(inputs, _edge_lists(inputs, edges))
+        check_room_for_edges(folder, inputs, (each for files in lists.values() for each in files))
+        _read_tables(inputs, lists, nodes, split_column)
+        read_features(inputs, features, edge_features)
+        read_splits(inputs, splits)
+        add_implied_splits(inputs)
+        for etype in inputs.symmetric:
+            if not undirected or etype[0] != etype[2]:
+                add_mirrors(inputs, etype)
+        inputs.check_options_were_used()
+        contents = assemble(inputs, earlier, seed=seed, **made)
+        dataset_writer.write(folder, contents, made, overwrite, progress)
+        del contents  # opening the dataset may need its room
+    return Dataset(out, storage_options)
+
+
+def _read_tables(inputs: Inputs, lists: _Lists, nodes: object, split_column: str | None) -> None:
     splits_before = len(inputs.splits)
     for etype, files in lists.items():
         read_edges(inputs, etype, files, split_column)
@@ -155,17 +179,6 @@ def import_dataset(
         read_nodes(inputs, ntype, files, split_column)
     if split_column is not None and len(inputs.splits) == splits_before:
         raise DatasetError(f"no node table or edge list has values in a column {split_column!r}")
-    read_features(inputs, features, edge_features)
-    read_splits(inputs, splits)
-    add_implied_splits(inputs)
-    for etype in inputs.symmetric:
-        if not undirected or etype[0] != etype[2]:
-            add_mirrors(inputs, etype)
-    inputs.check_options_were_used()
-    made = {"undirected": bool(undirected), "self_loops": bool(self_loops)}
-    contents = assemble(inputs, earlier, seed=seed, **made)
-    dataset_writer.write(folder, contents, made, overwrite, progress)
-    return Dataset(out, storage_options)
 
 
 def _edge_lists(inputs: Inputs, given: object) -> _Lists:

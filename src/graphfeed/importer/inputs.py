@@ -14,6 +14,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import AnyType, EdgeType, of_type
 from graphfeed.importer.other_formats import first_text
 from graphfeed.io.file_series import find_files
+from graphfeed.io.memory_budget import expect
 from graphfeed.io.urls import Url, local_path, redact
 from graphfeed.tables.common_options import CommonOptions
 from graphfeed.tables.id_column import OriginalIds, narrowed
@@ -163,6 +164,7 @@ class Inputs:
 def check_count(ids: range, path: str) -> None:
     count = ids.stop - ids.start  # len() fails past 64 bits
     refuse_beyond_memory(count * _BYTES_A_NODE, f"the {count:,} nodes of {path!r}", DatasetError)
+    expect(count * _BYTES_A_NODE)
 
 
 def report_left_out(path: str, noun: str, names: Collection[str], why: str = "") -> None:

@@ -12,7 +12,6 @@ from graphfeed.dataset.dataset import Dataset
 from graphfeed.graph.names import AnyType, of_type
 from graphfeed.importer.databases.database_sources import open_tables
 from graphfeed.importer.databases.importing_tables import _READING
-from graphfeed.importer.databases.key_cells import without_point
 from graphfeed.importer.databases.row_ids import IdColumns
 from graphfeed.importer.databases.row_times import TimePath, row_times
 from graphfeed.importer.databases.source_table import Columns, SourceTable
@@ -24,6 +23,7 @@ from graphfeed.sampling.seeds import Seeds
 from graphfeed.sampling.time_cuts import dates_of
 from graphfeed.sampling.times import is_dated
 from graphfeed.tables.dates import is_date
+from graphfeed.tables.id_column import without_point
 from graphfeed.tables.precision import is_named_as_time, largest
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reporting import excerpt, first_few, note, warn

@@ -1,13 +1,13 @@
 """Where features go that have to be taken out of their file before rows can be picked from them."""
 
 import mmap
-import tempfile
 import weakref
 from typing import IO, Any
 
 import numpy as np
 
 from graphfeed._util.aliases import Array
+from graphfeed.io.memory_budget import disk_errors, must_spill, scratch_file, streamed
 
 MEMORY_BYTES = 1 << 30
 
@@ -30,9 +30,11 @@ class Spool:
     def add(self, data: Any) -> None:
         self._pieces.append(np.frombuffer(data, np.uint8))
         self._size += len(self._pieces[-1])
-        if self._size > self._memory:
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            self._file.writelines(piece.data for piece in self._pieces)
+        spills = must_spill(len(self._pieces[-1])) and self._size
+        if spills or self._size > self._memory or self._file:
+            self._file = self._file or scratch_file()
+            with disk_errors(len(self._pieces[-1])):
+                self._file.writelines(piece.data for piece in self._pieces)
             self._pieces.clear()
 
     def finish(self) -> Array:
@@ -41,5 +43,6 @@ class Spool:
         self._file.flush()
         mapped = SpoolMap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         mapped.file = self._file
+        streamed(mapped)
         weakref.finalize(mapped, self._file.close)
         return np.frombuffer(mapped, np.uint8)

@@ -12,10 +12,12 @@ import pyarrow.parquet as pq
 from graphfeed._runtime.parallel import thread_count
 from graphfeed.errors import FeatureError, GraphfeedError
 from graphfeed.io.input_file import InputFile
+from graphfeed.io.memory_budget import is_bounded
 from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.reporting import first_few
 
 BATCH_ROWS = 1 << 14
+_BUFFER_BYTES = 1 << 17
 #: What pandas calls the column of an index that has no name.
 NAMELESS_INDEX = "__index_level_0__"
 
@@ -29,11 +31,17 @@ def _reader(file: InputFile, verify: bool) -> Iterator[_Reader]:
         raise FeatureError(f"{file.path!r} is neither Parquet nor Arrow, among files that are")
     # Arrow decompresses on a pool whose size ignores a quota, and is the user's to set.
     options = pa.ipc.IpcReadOptions(use_threads=pa.cpu_count() <= thread_count(None))
+    # Otherwise all of a row group's column, or of a record batch, is read into memory at once.
+    frugal = is_bounded() and not file.remote
+    local = pa.memory_map if frugal and kind == "Arrow" else pa.OSFile
     try:
-        with file.open(verify) if file.remote else pa.OSFile(file.path) as stream:
+        with file.open(verify) if file.remote else local(file.path) as stream:
             if kind == "Parquet":
                 yield pq.ParquetFile(
-                    stream, pre_buffer=file.remote, page_checksum_verification=True
+                    stream,
+                    buffer_size=_BUFFER_BYTES * frugal,
+                    pre_buffer=file.remote,
+                    page_checksum_verification=True,
                 )
             elif file.head.startswith(b"ARROW1"):
                 yield pa.ipc.open_file(stream, options=options)

@@ -9,15 +9,19 @@ import pyarrow.compute as pc
 
 from graphfeed._runtime.kernel import kernel
 from graphfeed._util.aliases import Array
+from graphfeed.io.memory_budget import kept
 from graphfeed.tables.cells import plain, type_text
+from graphfeed.tables.growing import Growing
 from graphfeed.tables.places import Places
 from graphfeed.tables.reporting import excerpt, note, warn
+from graphfeed.tables.text_pieces import to_numbers, to_texts
 
 WHOLE = r"^(0|-?[1-9][0-9]*)$"
 _PADDED = r"^(0|\+)[0-9]+$"
 _REAL = r"^-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$"
 _ROUNDED = r"^-?[0-9]\.[0-9]{1,5}E\+[0-9]+$"  # how a spreadsheet saves a long number
 NULL = r"^(NA|N/A|NULL|null|None|nan|NaN|<NA>|\\N)$"
+_POINT_ZERO = r"^(-?[0-9]+)\.0*$"
 _MEND = "Remove the row, or give it its id."
 _LIST = r"^(\[.*\]|\{[^:]*\}|\d+([ ,;|]+[1-9]\d*|[ ,;|]+0)+)$"
 #: What to say of rows that each seem to list a node's neighbours.
@@ -51,7 +55,9 @@ class OriginalIds:
 
     def only(self, mask: Array) -> "OriginalIds":
         """The places stay those of the whole column, so check the ids before this."""
-        return replace(self, values=self.values[mask] if self.numeric else self.values.filter(mask))
+        if self.numeric:
+            return replace(self, values=self.values[mask])
+        return replace(self, values=to_texts(pc.filter, self.values, mask))
 
     def refuse(self, bad: Array, before: str, after: str = "") -> None:
         """Raise for the first id that the mask `bad` marks, which is shown between the texts."""
@@ -107,7 +113,19 @@ def as_texts(values: Array | pa.Array) -> pa.Array:
 
 
 def matches(texts: pa.Array, pattern: str) -> Array:
-    return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
+    def match(some: pa.Array) -> pa.Array:
+        return pc.match_substring_regex(some, pattern).fill_null(False)
+
+    return to_numbers(match, texts, np.bool_)
+
+
+def without_point(texts: pa.Array) -> pa.Array:
+    """pandas turns a column of whole numbers with a null into decimals."""
+    return to_texts(lambda some: pc.replace_substring_regex(some, _POINT_ZERO, r"\1"), texts)
+
+
+def parsed(texts: pa.Array, dtype: type) -> Array:
+    return to_numbers(lambda some: some.cast(pa.from_numpy_dtype(dtype)), texts, dtype)
 
 
 class _Refused(NamedTuple):
@@ -121,10 +139,9 @@ class IdColumn:
 
     def __init__(self, places: Places, text: bool | None) -> None:
         self._places, self._text, self._count = places, text, 0
-        # Numbers grow in place, where concatenating chunks would need their memory twice over.
-        self._numbers, self._type = bytearray(), np.dtype(np.int32)
+        self._numbers = Growing(np.int32)
         #: All that follows the first text.
-        self._chunks: list[Array | pa.Array] = []
+        self._chunks: list[pa.Array] = []
 
     def start(self, table: object) -> None:
         pass
@@ -156,19 +173,15 @@ class IdColumn:
             raise self._places.error(self._count + prepared.row, prepared.problem)
         self._count += len(prepared)
         if self._chunks or not isinstance(prepared, np.ndarray):
-            self._chunks.append(prepared)
-            return
-        if prepared.itemsize > self._type.itemsize:
-            wide = np.frombuffer(self._numbers, self._type).astype(prepared.dtype)
-            self._numbers, self._type = bytearray(wide.data), prepared.dtype
-        self._numbers += prepared.astype(self._type, copy=False).data
+            self._chunks.append(kept(as_texts(prepared)))
+        else:
+            self._numbers.add(prepared)
 
     def finish(self) -> OriginalIds:
-        chunks = [np.frombuffer(self._numbers, self._type), *self._chunks]
-        self._numbers, self._chunks = bytearray(), []
-        if len(chunks) == 1:
-            return OriginalIds(chunks[0], self._places)
-        texts = pa.chunked_array(map(as_texts, chunks), pa.large_string())
+        numbers, chunks, self._chunks = self._numbers.finish(), self._chunks, []
+        if not chunks:
+            return OriginalIds(numbers, self._places)
+        texts = pa.chunked_array([*to_texts(as_texts, numbers).chunks, *chunks], pa.large_string())
         if not (sound := matches(texts, r"^[^\r\n]+$")).all():
             row = int(sound.argmin())
             if not texts[row].is_valid:
@@ -185,20 +198,18 @@ class IdColumn:
             )
         if matches(texts, _PADDED).any():
             return self._names(texts)
-        texts_or_whole = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0*$", r"\1")
+        texts_or_whole = without_point(texts)
         whole = matches(texts_or_whole, WHOLE)
         if whole.all():
             try:
-                return OriginalIds(
-                    narrowed(texts_or_whole.cast(pa.int64()).to_numpy()), self._places
-                )
+                return OriginalIds(narrowed(parsed(texts_or_whole, np.int64)), self._places)
             except pa.ArrowInvalid:
                 return OriginalIds(texts_or_whole, self._places, huge=True)
         real = matches(texts, _REAL)
         if 2 * real.sum() < len(real):
             return self._names(texts)
         if real.all():
-            values = texts.cast(pa.float64()).to_numpy()
+            values = parsed(texts, np.float64)
             real = (np.abs(values) < 2**53) & (values == np.round(values))
             real &= ~matches(texts, _ROUNDED)
             if real.all():

@@ -18,6 +18,8 @@ from graphfeed.tables.id_column import OriginalIds, as_texts
 from graphfeed.tables.lookalikes import warn_of_lookalikes
 from graphfeed.tables.lookup import Lookup, first_places
 from graphfeed.tables.reporting import excerpt
+from graphfeed.tables.text_pieces import to_texts
+from graphfeed.tables.text_sets import places_among, unique
 
 
 class IdIndex:
@@ -40,13 +42,19 @@ class IdIndex:
         ids = _in_numpy_if_whole(ids)
         if self.numeric and isinstance(ids, np.ndarray):
             kind = index_type(len(self))
+            if spend and not ids.flags.writeable:  # they lie in a file, and so should their numbers
+                return self._lookup.collected(ids, kind)
             numbers = ids if spend and ids.itemsize >= kind.itemsize else np.empty(len(ids), kind)
             self._lookup.places(ids, numbers)
             return numbers
         given, known = pa.array(ids) if isinstance(ids, np.ndarray) else ids, self.to_arrow()
         if given.type != known.type and any(map(pa.types.is_integer, (given.type, known.type))):
-            given, known = as_texts(given), as_texts(known)
-        return np.asarray(pc.index_in(given, value_set=known).fill_null(-1), np.int32)
+            given, known = to_texts(as_texts, given), to_texts(as_texts, known)
+        return places_among(given, known)
+
+    def _forget_lookup(self) -> None:
+        """Free the table that `find` has made, which is several times as large as the ids."""
+        self.__dict__.pop("_lookup", None)
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -80,7 +88,7 @@ def _in_numpy_if_whole(ids: range | Array | pa.Array) -> pa.Array:
 def first_repeat(ids: Array | pa.Array) -> tuple[int, int] | None:
     """The first row whose id an earlier row has too, and that earlier row."""
     index = IdIndex(ids)
-    if not index.numeric and len(pc.unique(ids)) == len(ids):  # it hashes each text only once
+    if not index.numeric and len(unique(ids)) == len(ids):  # it hashes each text only once
         return None
     firsts = index.find(index.originals)
     again = np.flatnonzero(firsts != np.arange(len(ids), dtype=firsts.dtype))

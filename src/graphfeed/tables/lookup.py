@@ -11,6 +11,7 @@ from graphfeed._runtime.kernel import kernel, prefetch
 from graphfeed._runtime.parallel import on_threads, thread_count
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
+from graphfeed.tables.growing import Growing
 
 CHUNK = 1 << 18
 _AHEAD = 32
@@ -26,11 +27,11 @@ def _home(value: int, slots: int) -> int:
 
 
 @kernel
-def _probe(table: Array, values: Array, held: int, out: Array) -> int:
+def _probe(table: Array, values: Array, held: int, first: int, out: Array) -> int:
     """Give each value's place, or -1. A slot is a value and its place plus one, or two zeros.
 
     Unless `held` is negative, it is how many the table has. A new value is then added, and its
-    place is the one that it has in `values`.
+    place is the one that it has in `values`, counted from `first`.
     """
     for i in range(len(values)):
         if i + _AHEAD < len(values):
@@ -40,7 +41,7 @@ def _probe(table: Array, values: Array, held: int, out: Array) -> int:
             at = (at + 1) & (len(table) - 1)
         if held >= 0 and not table[at, 1]:
             held += 1
-            table[at, 0], table[at, 1] = values[i], i + 1
+            table[at, 0], table[at, 1] = values[i], first + i + 1
         out[i] = table[at, 1] - 1
     return held
 
@@ -48,7 +49,9 @@ def _probe(table: Array, values: Array, held: int, out: Array) -> int:
 def _table(values: Array, room: int) -> Array:
     """With the `values` in their first places, and at most half full after `room` more."""
     table = np.zeros((1 << (2 * (len(values) + room)).bit_length(), 2), np.int64)
-    _probe(table, np.array(values, np.int64), 0, np.empty(len(values), np.int64))
+    places = np.empty(min(CHUNK, len(values)), np.int64)
+    for chunk in _chunks(values):
+        _probe(table, np.array(values[chunk], np.int64), 0, chunk.start, places)
     return table
 
 
@@ -70,9 +73,23 @@ def distinct(columns: Sequence[Array]) -> Array:
     table, held, places = np.zeros((1, 2), np.int64), 0, np.empty(CHUNK, np.int64)
     for chunk in chunks:
         if 2 * (held + len(chunk)) > len(table):
-            table = _table(table[table[:, 1] > 0, 0], len(chunk))
-        held = _probe(table, chunk.astype(np.int64), held, places)
-    return np.sort(table[table[:, 1] > 0, 0])
+            values = _values_in(table, held)
+            del table
+            table = _table(values, len(chunk))
+            del values
+        held = _probe(table, chunk.astype(np.int64), held, 0, places)
+    values = _values_in(table, held)
+    values.sort()
+    return values
+
+
+def _values_in(table: Array, held: int) -> Array:
+    values, count = np.empty(held, np.int64), 0
+    for slots in (table[chunk] for chunk in _chunks(table)):
+        some = slots[slots[:, 1] > 0, 0]
+        values[count : count + len(some)] = some
+        count += len(some)
+    return values
 
 
 def first_places(numbers: Array, count: int) -> Array:
@@ -100,7 +117,7 @@ class Lookup:
         """Each value's place, or -1."""
         places = values.astype(np.int64)
         if self._table is not None:
-            _probe(self._table, places, -1, places)
+            _probe(self._table, places, -1, 0, places)
             return places
         outside = (places < self._low) | (places > self._high)
         places -= self._low
@@ -118,3 +135,11 @@ class Lookup:
         chunks = _chunks(values)
         for _ in on_threads(fill, chunks, min(len(chunks), thread_count()), 16):
             pass
+
+    def collected(self, values: Array, dtype: np.dtype) -> Array:
+        """The same into `Growing`, which fills a file faster than writes to a map do."""
+        places, chunks = Growing(dtype), [values[chunk] for chunk in _chunks(values)]
+        threads = min(len(chunks), thread_count())
+        for some in on_threads(self.find, chunks, threads, threads + 2):
+            places.add(some.astype(dtype))
+        return places.finish()

@@ -18,6 +18,8 @@ from graphfeed.tables.places import Places
 from graphfeed.tables.reporting import excerpt, note
 from graphfeed.tables.rows import NO_CLASS, Rows, held
 from graphfeed.tables.seconds import NO_DAY, as_durations
+from graphfeed.tables.text_pieces import to_texts
+from graphfeed.tables.text_sets import encoded
 from graphfeed.tables.vectors import BRACKETED, as_lists
 
 MISSING = r"(?i)^(|na|n/a|#n/a|<na>|nat|null|none|\\n|\?|-)$"
@@ -54,9 +56,9 @@ class Texts:
 
     def __init__(self, texts: pa.ChunkedArray, name: str, places: Places) -> None:
         self._name, self._places = name, places
-        coded = (texts.fill_null("") if texts.null_count else texts).dictionary_encode()
-        coded = coded.combine_chunks()
-        self._distinct, self._codes = coded.dictionary, coded.indices.to_numpy()
+        if texts.null_count:
+            texts = to_texts(lambda some: some.fill_null(""), texts)
+        self._distinct, self._codes = encoded(texts)
         self._names = pc.utf8_trim_whitespace(self._distinct)
 
     @cached_property

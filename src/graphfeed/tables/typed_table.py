@@ -13,11 +13,12 @@ import pyarrow as pa
 from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError
 from graphfeed.io.input_file import InputFile
+from graphfeed.io.memory_budget import streamed
 from graphfeed.tables.arrow_files import NAMELESS_INDEX, pandas_index, read_batches, read_schema
 from graphfeed.tables.seconds import in_arrow_units
 from graphfeed.tables.table import Batch, Table
 
-_BATCH_ROWS = 1 << 20
+_BATCH_ROWS = 1 << 18
 _HEADER_START = 64
 
 
@@ -38,7 +39,9 @@ class ArrowTable(Table):
         for batch in read_batches(self._file, names, False):
             cells = [batch[name] for name in names]
             share = min(size, sum(each.get_total_buffer_size() for each in cells))
-            yield Batch(len(cells[0]), np.array([[0, first]]), cells.copy, share)
+            for at in range(0, len(cells[0]) or 1, _BATCH_ROWS):
+                some = [each[at : at + _BATCH_ROWS] for each in cells]
+                yield Batch(len(some[0]), np.array([[0, first + at]]), some.copy, share * (not at))
             first, size = first + len(cells[0]), size - share
 
 
@@ -71,7 +74,9 @@ def load_arrays(file: InputFile) -> dict[str, Array]:
     try:
         with file.open(False) as stream:
             if not file.head.startswith(b"PK"):
-                return {"": np.load(stream) if file.remote else np.load(file.path, "r")}
+                array = np.load(stream) if file.remote else np.load(file.path, "r")
+                streamed(array.base if isinstance(array, np.memmap) else None)  # type: ignore[arg-type]
+                return {"": array}
             with np.load(stream) as archive:
                 arrays = dict(archive)
     except (EOFError, MemoryError, ValueError, zipfile.BadZipFile) as error:

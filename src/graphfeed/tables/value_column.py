@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphfeed.errors import DatasetError
+from graphfeed.io.memory_budget import kept
 from graphfeed.tables.cells import Matrix, NumberColumn, is_list, is_number, plain, type_text
 from graphfeed.tables.filling import fill_for
 from graphfeed.tables.id_column import as_texts, matches, whole_numbers
@@ -113,8 +114,11 @@ class ValueColumn:
         return Numbers(values.astype(np.float32) if small else values, form=".")
 
     def add(self, prepared: Numbers | pa.Array) -> None:
-        if isinstance(prepared, Numbers) or prepared.type in (pa.string(), pa.large_string()):
-            self._chunks.append(prepared)
+        if isinstance(prepared, Numbers):
+            missing = None if prepared.missing is None else kept(prepared.missing)
+            self._chunks.append(prepared._replace(values=kept(prepared.values), missing=missing))
+        elif prepared.type in (pa.string(), pa.large_string()):
+            self._chunks.append(kept(as_texts(prepared)))
         else:
             self._add_lists(prepared, self._places.count - len(prepared))
 
@@ -232,6 +236,6 @@ def _spelled(chunk: Numbers | pa.Array) -> pa.Array:
     if not isinstance(chunk, Numbers):
         return as_texts(chunk)
     if chunk.texts is not None:
-        return as_texts(chunk.texts)
+        return kept(as_texts(chunk.texts))
     texts = as_texts(pa.array(chunk.values, mask=chunk.gaps))
-    return pc.replace_substring(texts, ".", ",") if chunk.form == "," else texts
+    return kept(pc.replace_substring(texts, ".", ",") if chunk.form == "," else texts)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from graphfeed._util.aliases import Array
 from graphfeed.tables.parsed import Numbers
@@ -11,6 +10,7 @@ from graphfeed.tables.read_options import Options
 from graphfeed.tables.rows import Rows, as_classes, held
 from graphfeed.tables.seconds import in_arrow_units, typed_seconds
 from graphfeed.tables.spelling import Texts
+from graphfeed.tables.text_sets import places_among, unique
 from graphfeed.tables.value_column import ValueColumn
 
 
@@ -20,8 +20,8 @@ def rows_of_texts(texts: pa.ChunkedArray, name: str, places: Places, options: Op
         dates := Texts(texts, name, places).dates(options.date_order)
     ):
         return _filled(dates, name, places, options)
-    classes = pc.unique(texts).sort()
-    numbers = pc.index_in(texts, value_set=classes).to_numpy()
+    classes = unique(texts).sort()
+    numbers = places_among(texts, classes)
     return held(numbers.astype(np.int64), classes.to_pylist())
 
 

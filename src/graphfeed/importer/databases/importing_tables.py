@@ -11,9 +11,11 @@ from graphfeed.importer import dataset_writer
 from graphfeed.importer.databases import kept_numbers, schema
 from graphfeed.importer.databases.database_graph import Database
 from graphfeed.importer.databases.database_sources import open_tables
+from graphfeed.importer.disk_room import scratch_folder
 from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.inputs import Inputs, shown
 from graphfeed.io.artifact import DATASET, check_folder
+from graphfeed.io.memory_budget import within_memory
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.tables.headings import spelled_as
@@ -33,6 +35,7 @@ def import_tables(
     links: Mapping[str, str | None] | None = None,
     times: Mapping[str, str | None] | None = None,
     numbered_like: Dataset | Url | None = None,
+    memory: int | str | None = None,
     overwrite: bool = False,
     drop_tables: str | Iterable[str] = (),
     drop_columns: str | Iterable[str] = (),
@@ -64,6 +67,9 @@ def import_tables(
         numbered_like: An earlier dataset or its folder, which may be `out`. Its rows and classes
             keep their numbers, and new ones come after them. A row that has gone stays a node, with
             no edges and zero features. Its tables' keys are the default for `keys`.
+        memory: The most memory to take, in bytes or as in `"4GB"`. What does not fit goes to
+            scratch files beside `out`, and the dataset is the same. The default is four fifths of
+            what the machine or the container has available.
         overwrite: Whether to replace a dataset that is already at `out`.
         drop_tables: Tables to leave out.
         drop_columns: Columns that are not to be features, as `"table.column"`, or by their name
@@ -112,7 +118,10 @@ def import_tables(
             unwanted[found] = True
         return found is None
 
-    with open_tables(tables, inputs, wanted) as opened:
+    with (
+        within_memory(memory, scratch_folder(folder)),
+        open_tables(tables, inputs, wanted) as opened,
+    ):
         inputs.check_options_were_used()
         for name in (name for name, found in unwanted.items() if not found):
             raise DatasetError(f"drop_tables= names {name!r}, which is none of the tables")
@@ -128,8 +137,8 @@ def import_tables(
         texts = _columns(text_columns, known, "text_columns=")
         database = Database(known, not declared and not none, progress)
         contents, described = database.contents(times or {}, dropped, texts, earlier)
-    made = {"undirected": True, "self_loops": False, "tables": described}
-    dataset_writer.write(folder, contents, made, overwrite, progress)
+        made = {"undirected": True, "self_loops": False, "tables": described}
+        dataset_writer.write(folder, contents, made, overwrite, progress)
     return Dataset(out, storage_options)
 
 

@@ -9,13 +9,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphfeed._util.aliases import Array
+from graphfeed.io.memory_budget import kept
 from graphfeed.tables.cells import plain
-from graphfeed.tables.id_column import NULL, WHOLE, as_texts, matches, narrowed, whole_numbers
+from graphfeed.tables.id_column import (
+    NULL,
+    WHOLE,
+    as_texts,
+    matches,
+    narrowed,
+    parsed,
+    whole_numbers,
+    without_point,
+)
 from graphfeed.tables.table import Table
+from graphfeed.tables.text_pieces import to_texts
 
 _ALWAYS_NULL = pa.array(["", "\\N"], pa.string())
-#: pandas turns a column of whole numbers with a null into decimals.
-_POINT_ZERO = r"^(-?[0-9]+)\.0*$"
+_NEARLY_WHOLE = r"^-?[0-9]+(\.0*)?$"
 #: Between the parts of a composite key's ids. In a part, it gets a backslash before it.
 JOINT = "|"
 
@@ -37,15 +47,16 @@ class KeyCells(NamedTuple):
         if self.numeric:
             return self
         null = self.null | matches(self.values, NULL)
-        texts = pc.if_else(null, pa.scalar("0", pa.large_string()), without_point(self.values))
+        if not (null | matches(self.values, _NEARLY_WHOLE)).all():
+            return self
+        zero = pa.scalar("0", pa.large_string())
+        texts = to_texts(
+            lambda *some: pc.if_else(some[0], zero, some[1]), null, without_point(self.values)
+        )
         with contextlib.suppress(pa.ArrowInvalid):  # they may be too large
             if matches(texts, WHOLE).all() and not (null & ~self.null).all():
-                return KeyCells(narrowed(texts.cast(pa.int64()).to_numpy()), null)
+                return KeyCells(narrowed(parsed(texts, np.int64)), null)
         return self
-
-
-def without_point(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, _POINT_ZERO, r"\1")
 
 
 def joined(columns: Sequence[KeyCells]) -> KeyCells:
@@ -53,13 +64,15 @@ def joined(columns: Sequence[KeyCells]) -> KeyCells:
     if len(columns) == 1:
         return columns[0]
     columns = [each.as_numbers() for each in columns]
+    texts = to_texts(_join, *(each.values for each in columns))
+    return KeyCells(texts, np.any([each.null for each in columns], axis=0))
+
+
+def _join(*parts: Array | pa.Array) -> pa.Array:
     escaped = [
-        pc.replace_substring_regex(as_texts(each.values), rf"[\\{JOINT}]", r"\\\0")
-        for each in columns
+        pc.replace_substring_regex(as_texts(each), rf"[\\{JOINT}]", r"\\\0") for each in parts
     ]
-    texts = pc.binary_join_element_wise(*escaped, pa.scalar(JOINT, pa.large_string()))
-    chunked = texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
-    return KeyCells(chunked, np.any([each.null for each in columns], axis=0))
+    return pc.binary_join_element_wise(*escaped, pa.scalar(JOINT, pa.large_string()))
 
 
 class KeyCollector:
@@ -98,7 +111,7 @@ class KeyCollector:
         return cells
 
     def add(self, prepared: KeyCells) -> None:
-        self._chunks.append(prepared)
+        self._chunks.append(KeyCells(*map(kept, prepared)))
 
     def finish(self) -> KeyCells:
         chunks, self._chunks = (
@@ -108,7 +121,8 @@ class KeyCollector:
         null = np.concatenate([chunk.null for chunk in chunks])
         if all(chunk.numeric for chunk in chunks):
             return KeyCells(np.concatenate([chunk.values for chunk in chunks]), null)
-        return KeyCells(pa.chunked_array([as_texts(chunk.values) for chunk in chunks]), null)
+        texts = [kept(as_texts(each.values)) if each.numeric else each.values for each in chunks]
+        return KeyCells(pa.chunked_array(texts), null)
 
 
 def _spelled(cells: pa.Array) -> pa.Array:

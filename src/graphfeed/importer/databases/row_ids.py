@@ -8,9 +8,9 @@ import pyarrow as pa
 from graphfeed._util.aliases import Array
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
-from graphfeed.importer.databases.key_cells import KeyCells, KeyCollector, joined, without_point
+from graphfeed.importer.databases.key_cells import KeyCells, KeyCollector, joined
 from graphfeed.importer.databases.source_table import Columns, Link, SourceTable
-from graphfeed.tables.id_column import NULL, WHOLE, OriginalIds, matches
+from graphfeed.tables.id_column import NULL, WHOLE, OriginalIds, matches, without_point
 from graphfeed.tables.id_join import IdIndex, first_repeat
 from graphfeed.tables.lookup import first_places
 from graphfeed.tables.reporting import excerpt, note

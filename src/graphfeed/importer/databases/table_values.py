@@ -17,6 +17,7 @@ from graphfeed.tables.read_options import Options
 from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, held
 from graphfeed.tables.table import Table
+from graphfeed.tables.text_sets import unique
 from graphfeed.tables.value_column import ValueColumn
 
 #: A column with more different texts than this, and than half its rows, is prose or names.
@@ -57,10 +58,10 @@ class _Column(ValueColumn):
         if sum(map(len, texts)) <= MOST_CLASSES or len(texts) < len(self._chunks):
             return False
         some = pa.chunked_array(texts[:: max(1, len(texts) // 16)], texts[0].type)
-        distinct = some.unique()
+        distinct = unique(some)
         if 2 * len(distinct) <= len(some) or not matches(distinct[:1000], _WORDS).mean() > 0.5:
             return False
-        return len(pa.chunked_array(texts, texts[0].type).unique()) > MOST_CLASSES
+        return len(unique(pa.chunked_array(texts, texts[0].type))) > MOST_CLASSES
 
 
 def read_values(

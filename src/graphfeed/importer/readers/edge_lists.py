@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError
 from graphfeed.graph.names import NTYPE, EdgeType
 from graphfeed.importer.inputs import Inputs
@@ -19,6 +20,7 @@ from graphfeed.tables.read_options import Options
 from graphfeed.tables.reading import Columns, Picks, TableFile, read_columns
 from graphfeed.tables.reporting import first_few, note, warn
 from graphfeed.tables.table import Table
+from graphfeed.tables.text_pieces import to_numbers
 
 
 def _pick(table: Table, names: list[str], options: Options) -> Picks:
@@ -82,6 +84,10 @@ def _starts_with_counts(read: Columns) -> bool:
     return int(src.values[0]) - int(max(src.values[1:].max(), dst.values[1:].max())) in (0, 1)
 
 
+def _equal(ids: OriginalIds, text: str) -> Array:
+    return to_numbers(lambda some: pc.equal(some, text), ids.values, np.bool_)
+
+
 def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str | None) -> None:
     """`by` names the column, if there is one, that says which split each edge is in."""
     opened, bundles = zip(
@@ -92,7 +98,7 @@ def read_edges(inputs: Inputs, etype: EdgeType, files: list[TableFile], by: str 
     if read.table.headings and not any(ids.numeric for ids in read.ids):
         headings = {heading.lower(): heading for heading in read.table.headings}
         ends = zip(read.ids, read.id_names, strict=True)
-        src, dst = (np.asarray(pc.equal(ids.values, headings.get(name, ""))) for ids, name in ends)
+        src, dst = (_equal(ids, headings.get(name, "")) for ids, name in ends)
         read.places.refuse(src & dst, "this repeats the header")
     inputs.add_edges(etype, *read.ids)
     if read.table.headings:

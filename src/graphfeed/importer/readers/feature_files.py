@@ -20,6 +20,8 @@ from graphfeed.importer.readers.matrix_market import is_matrix_market, market_ro
 from graphfeed.importer.readers.node_tables import beside, id_position
 from graphfeed.importer.readers.sparse_matrices import load_sparse, sparse_rows
 from graphfeed.io.file_series import check_complete, check_series, lacking_parts
+from graphfeed.io.mapped_file import MappedFile
+from graphfeed.io.memory_budget import streamed
 from graphfeed.io.urls import Url
 from graphfeed.tables.array_layouts import array_names, is_sparse
 from graphfeed.tables.compression import content_kind
@@ -32,6 +34,7 @@ from graphfeed.tables.reading import Columns, Picks, TableFile, read_columns
 from graphfeed.tables.reporting import first_few, note, warn
 from graphfeed.tables.rows import Rows
 from graphfeed.tables.table import Table
+from graphfeed.tables.text_pieces import ROWS
 from graphfeed.tables.typed_table import load_arrays, stored_kind
 from graphfeed.tables.whole_columns import rows_of_array
 
@@ -89,9 +92,9 @@ def _feature(inputs: Inputs, name: str, given: object, type_: AnyType, taken: _T
     check_series([each.file for each in files], "Give them a column of ids.")
     ends = () if isinstance(type_, str) else inputs.edges[type_]
     for own, end in zip(read.ids, ends, strict=False):
-        if len(own) == len(end):
-            differs = pc.not_equal(as_texts(own.values), as_texts(end.values))
-            if (row := pc.index(differs, True).as_py()) >= 0:
+        for at in range(0, len(own), ROWS) if len(own) == len(end) else ():
+            differs = pc.not_equal(*(as_texts(ids.values[at : at + ROWS]) for ids in (own, end)))
+            if (row := at + pc.index(differs, True).as_py()) >= at:
                 raise own.places.error(row, f"this is not the edge in {end.places.name(row)}")
     rows = _matrix(read)
     unsure = rows.shape[0] and read.header_unsure
@@ -102,6 +105,8 @@ def _feature(inputs: Inputs, name: str, given: object, type_: AnyType, taken: _T
 
 def from_storage(features: object) -> Rows:
     storage = as_storage(features)
+    for each in storage.maps() if isinstance(storage, Backend) else ():
+        streamed(each if isinstance(each, MappedFile) else None)  # a user's may hold changes
 
     def take(ids: Array) -> Array:
         rows = storage.fetch(torch.from_numpy(ids), "cpu")

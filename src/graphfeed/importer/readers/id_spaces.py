@@ -3,13 +3,14 @@
 import re
 
 import numpy as np
-import pyarrow.compute as pc
 
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.tables.headings import is_graph_id
 from graphfeed.tables.id_column import as_texts
 from graphfeed.tables.reading import Columns
 from graphfeed.tables.reporting import excerpt, warn
+from graphfeed.tables.text_pieces import to_texts
+from graphfeed.tables.text_sets import places_among, unique
 
 #: The words of one line may name the same nodes.
 _KINDS = [
@@ -81,11 +82,10 @@ def warn_if_merged(read: Columns, why: str) -> None:
     """`why` says what suggests two kinds. Kinds with ids of their own stay apart anyway."""
     src, dst = read.ids
     if src.numeric and dst.numeric:
-        shared = np.isin(src.values, dst.values)
+        shared = IdMap.of([dst]).find(src.values) >= 0
     else:
-        shared = np.asarray(
-            pc.is_in(as_texts(src.values), value_set=pc.unique(as_texts(dst.values)))
-        )
+        one, other = (e.values if not e.numeric else to_texts(as_texts, e.values) for e in read.ids)
+        shared = places_among(one, unique(other)) >= 0
     if shared.any():
         warn(
             f"{src.places.path(0)!r} seems to join two kinds of nodes, since {why}, but the id "

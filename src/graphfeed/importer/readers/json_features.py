@@ -12,7 +12,9 @@ from graphfeed.errors import DatasetError
 from graphfeed.importer.inputs import Column
 from graphfeed.importer.readers.json_entries import json_entries
 from graphfeed.io.input_file import InputFile
+from graphfeed.io.memory_budget import kept
 from graphfeed.tables import decoding
+from graphfeed.tables.growing import Growing
 from graphfeed.tables.id_column import IdColumn
 from graphfeed.tables.places import Places
 from graphfeed.tables.precision import EXACT_IN_FLOAT32, largest, needs_float64
@@ -48,9 +50,8 @@ class _Entries:
         self._path, self._options, self.places = path, options, Places()
         self.ids = IdColumn(self.places, options.text_ids)
         self._keys, self._items, self._sizes = list[str](), list[Any](), list[int]()
-        self._texts, self._lengths = list[pa.Array](), list[Array]()
-        # Numbers grow in place, where concatenating chunks would need their memory twice over.
-        self._flat, self._type = bytearray(), np.dtype(np.bool_)
+        self._texts, self._lengths = list[pa.Array](), Growing(np.int32)
+        self._flat = Growing(np.bool_)
         self._first: type | None = None
         #: What all the lists' items are, and whether a list has one twice.
         self._integers, self._whole, self._repeats = True, True, False
@@ -86,10 +87,10 @@ class _Entries:
         except UnicodeEncodeError:
             raise self._error(0, "this or a later one has half of a surrogate pair") from None
         if texts is not None:
-            self._texts.append(texts)
+            self._texts.append(kept(texts))
         elif self._items:
-            self._append(self._numbers())
-        self._lengths.append(np.array(self._sizes, np.int32))
+            self._flat.add(self._numbers())
+        self._lengths.add(np.array(self._sizes, np.int32))
         self.places.add(
             len(self._sizes), self._path, "entry", np.array([[0, self.places.count + 1]])
         )
@@ -112,19 +113,13 @@ class _Entries:
             np.min_scalar_type(-int(most) - 1) if flat.dtype.kind == "i" else np.float32
         )
 
-    def _append(self, numbers: Array) -> None:
-        if (wider := np.result_type(self._type, numbers.dtype)) != self._type:
-            earlier = np.frombuffer(self._flat, self._type).astype(wider)
-            self._flat, self._type = bytearray(earlier.data), wider
-        self._flat += numbers.astype(self._type, copy=False).data
-
     def rows(self, name: str) -> Rows:
         if self._first is str:
             return rows_of_texts(pa.chunked_array(self._texts), name, self.places, self._options)
-        flat = np.frombuffer(self._flat, self._type)
+        flat = self._flat.finish()
         if self._first is not list:
             return held(flat)
-        lengths = np.concatenate(self._lengths)
+        lengths = self._lengths.finish()
         if self._meaning(flat, lengths) == "ids":
             return self._multi_hot(flat, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
         if (uneven := lengths != lengths[0]).any():

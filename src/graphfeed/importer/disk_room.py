@@ -1,0 +1,84 @@
+"""Whether the output's disk has room for an import, and where its scratch files go."""
+
+import contextlib
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphfeed._util.messages import size_text
+from graphfeed.errors import DatasetError
+from graphfeed.importer.inputs import Inputs, Key
+from graphfeed.importer.readers.archives import Archive
+from graphfeed.io.artifact import absent_folders
+from graphfeed.io.folder import Folder
+from graphfeed.io.memory_budget import current_budget
+from graphfeed.tables.reading import TableFile
+from graphfeed.tables.rows import Rows
+
+#: The least that an edge takes in a topology, and as the numbers of its two ends.
+_EDGE_BYTES = 8
+
+
+def scratch_folder(out: Folder) -> str:
+    """On the output's disk, since the system's temporary folder may be small, or lie in memory."""
+    folder = None if out.remote else _nearest(out)
+    usable = folder and os.path.isdir(folder) and os.access(folder, os.W_OK)
+    return folder if folder and usable else tempfile.gettempdir()
+
+
+def _nearest(out: Folder) -> str:
+    absent = absent_folders(out)
+    return os.path.dirname(absent[-1]) if absent else out.name
+
+
+def _free(out: Folder) -> float:
+    return math.inf if out.remote else shutil.disk_usage(_nearest(out)).free
+
+
+def _least_edges(inputs: Inputs, source: TableFile) -> int:
+    """As far as a local file's start or its footer tells. Its reader reports any damage."""
+    file, start = source.file, inputs.start_of(source)
+    if file.remote:
+        return 0
+    if file.head.startswith(b"PAR1"):
+        with contextlib.suppress(pa.ArrowException, OSError):
+            return int(pq.read_metadata(file.path).num_rows)
+    if file.head.startswith(b"\x93NUMPY"):
+        return min(max(Archive(file).shapes.get("", ()), default=0), file.size)
+    return file.size * start.count("\n") // (2 * len(start)) if start else 0  # ids may grow longer
+
+
+def check_room_for_edges(out: Folder, inputs: Inputs, files: Iterable[TableFile]) -> None:
+    """Before they are read."""
+    count, budget = sum(_least_edges(inputs, each) for each in files), current_budget()
+    size = count * _EDGE_BYTES
+    scratch = 2 * size if budget and size > budget.size else 0
+    if size + scratch > (free := _free(out)):
+        share = f", of which {size_text(scratch)} are scratch files that a larger memory= saves"
+        raise DatasetError(
+            f"{count:,} edges need at least {size_text(size + scratch)} of disk"
+            f"{share * bool(scratch)}, but {out.name!r} has room for {size_text(free)}"
+        )
+
+
+def bytes_of(rows: Rows) -> int:
+    return math.prod(rows.shape) * rows.dtype.itemsize
+
+
+def check_room(out: Folder, columns: Mapping[Key, Rows], others: int) -> None:
+    """`others` are the bytes of the topology, the ids and the splits."""
+    size, free = sum(map(bytes_of, columns.values())), _free(out)
+    room = f"but {out.name!r} has room for {size_text(free)}"
+    if size > free:
+        key, rows = max(columns.items(), key=lambda each: math.prod(each[1].shape))
+        raise DatasetError(
+            f"the features take {size_text(size)}, {room}. The largest is {key[2]!r}, of shape "
+            f"{rows.shape}."
+        )
+    if size + others > free:
+        raise DatasetError(f"the dataset takes {size_text(size + others)}, {room}")
