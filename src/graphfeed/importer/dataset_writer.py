@@ -56,8 +56,9 @@ class _Writer:
     def write(self, contents: Contents, made: Fields) -> Fields:
         graph = contents.topology
         topology = f"topology-{hash_of(graph._layout())}"
-        saved.add_arrays(self._publication, graph._parts(), graph.ndata, f"{topology}/")
-        layout = TOPOLOGY.kind.seal(graph._layout())
+        writer = saved.Writer(self._publication, f"{topology}/")
+        writer.add_all(graph._parts(), graph.ndata)
+        layout = writer.sealed(graph._layout())
         self._publication.add([layout], lambda _: f"{topology}/{TOPOLOGY.manifest}")
         features = [
             {"part": part, "type": type_, "name": name, **self._feature(rows)}

@@ -51,7 +51,7 @@ class Artifact(NamedTuple):
 
 
 TOPOLOGY = Artifact(
-    Kind("graphfeed-topology", 1, "topology"), "topology.json", {"": rf"{HASH}\.array"}
+    Kind("graphfeed-topology", 2, "topology"), "topology.json", {"": rf"{HASH}\.array"}
 )
 DATASET = Artifact(
     Kind("graphfeed-dataset", 2, "dataset"),

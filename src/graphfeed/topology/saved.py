@@ -3,10 +3,9 @@
 import mmap
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
-import xxhash
 
 from graphfeed._util.aliases import Array, Fields
 from graphfeed.errors import CorruptStoreError, StoreNotFoundError
@@ -18,6 +17,7 @@ from graphfeed.io.document import reread
 from graphfeed.io.folder import Folder
 from graphfeed.io.malformed import MalformedError, bounded, expect
 from graphfeed.io.mapped_file import MappedFile
+from graphfeed.topology.digests import Digest, Entry, entry_of, name_of
 from graphfeed.topology.node_columns import NodeColumns
 from graphfeed.topology.relation import CHUNK, Relation, unsigned
 
@@ -30,22 +30,32 @@ _ARRAY_NAME = re.compile(TOPOLOGY.places[""])
 #: fingerprints of the topologies of which this is a subset.
 TRAITS, PARENTS = NOTES = "traits", "parents"
 NDATA = "ndata"
+#: By an array's file, the file of its parts' checksums. Only the layout file has this field.
+CHECKSUMS = "checksums"
 _FIELDS = ("nodes", "relations", fingerprints.KEY, NDATA, *NOTES)
 _INDEX_TYPES = ("int32", "int64")
 _DOWNLOAD_BYTES = 64 << 20
+_WRITE_BYTES = 4 << 20
 #: A shorter array is read whole, since a mapped one must be checked for each batch.
 MAPPED_BYTES = 1 << 20
 _LARGEST = 1 << 62
 
 
-def describe(parts: Parts, prints: Mapping[AnyType, str], ndata: NodeColumns) -> Fields:
-    """The fields of the layout file. Arrays are named by their hashes, so it tells graphs apart."""
+def _hashed(array: Array) -> Entry:
+    return entry_of(name_of(array.view(np.uint8)), len(array), array.dtype)
+
+
+def describe(
+    parts: Parts,
+    prints: Mapping[AnyType, str],
+    ndata: NodeColumns,
+    entry: Callable[[Array], Entry] = _hashed,
+) -> Fields:
+    """The fields of the layout file. Arrays are named by their hashes, so it tells graphs apart.
+
+    Only `entry` looks at the arrays, so a writer that does not hold them may pass stand-ins.
+    """
     relations, counts, reverses = parts
-
-    def entry(array: Array) -> list[str | int]:
-        fields = [array.dtype[name] for name in array.dtype.names or ()] or [array.dtype]
-        return [_name(array.view(np.uint8)), len(array), *(dtype.name for dtype in fields)]
-
     columns = [[name, t, entry(each)] for name, own in ndata.items() for t, each in own.items()]
     optional = {fingerprints.KEY: prints and fingerprints.to_json(prints), NDATA: columns}
     return {name: value for name, value in optional.items() if value} | {
@@ -65,22 +75,47 @@ def describe(parts: Parts, prints: Mapping[AnyType, str], ndata: NodeColumns) ->
     }
 
 
-def _name(data: Array) -> str:
-    return f"{xxhash.xxh3_128_hexdigest(data.data)}.array"
+class Writer:
+    """Adds a topology's files to a publication, under `subfolder`, which is empty or ends in /."""
 
+    def __init__(self, publication: Publication, subfolder: str = "") -> None:
+        self._publication, self._subfolder = publication, subfolder
+        self._checksums: dict[str, str] = {}
 
-def add_arrays(
-    publication: Publication, parts: Parts, ndata: NodeColumns, subfolder: str = ""
-) -> None:
-    arrays = [a for r in parts[0].values() for a in (r.indptr, r.entries, *r.edata.values())]
-    for array in (*arrays, *(array for own in ndata.values() for array in own.values())):
-        publication.add([array.view(np.uint8).data], f"{subfolder}{{}}.array".format)
+    def add(self, pieces: Iterable[Array], dtype: np.dtype[np.generic]) -> Entry:
+        """Write an array that comes in pieces, and return its entry in the layout."""
+        digest = Digest()
+        self._add_file(map(digest.update, pieces))
+        self.add_checksums(digest)
+        return digest.entry(dtype)
+
+    def add_checksums(self, digest: Digest) -> None:
+        """For an array whose own file is written otherwise than by `add`."""
+        if sums := digest.sums():
+            self._checksums[digest.name] = self._add_file([sums])
+
+    def add_all(self, parts: Parts, ndata: NodeColumns) -> None:
+        arrays = [a for r in parts[0].values() for a in (r.indptr, r.entries, *r.edata.values())]
+        for array in (*arrays, *(array for own in ndata.values() for array in own.values())):
+            data = array.view(np.uint8)
+            pieces = (data[at : at + _WRITE_BYTES] for at in range(0, len(data), _WRITE_BYTES))
+            self.add(pieces, array.dtype)
+
+    def sealed(self, layout: Fields) -> bytes:
+        """The layout file, once all arrays are added, in the lowest version that is enough."""
+        own = {"version": 2, CHECKSUMS: self._checksums} if self._checksums else {"version": 1}
+        return TOPOLOGY.kind.seal(layout | own)
+
+    def _add_file(self, pieces: Iterable[bytes | memoryview]) -> str:
+        name = self._publication.add(pieces, f"{self._subfolder}{{}}.array".format)
+        return name.removeprefix(self._subfolder)
 
 
 def save(folder: Folder, parts: Parts, ndata: NodeColumns, layout: Fields, overwrite: bool) -> None:
     with publishing(folder, TOPOLOGY, overwrite) as publication:
-        add_arrays(publication, parts, ndata)
-        publication.finish(TOPOLOGY.kind.seal(layout))
+        writer = Writer(publication)
+        writer.add_all(parts, ndata)
+        publication.finish(writer.sealed(layout))
 
 
 def load(folder: Folder) -> tuple[Parts, NodeColumns, Fields]:
@@ -138,7 +173,7 @@ def _array(folder: Folder, name: str, length: int, *types: str) -> Array:
         found = folder.size(name)
         expect(found == size, f"it has {found:,} bytes, but was written with {size:,}")
         data = _bytes_of(folder, name, size)
-        expect(len(data) == size and _name(data) == name, "it does not match its checksum")
+        expect(len(data) == size and name_of(data) == name, "it does not match its checksum")
         return data
 
     try:
