@@ -15,9 +15,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import xxhash
+
 from graphfeed.errors import GraphfeedWarning, StoreError, StoreExistsError
 from graphfeed.io.document import Kind, is_sealed, read_document, reread
-from graphfeed.io.folder import TEMPORARY, Folder
+from graphfeed.io.folder import TEMPORARY, Draft, Folder
 from graphfeed.io.folder_lock import locked
 from graphfeed.io.malformed import MalformedError, expect
 from graphfeed.io.retry import OutageError
@@ -213,6 +215,17 @@ def _tidying(folder: Folder) -> Iterator[None]:
         logging.getLogger("graphfeed").warning(message, folder.name, error)
 
 
+class _Adopted(Draft):
+    """A file that is written already. Closing leaves it, so that a failed upload can be retried."""
+
+    def __init__(self, path: str, hasher: xxhash.xxh3_128) -> None:
+        self.path, self.size, self.hasher = path, os.path.getsize(path), hasher
+        self.file = open(path, "r+b", buffering=0)  # noqa: SIM115
+
+    def close(self) -> None:
+        self.file.close()
+
+
 class Publication:
     """The files of an artifact that one process writes. `publishing` gives it."""
 
@@ -229,6 +242,12 @@ class Publication:
             self.files[name] = draft.size
             self._folder.publish(draft, name)
         return name
+
+    def adopt(self, path: str, name: str, hasher: xxhash.xxh3_128) -> None:
+        """Move a complete local file in. It must be on a local folder's own file system."""
+        with contextlib.closing(_Adopted(path, hasher)) as draft:
+            self.files[name] = draft.size
+            self._folder.publish(draft, name)
 
     def finish(self, manifest: bytes) -> None:
         publish(self._folder, self._artifact, manifest, self.files, self._overwrite)

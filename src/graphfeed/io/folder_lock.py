@@ -29,7 +29,7 @@ _CLAIM = re.compile(r"\.graphfeed-lock-(\w+)-([0-9]{1,9})-\w+")
 @contextlib.contextmanager
 def locked(folder: Folder) -> Iterator[Callable[[], None]]:
     """Wait for the lock. Call what it yields before each change, to keep the lock meanwhile."""
-    claim = f".graphfeed-lock-{_machine()}-{os.getpid()}-{uuid.uuid4().hex}"
+    claim = f".graphfeed-lock-{new_owner()}"
     renewed, size = 0.0, 0
 
     def renew() -> None:
@@ -86,6 +86,17 @@ def _machine() -> str:
     except OSError:
         return uuid.uuid4().hex
     return xxhash.xxh3_64_hexdigest(place.encode())
+
+
+def new_owner() -> str:
+    """The end of a unique name, by which `is_running` knows this process."""
+    return f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex}"
+
+
+def is_running(name: str) -> bool:
+    """Whether the name's owner is known to be alive, as only one on this machine can be."""
+    found = re.search(rf"-({_machine()}-[0-9]{{1,9}}-\w+)$", name)
+    return found is not None and not _has_died(f".graphfeed-lock-{found[1]}")
 
 
 def _has_died(claim: str) -> bool:

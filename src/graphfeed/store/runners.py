@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import pickle
-from collections.abc import Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from graphfeed._runtime.executor import SIGNAL_WAIT
 from graphfeed._runtime.parallel import map_ahead
@@ -18,6 +19,9 @@ from graphfeed.store.tasks import Job, Receipt, Task
 SUBMITTED = 2048  # tasks hold their seeds, so only this many exist at a time
 RECORDS_AHEAD = 64
 
+_Item = TypeVar("_Item")
+_T = TypeVar("_T")
+
 
 def as_executor(executor: Any) -> Executor:
     if callable(getattr(executor, "get_executor", None)):  # a Dask client
@@ -28,6 +32,39 @@ def as_executor(executor: Any) -> Executor:
             f"but is {executor!r}"
         )
     return cast(Executor, executor)
+
+
+def is_on_this_machine(executor: Executor) -> bool:
+    """Whether its tasks are known to share this machine's memory."""
+    return isinstance(executor, ThreadPoolExecutor | ProcessPoolExecutor)
+
+
+def in_order(
+    executor: Executor, function: Callable[[_Item], _T], items: Iterable[_Item], window: int
+) -> Generator[_T, None, None]:
+    """`map(function, items)` as the executor's tasks, with at most `window` under way.
+
+    A result is given as soon as it is there. Closing cancels the rest, but a cluster's tasks may go
+    on, so they must be harmless by then.
+    """
+    pending = deque[Future[_T]]()
+
+    def first() -> _T:
+        while not pending[0].done():
+            wait([pending[0]], SIGNAL_WAIT)
+        return pending.popleft().result()
+
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            while pending and (len(pending) >= window or pending[0].done()):
+                yield first()
+        while pending:
+            yield first()
+    finally:
+        running = [future for future in pending if not future.cancel()]
+        while is_on_this_machine(executor) and not all(future.done() for future in running):
+            wait(running, SIGNAL_WAIT)
 
 
 def run_here(job: Job, advance: Advance) -> list[Receipt]:

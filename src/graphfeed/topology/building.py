@@ -1,6 +1,6 @@
 """From users' edge lists, and their DGL and PyG graphs, to the parts of a topology."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from graphfeed._util.aliases import Array
@@ -23,13 +23,9 @@ def build(edges: Any, num_nodes: object, edata: Mapping[str, object], add_revers
     lists = edge_lists(edges)
     counts = node_counts(num_nodes, lists, (0, 1), "num_nodes")
     for ntype, count in counts.items():
-        if count > MOST_NODES:
-            raise GraphError(
-                f"the graph would have {count:,} nodes{of_type(ntype)}, and the limit is "
-                f"{MOST_NODES:,}. Number the nodes from 0, without gaps."
-            )
+        check_node_count(count, ntype)
     columns = _columns(edata, lists)
-    reverses = _reverse_types(lists) if add_reverse else {}
+    reverses = reverse_types(lists) if add_reverse else {}
     if rows := [etype[2] for etype in (*lists, *reverses)]:
         most = max(rows, key=counts.__getitem__)
         what, size = (
@@ -50,24 +46,43 @@ def build(edges: Any, num_nodes: object, edata: Mapping[str, object], add_revers
     return relations, counts, reverses
 
 
-def _reverse_types(lists: EdgeLists) -> dict[EdgeType, EdgeType]:
+def check_node_count(count: int, ntype: str) -> None:
+    if count > MOST_NODES:
+        raise GraphError(
+            f"the graph would have {count:,} nodes{of_type(ntype)}, and the limit is "
+            f"{MOST_NODES:,}. Number the nodes from 0, without gaps."
+        )
+
+
+def reverse_types(lists: Collection[EdgeType]) -> dict[EdgeType, EdgeType]:
     reverses = {(b, f"rev_{name}", a): (a, name, b) for a, name, b in lists if a != b}
     if taken := [etype for etype in reverses if etype in lists]:
         raise GraphError(f"add_reverse would add {listing(taken)}, which the graph already has")
     return reverses
 
 
-def _columns(edata: Mapping[str, object], lists: EdgeLists) -> dict[EdgeType, dict[str, Array]]:
+def edata_by_type(
+    edata: Mapping[str, object], etypes: Collection[EdgeType]
+) -> dict[EdgeType, dict[str, object]]:
+    """What was given for each edge type, in the order of the names."""
     if not isinstance(edata, Mapping) or not all(isinstance(name, str) for name in edata):
         raise TypeError("edata is a dict by name: {name: numbers} or {name: {edge type: numbers}}")
-    columns: dict[EdgeType, dict[str, Array]] = {etype: {} for etype in lists}
-    types = TypeIndex(lists)
+    columns: dict[EdgeType, dict[str, object]] = {etype: {} for etype in etypes}
+    types = TypeIndex(etypes)
     for name, given in sorted(edata.items()):
         for type_, values in (given if isinstance(given, Mapping) else {None: given}).items():
-            etype = resolve_type(type_, types, "edge")
-            what = f"the edata {name!r}{of_type(etype)}"
-            columns[etype][name] = one_each(values, len(lists[etype][0]), what)
+            columns[resolve_type(type_, types, "edge")][name] = values
     return columns
+
+
+def _columns(edata: Mapping[str, object], lists: EdgeLists) -> dict[EdgeType, dict[str, Array]]:
+    return {
+        etype: {
+            name: one_each(values, len(lists[etype][0]), f"the edata {name!r}{of_type(etype)}")
+            for name, values in own.items()
+        }
+        for etype, own in edata_by_type(edata, lists).items()
+    }
 
 
 def take_apart(

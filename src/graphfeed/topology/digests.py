@@ -25,7 +25,7 @@ class Digest:
 
     def __init__(self) -> None:
         self.size = 0
-        self._whole, self._part = xxhash.xxh3_128(), xxhash.xxh3_64()
+        self.whole, self._part = xxhash.xxh3_128(), xxhash.xxh3_64()
         self._sums: list[int] = []
 
     def update(self, piece: Array) -> memoryview:
@@ -34,7 +34,7 @@ class Digest:
         while len(rest):
             room = PART_BYTES - self.size % PART_BYTES
             head, rest = rest[:room], rest[room:]
-            self._whole.update(head)
+            self.whole.update(head)
             self._part.update(head)
             self.size += len(head)
             if len(head) == room:
@@ -44,7 +44,7 @@ class Digest:
 
     @property
     def name(self) -> str:
-        return f"{self._whole.hexdigest()}.array"
+        return f"{self.whole.hexdigest()}.array"
 
     def entry(self, dtype: np.dtype[np.generic]) -> Entry:
         return entry_of(self.name, self.size // dtype.itemsize, dtype)

@@ -94,6 +94,11 @@ class Writer:
         if sums := digest.sums():
             self._checksums[digest.name] = self._add_file([sums])
 
+    def adopt(self, path: str, digest: Digest) -> None:
+        """Move in an array that is a local file already."""
+        self._publication.adopt(path, self._subfolder + digest.name, digest.whole)
+        self.add_checksums(digest)
+
     def add_all(self, parts: Parts, ndata: NodeColumns) -> None:
         arrays = [a for r in parts[0].values() for a in (r.indptr, r.entries, *r.edata.values())]
         for array in (*arrays, *(array for own in ndata.values() for array in own.values())):

@@ -1,0 +1,142 @@
+"""A local folder for a long job's scratch files, which the same job finds again after a kill.
+
+Its name holds the job's identity and its owner. A job takes a folder over by renaming it, so tasks
+that have outlived the earlier owner no longer find their files, and need no other way to stop.
+"""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+from graphfeed._util.aliases import Fields
+from graphfeed._util.messages import size_text
+from graphfeed.errors import GraphfeedError, RemoteError, StoreError
+from graphfeed.io.document import Kind, hash_of, is_sealed
+from graphfeed.io.folder import Folder, LocalFolder
+from graphfeed.io.folder_lock import is_running, new_owner
+
+_PREFIX = ".graphfeed-build-"
+_NOTE = Kind("graphfeed-scratch", 1, "note")
+_FULL = {errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)}
+
+
+class NoRoomError(StoreError, OSError):
+    """The disk is full, or would be."""
+
+
+class ScratchError(StoreError):
+    """Scratch files are missing, or are not what was written."""
+
+
+class Workspace:
+    """Its files lie directly in `path`. `workspace` gives it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        sizes = LocalFolder(path).sizes("")
+        #: Whether it holds an earlier attempt's work.
+        self.resumed = bool(sizes)
+        self._room = shutil.disk_usage(path).free + sum(sizes.values())
+        self._peaks: dict[str, int] = {}
+        #: The sum of what `expect` was told.
+        self.needed = 0
+
+    def path_of(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def expect(self, peaks: dict[str, int], so_far: bool = False) -> None:
+        """Refuse unless there is room for the most bytes that each part of the job will hold."""
+        self.needed += sum(size - self._peaks.get(name, 0) for name, size in peaks.items())
+        self._peaks |= peaks
+        if self.needed > self._room:
+            raise _no_room(
+                f"building the graph needs {'at least' if so_far else 'about'} "
+                f"{size_text(self.needed)} of disk space, but {os.path.dirname(self.path)!r} has "
+                f"room for {size_text(self._room)}"
+            )
+
+    def note(self, name: str, fields: Fields) -> None:
+        """Nothing here is flushed to the disk, so a note must hold checksums of what it tells."""
+        with open(draft := self.path_of(f"{name}.draft"), "wb") as file:
+            file.write(_NOTE.seal(fields))
+        os.replace(draft, self.path_of(f"{name}.json"))
+
+    def recall(self, name: str) -> Fields | None:
+        try:
+            with open(self.path_of(f"{name}.json"), "rb") as file:
+                data = file.read()
+        except FileNotFoundError:
+            return None
+        if not is_sealed(data):
+            raise damaged(self.path)
+        fields: Fields = json.loads(data)
+        return fields
+
+
+def damaged(path: str) -> ScratchError:
+    return ScratchError(
+        f"the scratch files in {os.path.dirname(path)!r} are gone or changed since they were "
+        "written. Was another job writing there, or does a worker not see that folder?"
+    )
+
+
+def _no_room(message: str) -> NoRoomError:
+    error = NoRoomError(message)
+    error.errno = errno.ENOSPC
+    return error
+
+
+@contextlib.contextmanager
+def telling_of_full_disk(where: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _FULL or isinstance(error, GraphfeedError):
+            raise
+        raise _no_room(
+            f"the disk of {where!r} is full ({os.strerror(error.errno or 0)}), so nothing was "
+            "written. Free some space, or choose another folder."
+        ) from error
+
+
+@contextlib.contextmanager
+def workspace(folder: Folder, identity: str | None = None) -> Iterator[Workspace]:
+    """Scratch space inside `folder`, or in the temporary directory if that is remote.
+
+    Those of dead jobs for the same folder are removed, and this one is when the block ends. But a
+    job with an `identity`, which must hash all its input, keeps what it has noted if it is
+    interrupted or loses its workers, and finds that again.
+    """
+    parent, prefix = folder.name, _PREFIX
+    if folder.remote:
+        parent, prefix = tempfile.gettempdir(), f"{_PREFIX}{hash_of(folder.name)}-"
+    stem = os.path.join(parent, f"{prefix}{identity or 'once'}-")
+    path, keep = stem + new_owner(), False
+    with telling_of_full_disk(parent):
+        os.makedirs(parent, exist_ok=True)
+        for name in os.listdir(parent):
+            if name.startswith(prefix) and not is_running(name):
+                found = os.path.join(parent, name)
+                if identity and found.startswith(stem) and not os.path.exists(path):
+                    with contextlib.suppress(OSError):
+                        os.rename(found, path)
+                else:
+                    shutil.rmtree(found, ignore_errors=True)
+        os.makedirs(path, exist_ok=True)
+        try:
+            yield Workspace(path)
+        except BaseException as error:
+            hopeless = isinstance(error, GraphfeedError) and not isinstance(error, RemoteError)
+            keep = bool(identity) and not hopeless and getattr(error, "errno", 0) not in _FULL
+            raise
+        finally:
+            keep = keep and any(name.endswith(".json") for name in LocalFolder(path).sizes(""))
+            with contextlib.suppress(OSError):
+                os.rename(path, left := f"{stem}left{os.urandom(8).hex()}")
+                path = left
+            if not keep:
+                shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,194 @@
+"""The first half of a build: edges, as they come, become runs on disk, sorted by destination.
+
+A run is consecutive edges. A bucket, which is a range of destinations, is then one stretch of each
+run, so buckets can be chosen when all the edges are known, however skewed or sorted those are. A
+run lies in its file in descending order: cutting the file short frees the finished buckets.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfeed._runtime.kernel import kernel
+from graphfeed._util.aliases import Array
+from graphfeed._util.dtypes import index_type
+
+#: A record is a destination, a source, and an id that counts from its run's first edge.
+FIELDS = 3
+#: However small the budget, a run or a bucket may hold this many records.
+FEWEST_RECORDS = 1 << 12
+#: Shorter runs sort faster, and fewer runs merge faster, so runs grow with what has been read.
+_FIRST_RECORDS, _MOST_RECORDS, _GROWTH = 1 << 22, 1 << 26, 16
+_DIGIT_BITS = 11
+_GATHERED = 1 << 16
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Run(NamedTuple):
+    """Its file holds its marks, which are the destinations of every so many records, and then its
+    records. Each column of edge data has a further file, in the order of the records.
+    """
+
+    number: int
+    first_id: int
+    records: int
+    #: The bytes of a record's field.
+    width: int
+
+    @property
+    def spacing(self) -> int:
+        return math.isqrt(self.records)
+
+    @property
+    def marked(self) -> range:
+        """Ascending positions. Runs start theirs apart, or their errors would all add up."""
+        return range(int(self.number * _GOLDEN % 1 * self.spacing), self.records, self.spacing)
+
+    def path(self, stem: str, column: int | None = None) -> str:
+        return f"{stem}-run{self.number}" + ("" if column is None else f"-{column}")
+
+    def offset(self, position: int) -> int:
+        """In its file, the end of the records from an ascending position on."""
+        return 8 * len(self.marked) + (self.records - position) * FIELDS * self.width
+
+
+def word_sum(array: Array) -> int:
+    """A checksum that is the same however the elements are ordered and divided, modulo 2**32."""
+    return int(array.reshape(-1).view(f"u{min(4, array.itemsize)}").sum(dtype=np.uint32))
+
+
+class Unsorted(NamedTuple):
+    """A run in memory, with its last record first, and its edge data in the order of the ids."""
+
+    stem: str
+    run: Run
+    records: Array
+    columns: list[Array]
+
+    def write(self) -> int:
+        """Sort and write it. Returns the sum of `word_sum` of its records and edge data."""
+        records = _sorted(self.records, np.empty_like(self.records))
+        marked, total = self.run.marked, word_sum(records)
+        with open(self.run.path(self.stem), "wb") as file:
+            file.write(records[::-1, 0][marked.start :: marked.step].astype(np.int64).data)
+            file.write(records.data)
+        for number, column in enumerate(self.columns):
+            with open(self.run.path(self.stem, number), "wb") as file:
+                for start in range(0, len(records), _GATHERED):
+                    ids = records[start : start + _GATHERED, 2]
+                    values = column.take(np.maximum(ids, ~ids))
+                    total += word_sum(values)
+                    file.write(values.view(np.uint8).data)
+        return total
+
+
+class RunMaker:
+    """Collects one relation's edges. A run takes at most `memory` bytes until it is written."""
+
+    def __init__(self, stem: str, mirror: bool, memory: int) -> None:
+        self._stem, self._sides, self._memory = stem, 1 + mirror, memory
+        self.runs: list[Run] = []
+        self.num_ids = 0
+        self._records, self._held = np.empty((0, FIELDS), np.int32), 0
+        self._columns: list[Array] = []
+
+    def add(
+        self, src: Array, dst: Array, edata: Mapping[str, Array], largest: int
+    ) -> Iterator[Unsorted]:
+        """Copy edges whose ids are checked, and at most `largest`. Yields the runs that fill up."""
+        dtype, start = index_type(largest), 0
+        if dtype.itemsize > self._records.itemsize:
+            yield from self.flush()
+        src, dst = _plain(src), _plain(dst)
+        while start < len(src):
+            if not self._held:
+                self._begin(dtype, edata)
+            free = len(self._records) - self._held * self._sides
+            stop = min(len(src), start + free // self._sides)
+            _pack(src[start:stop], dst[start:stop], self._held, self._sides, self._records[:free])
+            for column, values in zip(self._columns, edata.values(), strict=True):
+                column[self._held : self._held + stop - start] = values[start:stop]
+            self._held += stop - start
+            self.num_ids += stop - start
+            start = stop
+            if self._held * self._sides == len(self._records):
+                yield from self.flush()
+
+    def flush(self) -> Iterator[Unsorted]:
+        if self._held:
+            count = self._held * self._sides
+            run = Run(len(self.runs), self.num_ids - self._held, count, self._records.itemsize)
+            self.runs.append(run)
+            yield Unsorted(self._stem, run, self._records[-count:], self._columns)
+            self._records, self._held, self._columns = np.empty((0, FIELDS), np.int32), 0, []
+
+    def _begin(self, dtype: np.dtype[np.signedinteger], edata: Mapping[str, Array]) -> None:
+        each = 2 * FIELDS * dtype.itemsize + sum(values.itemsize for values in edata.values())
+        wanted = max(_FIRST_RECORDS, self.num_ids * self._sides // _GROWTH)
+        edges = max(FEWEST_RECORDS, min(self._memory // each, wanted, _MOST_RECORDS)) // self._sides
+        self._records = np.empty((edges * self._sides, FIELDS), dtype)
+        self._columns = [np.empty(edges, values.dtype) for values in edata.values()]
+
+
+def _plain(ids: Array) -> Array:
+    """One type for the kernel, whatever the user's is."""
+    view = np.ascontiguousarray(ids, np.int64).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _pack(src: Array, dst: Array, first: int, sides: int, records: Array) -> None:
+    """Fill `records` from its end. An edge's reverse comes after it, with its id's complement."""
+    at = len(records)
+    for edge in range(len(src)):
+        at -= sides
+        row = at + sides - 1
+        records[row, 0], records[row, 1], records[row, 2] = dst[edge], src[edge], first + edge
+        if sides == 2:
+            records[at, 0], records[at, 1], records[at, 2] = src[edge], dst[edge], ~(first + edge)
+
+
+def _sorted(records: Array, spare: Array) -> Array:
+    """A stable radix sort by descending destination, which ends in either array."""
+    low, high = _extremes(records)
+    bits = int(high - low).bit_length()
+    if passes := -(-bits // _DIGIT_BITS):
+        digit = -(-bits // passes)
+        counts = np.zeros((passes, 1 << digit), np.int64)
+        _count_digits(records, high, digit, counts)
+        for number, cursors in enumerate(counts.cumsum(1) - counts):
+            _move_by_digit(records, high, number * digit, cursors, spare)
+            records, spare = spare, records
+    return records
+
+
+@kernel
+def _extremes(records: Array) -> tuple[int, int]:
+    low = high = records[0, 0]
+    for row in range(len(records)):
+        low, high = min(low, records[row, 0]), max(high, records[row, 0])
+    return low, high
+
+
+@kernel
+def _count_digits(records: Array, high: int, digit: int, counts: Array) -> None:
+    mask = np.uint64(counts.shape[1] - 1)
+    for row in range(len(records)):
+        key = np.uint64(high - records[row, 0])
+        for number in range(len(counts)):
+            counts[number, key & mask] += 1
+            key >>= np.uint64(digit)
+
+
+@kernel
+def _move_by_digit(records: Array, high: int, shift: int, cursors: Array, out: Array) -> None:
+    mask = np.uint64(len(cursors) - 1)
+    for row in range(len(records)):
+        node, src, edge = records[row, 0], records[row, 1], records[row, 2]
+        digit = np.uint64((high - node) >> shift) & mask
+        at = np.uint64(cursors[digit])
+        cursors[digit] += 1
+        out[at, 0], out[at, 1], out[at, 2] = node, src, edge
