@@ -59,6 +59,10 @@ class Workspace:
                 f"room for {size_text(self._room)}"
             )
 
+    def clear(self) -> None:
+        for name in os.listdir(self.path):
+            os.remove(self.path_of(name))
+
     def note(self, name: str, fields: Fields) -> None:
         """Nothing here is flushed to the disk, so a note must hold checksums of what it tells."""
         with open(draft := self.path_of(f"{name}.draft"), "wb") as file:

@@ -54,6 +54,12 @@ def read_schema(file: InputFile) -> pa.Schema:
         return _schema(reader)
 
 
+def count_rows(file: InputFile) -> int | None:
+    """None for Arrow's formats, which tell it only when they are read."""
+    with _reader(file, True) as reader:
+        return reader.metadata.num_rows if isinstance(reader, pq.ParquetFile) else None
+
+
 def pandas_index(schema: pa.Schema) -> tuple[list[str], tuple[str, range] | None]:
     """The columns that hold a data frame's index, or the name and ids of one that is a range.
 

@@ -1,6 +1,6 @@
 """The whole graph, in the form that samplers read."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, cast
@@ -11,7 +11,7 @@ import torch
 from graphfeed._runtime.locks import ForkSafeLock
 from graphfeed._runtime.random import key_from
 from graphfeed._util.aliases import Array, Fields, Ids, Numbers, StorageOptions
-from graphfeed._util.arguments import name_list
+from graphfeed._util.arguments import byte_count, name_list, whole_number
 from graphfeed.errors import GraphError, IdError, StoreError
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeList
@@ -63,9 +63,9 @@ class Extras(NamedTuple):
 class Topology:
     """A graph to sample from: structure only, with 32-bit indices where they fit.
 
-    Make one with `from_edges`, `from_dgl`, `from_pyg` or `open`. Wherever a method takes an edge
-    type, it may be `(source, relation, destination)`, or the relation alone if that is unambiguous.
-    A type may be left out where the graph has only one.
+    Make one with `from_edges`, `from_dgl`, `from_pyg`, `build` or `open`. Wherever a method takes
+    an edge type, it may be `(source, relation, destination)`, or the relation alone if that is
+    unambiguous. A type may be left out where the graph has only one.
 
     Example:
         ```python
@@ -133,6 +133,66 @@ class Topology:
         edges = src if dst is None else (src, dst)
         parts = building.build(edges, num_nodes, edata or {}, bool(add_reverse))
         return cls(*parts, None, Extras(node_columns.checked(ndata, parts[1])))
+
+    @classmethod
+    def build(
+        cls,
+        edges: ByType[Url | Sequence[Url] | EdgeList | Iterable[EdgeList]],
+        out: Url,
+        *,
+        num_nodes: ByType[int] | None = None,
+        edata: Mapping[str, ByType[Numbers | Url | Sequence[Url]]] | None = None,
+        add_reverse: bool = False,
+        memory: int | str = "4GB",
+        executor: Any = None,
+        overwrite: bool = False,
+        progress: bool | None = None,
+        storage_options: StorageOptions | None = None,
+    ) -> "Topology":
+        """Write what `from_edges(...).save(out)` would, for edges that need not fit in memory.
+
+        If a build from files is killed, the same call goes on from its finished buckets.
+
+        Args:
+            edges: A `.npy` file of shape `(2, E)` or `(E, 2)`; Parquet files with the columns `src`
+                and `dst`, as a file, a folder, a pattern or a list; `(src, dst)` as arrays or as
+                two `.npy` files; or an iterable of `(src, dst)` chunks, which is read once. With
+                several edge types, a dict of those by type.
+            out: The folder to write: a path, or a URL such as `s3://bucket/graph`.
+            num_nodes: A count, or a dict of them by type. By default, the largest id plus one.
+            edata: By name, a number for each edge: an array, which may be mapped, `.npy` or Parquet
+                files, or the name of a column in the edges' own. Or a dict of those by edge type.
+            add_reverse: As for `from_edges`.
+            memory: The most that the work may hold, in bytes or as a size such as "512MB".
+            executor: A `concurrent.futures.Executor` or a Dask `Client`, to sort the buckets. Its
+                workers must see `out`, or if that is remote, this process's temporary directory.
+            overwrite: Whether to replace a topology that is there. It stays whole until the new
+                one is.
+            progress: Whether to show progress bars. By default, only in a terminal or a notebook.
+            storage_options: Arguments for the file system's client, for the input and for `out`.
+
+        Returns:
+            The topology, opened from `out`.
+
+        Raises:
+            StoreError: The disk has too little room. It is then an `OSError` too.
+
+        Example:
+            ```python
+            rng = np.random.default_rng(0)
+            chunks = (rng.integers(1000, size=(2, 5000)) for _ in range(10))
+            large = gf.Topology.build(chunks, "graphs/large", num_nodes=1000, memory="1GB")
+            ```
+        """
+        from graphfeed.store.runners import as_executor
+        from graphfeed.topology.build_job import BuildJob
+
+        budget = whole_number(byte_count(memory, "memory"), "memory", 1)
+        executor = None if executor is None else as_executor(executor)
+        folder, edata = open_folder(out, storage_options), {} if edata is None else edata
+        job = BuildJob(edges, num_nodes, edata, bool(add_reverse), budget, storage_options)
+        job.run(folder, bool(overwrite), executor, progress)
+        return open_topology(folder)
 
     @classmethod
     def _from_graph(
