@@ -80,7 +80,7 @@ def assemble(
         recode(earlier, columns)
         gone = renumber(earlier, maps, edges, columns, splits)
         retired = earlier.retired(maps, columns)
-    topology = build_topology(edges, columns, maps, gone, undirected, self_loops)
+    topology = build_topology(edges, columns, maps, gone, undirected, self_loops, inputs.progress)
     return Contents(topology, maps, columns, splits, sizes, gone, retired)
 
 

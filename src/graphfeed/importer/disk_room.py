@@ -1,14 +1,10 @@
 """Whether the output's disk has room for an import, and where its scratch files go."""
 
-import contextlib
 import math
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from graphfeed._util.messages import size_text
 from graphfeed.errors import DatasetError
@@ -17,6 +13,7 @@ from graphfeed.importer.readers.archives import Archive
 from graphfeed.io.artifact import absent_folders
 from graphfeed.io.folder import Folder
 from graphfeed.io.memory_budget import current_budget
+from graphfeed.tables.arrow_files import count_rows
 from graphfeed.tables.reading import TableFile
 from graphfeed.tables.rows import Rows
 
@@ -41,13 +38,12 @@ def _free(out: Folder) -> float:
 
 
 def _least_edges(inputs: Inputs, source: TableFile) -> int:
-    """As far as a local file's start or its footer tells. Its reader reports any damage."""
+    """As far as a local file's start or its footer tells."""
     file, start = source.file, inputs.start_of(source)
     if file.remote:
         return 0
     if file.head.startswith(b"PAR1"):
-        with contextlib.suppress(pa.ArrowException, OSError):
-            return int(pq.read_metadata(file.path).num_rows)
+        return count_rows(file) or 0
     if file.head.startswith(b"\x93NUMPY"):
         return min(max(Archive(file).shapes.get("", ()), default=0), file.size)
     return file.size * start.count("\n") // (2 * len(start)) if start else 0  # ids may grow longer

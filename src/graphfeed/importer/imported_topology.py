@@ -1,10 +1,12 @@
 """The topology of an import, and the fingerprints of its numbering."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 
 import numpy as np
 import xxhash
 
+from graphfeed._runtime.progress_bar import Advance, progress_bar
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
 from graphfeed.dataset.id_map import IdMap
@@ -14,10 +16,12 @@ from graphfeed.graph.edges import EdgeLists
 from graphfeed.graph.names import AnyType, EdgeType, check_etype, of_type
 from graphfeed.importer.earlier_import import Gone
 from graphfeed.importer.inputs import Key
+from graphfeed.importer.large_relations import relation_of
 from graphfeed.tables.reporting import note
 from graphfeed.tables.rows import Rows, rearranged
 from graphfeed.topology import building
-from graphfeed.topology.relation import CHUNK, Relation, build_relation, count_degrees
+from graphfeed.topology.checked_arrays import one_each
+from graphfeed.topology.relation import CHUNK, Relation, count_degrees
 from graphfeed.topology.symmetry import is_symmetric
 from graphfeed.topology.topology import DATED, FILLED, TIME, UNTIMED, Extras, Topology
 
@@ -73,6 +77,31 @@ def _loops_once(relation: Relation) -> Relation:
     return relation.select(~twice) if twice.any() else relation
 
 
+def _building(edges: EdgeLists, progress: bool | None) -> AbstractContextManager[Advance]:
+    return progress_bar("Building the topology", sum(len(e[0]) for e in edges.values()), progress)
+
+
+def _relations(
+    etype: EdgeType,
+    ends: tuple[Array, Array],
+    counts: Mapping[str, int],
+    columns: Mapping[str, Rows],
+    reverse: bool,
+    advance: Advance,
+) -> dict[EdgeType, Relation]:
+    """That of `etype`. With `reverse`, it holds the reverse edges too, or another type does."""
+    sizes, mirror = (counts[etype[0]], counts[etype[2]]), reverse and etype[0] == etype[2]
+    edata = {
+        name: one_each(rows.whole(), len(ends[0]), f"the edata {name!r}{of_type(etype)}")
+        for name, rows in columns.items()
+    }
+    forward = relation_of(ends, sizes, edata, mirror, advance)
+    built = {etype: _loops_once(forward) if mirror else forward}
+    for added in building.reverse_types([etype]) if reverse else ():
+        built[added] = relation_of(ends[::-1], sizes[::-1], edata, False, lambda edges: None)
+    return built
+
+
 def build_topology(
     edges: EdgeLists,
     columns: dict[Key, Rows],
@@ -80,6 +109,7 @@ def build_topology(
     gone: Mapping[str, Gone],
     undirected: bool,
     self_loops: bool,
+    progress: bool | None,
 ) -> Topology:
     """With `self_loops`, the edge features among the `columns` gain rows for the loops."""
     counts = {ntype: len(each) for ntype, each in maps.items()}
@@ -91,16 +121,14 @@ def build_topology(
     for (part, type_, name), rows in columns.items():
         if part == "edge" and len(rows.shape) == 1 and rows.classes is None:
             scalars[type_] += [(name, rows)] * (rows.dtype.kind in "biuf")
-    for etype, ends in edges.items():
-        edata = {name: rows.whole() for name, rows in scalars[etype][:MOST_EDATA]}
-        reverse = undirected and not _has_reverse(etype, edges)
-        own = {ntype: counts[ntype] for ntype in etype[::2]}
-        built, _, added = building.build({etype: ends}, own, edata, reverse)
-        if built[etype].mirrored:
-            built[etype] = _loops_once(built[etype])
-        relations |= built
-        reverses |= added
-        prints |= dict.fromkeys(built, _edge_fingerprint(etype, ends, maps))
+    with _building(edges, progress) as advance:
+        for etype, ends in edges.items():
+            edata = dict(sorted(scalars[etype][:MOST_EDATA], key=lambda each: each[0]))
+            reverse = undirected and not _has_reverse(etype, edges)
+            built = _relations(etype, ends, counts, edata, reverse, advance)
+            relations |= built
+            reverses |= {added: etype for added in built if added != etype}
+            prints |= dict.fromkeys(built, _edge_fingerprint(etype, ends, maps))
     ordered = {etype: relations[etype] for etype in [*edges, *reverses]}
     traits = [
         (check_etype(type_), name, trait)
@@ -112,7 +140,7 @@ def build_topology(
 
 
 def linked_topology(
-    edges: EdgeLists, maps: _Maps, times: dict[str, Array], dated: bool
+    edges: EdgeLists, maps: _Maps, times: dict[str, Array], dated: bool, progress: bool | None
 ) -> Topology:
     """For a database. Each link's reverse is a type of its own, even within one table.
 
@@ -123,11 +151,12 @@ def linked_topology(
     for etype in reverses.keys() & edges.keys():
         raise DatasetError(f"the link {etype!r} has the name of another's reverse. Rename it.")
     relations = dict[EdgeType, Relation]()
-    for reverse, etype in reverses.items():
-        src, dst = ends = edges.pop(etype)
-        relations[etype] = build_relation(src, dst, counts[etype[0]], counts[etype[2]], False)
-        relations[reverse] = build_relation(dst, src, counts[etype[2]], counts[etype[0]], False)
-        prints[etype] = prints[reverse] = _edge_fingerprint(etype, ends, maps)
+    with _building(edges, progress) as advance:
+        for reverse, etype in reverses.items():
+            ends, sizes = edges.pop(etype), (counts[etype[0]], counts[etype[2]])
+            relations[etype] = relation_of(ends, sizes, {}, False, advance)
+            relations[reverse] = relation_of(ends[::-1], sizes[::-1], {}, False, lambda edges: None)
+            prints[etype] = prints[reverse] = _edge_fingerprint(etype, ends, maps)
     traits = [(t, TIME, DATED if t in times else UNTIMED) for t in maps if dated or t not in times]
     extras = Extras({TIME: times}, frozenset(traits)) if times else None
     ordered = {etype: relations[etype] for etype in [*reverses.values(), *reverses]}

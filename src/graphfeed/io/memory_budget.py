@@ -67,6 +67,11 @@ class Budget:
             self.allocator = ArrayAllocator(self._room, piece, self._piece_room, template)
             self._watcher.start()
 
+    @property
+    def free(self) -> int:
+        """The size of the largest array that would now lie in memory."""
+        return self._room if self.allocator is None else self.allocator.free
+
     def _watch(self) -> None:
         while not self._stop.wait(_WATCH_SECONDS):
             self.measure()
@@ -191,7 +196,7 @@ def room_for(size: int) -> bool:
     """Whether NumPy's arrays of that many bytes would lie in memory."""
     expect(size)
     budget = _current.get()
-    return budget is None or budget.allocator is None or size <= budget.allocator.free
+    return budget is None or size <= budget.free
 
 
 def piece_bytes(usual: int) -> int:

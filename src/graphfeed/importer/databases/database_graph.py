@@ -88,7 +88,7 @@ class Database:
         }
         maps = {name: each.ids for name, each in nodes.items()}
         kept_numbers.stamp_keyless(tables, maps, edges := self._edges(), own)
-        topology = linked_topology(edges, maps, own, any(dated.values()))
+        topology = linked_topology(edges, maps, own, any(dated.values()), self._progress)
         described = [
             {
                 "name": name,
