@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from graphfeed._runtime.progress_bar import progress_bar
 from graphfeed._runtime.random import derive, permutation
@@ -48,6 +49,7 @@ def assemble(
     inputs: Inputs, earlier: Earlier | None, undirected: bool, self_loops: bool, seed: int
 ) -> Contents:
     """It empties `inputs`, so that the original ids take no memory beside the topology."""
+    pa.default_memory_pool().release_unused()  # it keeps what the readers have freed
     nodes = {}
     with progress_bar("Finding the nodes", len(inputs.ntypes), inputs.progress) as advance:
         for ntype in inputs.ntypes:

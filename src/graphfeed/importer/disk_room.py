@@ -1,10 +1,11 @@
 """Whether the output's disk has room for an import, and where its scratch files go."""
 
+import contextlib
 import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from graphfeed._util.messages import size_text
 from graphfeed.errors import DatasetError
@@ -12,7 +13,8 @@ from graphfeed.importer.inputs import Inputs, Key
 from graphfeed.importer.readers.archives import Archive
 from graphfeed.io.artifact import absent_folders
 from graphfeed.io.folder import Folder
-from graphfeed.io.memory_budget import current_budget
+from graphfeed.io.memory_budget import current_budget, within_memory
+from graphfeed.io.workspace import remove_abandoned, telling_of_full_disk
 from graphfeed.tables.arrow_files import count_rows
 from graphfeed.tables.reading import TableFile
 from graphfeed.tables.rows import Rows
@@ -21,11 +23,15 @@ from graphfeed.tables.rows import Rows
 _EDGE_BYTES = 8
 
 
-def scratch_folder(out: Folder) -> str:
-    """On the output's disk, since the system's temporary folder may be small, or lie in memory."""
+@contextlib.contextmanager
+def bounded(memory: int | str | None, out: Folder) -> Iterator[None]:
+    """Scratch files go to the output's disk: the temporary folder may be small, or in memory."""
     folder = None if out.remote else _nearest(out)
-    usable = folder and os.path.isdir(folder) and os.access(folder, os.W_OK)
-    return folder if folder and usable else tempfile.gettempdir()
+    if not (folder and os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        folder = tempfile.gettempdir()
+    remove_abandoned(folder)
+    with telling_of_full_disk(out.name), within_memory(memory, folder):
+        yield
 
 
 def _nearest(out: Folder) -> str:

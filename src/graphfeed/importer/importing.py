@@ -11,7 +11,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.graph.names import ETYPE, NTYPE, EdgeType
 from graphfeed.importer import dataset_writer
 from graphfeed.importer.assembly import assemble
-from graphfeed.importer.disk_room import check_room_for_edges, scratch_folder
+from graphfeed.importer.disk_room import bounded, check_room_for_edges
 from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.file_roles import edge_type, labelled, one_of_types
 from graphfeed.importer.inputs import Inputs, shown
@@ -28,7 +28,6 @@ from graphfeed.importer.readers.ogb import read_ogb
 from graphfeed.importer.readers.splits import read_splits
 from graphfeed.importer.readers.tu import read_tu
 from graphfeed.io.artifact import DATASET, check_folder
-from graphfeed.io.memory_budget import within_memory
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.tables.read_options import Options
@@ -150,7 +149,7 @@ def import_dataset(
     check_folder(folder, DATASET, overwrite)
     earlier = Earlier.of(numbered_like, storage_options)
     made = {"undirected": bool(undirected), "self_loops": bool(self_loops)}
-    with within_memory(memory, scratch_folder(folder)):
+    with bounded(memory, folder):
         lists = _with_two_sides(inputs, _edge_lists(inputs, edges))
         check_room_for_edges(folder, inputs, (each for files in lists.values() for each in files))
         _read_tables(inputs, lists, nodes, split_column)

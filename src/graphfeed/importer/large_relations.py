@@ -19,8 +19,8 @@ from graphfeed.topology.built_relations import BuiltArray, sort_buckets
 from graphfeed.topology.dealing import Side, deal
 from graphfeed.topology.relation import Relation, build_relation
 
-#: With less, there would be a run for every few edges.
-_LEAST_MEMORY = 4 << 20
+#: The work grows with the square of the number of runs, which less would make large.
+_LEAST_MEMORY = 32 << 20
 
 
 def relation_of(
@@ -39,7 +39,7 @@ def relation_of(
         built = built._replace(edata={name: built.by_entry(each) for name, each in edata.items()})
         advance(len(src))
         return built
-    memory = max(budget.free, _LEAST_MEMORY)
+    memory = max(budget.free, budget.size // 2, _LEAST_MEMORY)  # of which it takes half
     with workspace(LocalFolder(budget.folder)) as space:
         [dealt] = deal(space, [(src, dst, edata)], [Side("0", mirror)], memory, counts)
         files = sort_buckets(space, dealt, counts, memory, None, lambda n: advance(n >> mirror))

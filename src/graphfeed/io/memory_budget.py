@@ -24,6 +24,7 @@ from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import byte_count, whole_number
 from graphfeed._util.messages import size_text, warn_caller
 from graphfeed.io.folder import TEMPORARY
+from graphfeed.io.workspace import NoRoomError
 
 #: The readers' buffers and the compiler may take this much, whatever the size of the files.
 FIXED_BYTES = 300_000_000
@@ -81,7 +82,8 @@ class Budget:
         assert self.allocator is not None
         held = self.allocator.held
         self.used, mapped = (now - then for now, then in zip(_resident(), self._start, strict=True))
-        self.allocator.set_room(self._room - max(0, self.used - max(held, self.allocator.held)))
+        others = max(0, self.used - max(held, self.allocator.held))
+        self.allocator.set_room(max(self._room - others, self._room // 3))
         if self.used > self.peak:
             self.peak, self.arrow_peak = self.used, pa.total_allocated_bytes() - self._arrow_start
         if self.used + mapped > max(self.size, FIXED_BYTES) * 3 // 4 and self._releasable > 0:
@@ -119,12 +121,13 @@ class Budget:
             self._slab = None
 
     def no_room(self, number: int, size: int) -> OSError:
-        return OSError(
-            number,
+        error = NoRoomError(
             f"{os.strerror(number)}: what does not fit in {size_text(self.size)} of memory goes to "
             f"scratch files in {self.folder!r}, which cannot take {size_text(size)} more. Free "
-            "some space there, or raise memory=.",
+            "some space there, or raise memory=."
         )
+        error.errno = number
+        return error
 
     def close(self) -> None:
         self._close_slab()

@@ -107,6 +107,14 @@ def telling_of_full_disk(where: str) -> Iterator[None]:
         ) from error
 
 
+def remove_abandoned(parent: str) -> None:
+    """Remove the workspaces of dead jobs that no other job could go on with."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir(parent):
+            if name.startswith(f"{_PREFIX}once-") and not is_running(name):
+                shutil.rmtree(os.path.join(parent, name), ignore_errors=True)
+
+
 @contextlib.contextmanager
 def workspace(folder: Folder, identity: str | None = None) -> Iterator[Workspace]:
     """Scratch space inside `folder`, or in the temporary directory if that is remote.

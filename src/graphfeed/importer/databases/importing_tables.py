@@ -11,11 +11,10 @@ from graphfeed.importer import dataset_writer
 from graphfeed.importer.databases import kept_numbers, schema
 from graphfeed.importer.databases.database_graph import Database
 from graphfeed.importer.databases.database_sources import open_tables
-from graphfeed.importer.disk_room import scratch_folder
+from graphfeed.importer.disk_room import bounded
 from graphfeed.importer.earlier_import import Earlier
 from graphfeed.importer.inputs import Inputs, shown
 from graphfeed.io.artifact import DATASET, check_folder
-from graphfeed.io.memory_budget import within_memory
 from graphfeed.io.remote import open_folder
 from graphfeed.io.urls import Url
 from graphfeed.tables.headings import spelled_as
@@ -119,7 +118,7 @@ def import_tables(
         return found is None
 
     with (
-        within_memory(memory, scratch_folder(folder)),
+        bounded(memory, folder),
         open_tables(tables, inputs, wanted) as opened,
     ):
         inputs.check_options_were_used()
