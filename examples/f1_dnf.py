@@ -15,7 +15,7 @@ from torch_geometric.nn import HeteroConv, SAGEConv
 
 import graphfeed as gf
 
-NEIGHBORS, HIDDEN, BATCH_SIZE, EPOCHS, RATE = [16, 4], 32, 256, 8, 0.003
+NEIGHBORS, HIDDEN, BATCH_SIZE, EPOCHS, RATE = [4, 4], 32, 256, 8, 0.003
 #: A row's age is given to the model as how far it has faded over each of these numbers of days.
 SPANS = torch.tensor([30.0, 120.0, 365.0, 1500.0])
 OF_A_RACE = ["results", "qualifying", "driver_standings"]

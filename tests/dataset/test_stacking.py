@@ -60,6 +60,8 @@ def test_statistics_come_from_earlier_rows_alone(shop, before, monkeypatch, capl
 def test_standardising_over_the_future_gets_a_warning(shop):
     with pytest.warns(gf.GraphfeedWarning, match="without before="):
         assert abs(np.sum(rows(shop.stack("price", standardize=True)["orders"]))) < 1e-6
+    with pytest.warns(gf.GraphfeedWarning, match="is the number 2024, which is taken for seconds"):
+        shop.stack(standardize=True, before=2024)
 
 
 @pytest.mark.parametrize(

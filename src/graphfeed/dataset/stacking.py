@@ -13,7 +13,7 @@ from graphfeed.errors import DatasetError
 from graphfeed.features.memory import ArrayStorage
 from graphfeed.features.storage import RowStorage
 from graphfeed.graph.names import of_type, resolve_type
-from graphfeed.sampling.time_cuts import as_cut, earlier, in_seconds
+from graphfeed.sampling.time_cuts import as_cut, earlier, in_seconds, warn_unless_seconds
 from graphfeed.sampling.times import is_dated
 from graphfeed.tables.headings import spelled_as
 from graphfeed.tables.reporting import first_few, note, warn
@@ -109,6 +109,8 @@ def cut_for(graph: Topology, standardize: bool, before: object) -> float | None:
     cut = as_cut(before, dated, "before")
     if timed and not dated and isinstance(cut, np.datetime64):
         raise ValueError(f"the nodes' times are numbers, so before= cannot be the date {before!r}")
+    if dated and not isinstance(cut, np.datetime64):
+        warn_unless_seconds(cut, "before=")
     if standardize and not timed:
         note("the nodes have no times, so the statistics come from all of them, despite before=")
     return in_seconds(cut)

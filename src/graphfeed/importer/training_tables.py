@@ -21,16 +21,13 @@ from graphfeed.importer.inputs import Inputs, shown
 from graphfeed.importer.seed_columns import SeedColumns, node_types
 from graphfeed.importer.seed_labels import Classes, read_labels
 from graphfeed.sampling.seeds import Seeds
-from graphfeed.sampling.time_cuts import dates_of
+from graphfeed.sampling.time_cuts import dates_of, warn_unless_seconds
 from graphfeed.sampling.times import is_dated
 from graphfeed.tables.dates import is_date
-from graphfeed.tables.precision import is_named_as_time, largest
+from graphfeed.tables.precision import is_named_as_time
 from graphfeed.tables.read_options import Options
 from graphfeed.tables.reporting import excerpt, first_few, note, warn
 from graphfeed.topology.topology import TIME
-
-#: Seconds since 1970 reach into this span. Years, days and 20240131 are less; milliseconds more.
-_CLOCK = 1e8, 1e11
 
 
 def open_table(
@@ -104,12 +101,9 @@ def _times(data: Dataset, table: SourceTable, name: str, ends: list[tuple[str, A
     own, dated = data.topology.ndata.get(TIME, {}), is_dated(data.topology, TIME)
     if own and column.dated and not dated:
         raise table.error(0, f"the time {name!r} is a date, but the dataset's times are numbers")
-    if dated and not column.dated and len(times) and not _CLOCK[0] < largest(times) < _CLOCK[1]:
-        warn(
-            f"{table.place(0)}: the time {name!r} is the number {times[0].item()!r}, which is "
-            "taken for seconds since 1970, since the dataset's times are dates. If it counts "
-            "otherwise, as a spreadsheet's days do, write it as a date."
-        )
+    if dated and not column.dated and len(times):
+        row = int(np.abs(times).argmax())
+        warn_unless_seconds(times[row].item(), f"{table.place(row)}: the time {name!r}")
     for ntype, nodes in (each for each in ends if each[0] in own):
         if len(rows := np.flatnonzero(own[ntype][nodes] > times)):
             warn(

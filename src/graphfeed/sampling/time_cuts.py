@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from graphfeed._util.aliases import Array
-from graphfeed._util.messages import listing
+from graphfeed._util.messages import listing, warn_caller
 from graphfeed.errors import DatasetError, GraphError
 from graphfeed.topology.checked_arrays import as_numbers, one_each
 
@@ -23,6 +23,8 @@ Cut: TypeAlias = np.datetime64 | int | float
 _Fields = dict[str, Any]
 _MEMBERS = ("nodes", "edges", "pairs")
 _MICROSECONDS = 10**6
+#: Seconds since 1970 reach into this span. Years, days and 20240131 are less; milliseconds more.
+_CLOCK = 1e8, 1e11
 
 
 def as_cut(given: object, dated: bool, what: str) -> Cut:
@@ -73,6 +75,15 @@ def in_seconds(cut: Cut) -> int | float:
     if isinstance(cut, np.datetime64):
         return int(cut.astype("M8[us]").astype(np.int64)) / _MICROSECONDS
     return cut
+
+
+def warn_unless_seconds(number: float, what: str) -> None:
+    """For a number that is to be compared with a dataset's dates."""
+    if not _CLOCK[0] < abs(number) < _CLOCK[1]:
+        warn_caller(
+            f"{what} is the number {number!r}, which is taken for seconds since 1970, as the "
+            "dataset's times are dates. If it counts years, days or milliseconds, give a date."
+        )
 
 
 def earlier(times: Array, cut: Cut) -> Array:
