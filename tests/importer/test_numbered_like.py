@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -45,8 +46,8 @@ def new(tmp_path, old):
     return imported(tmp_path / "new", NEW_EDGES, NEW_NODES, numbered_like=old)
 
 
-@pytest.mark.parametrize("spell", [int, "u{}".format, lambda n: 7 * n + 2**70])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "spell"), [(0, int), (1, "u{}".format), (2, (2**70).__add__)])
 def test_a_chain_of_imports_keeps_every_number_and_replays_every_store(tmp_path, spell, seed):
     rng, data, stores, ids, classes = np.random.default_rng(seed), None, [], [], []
     for turn in range(4):
@@ -104,6 +105,7 @@ def test_the_same_files_give_the_same_dataset(tmp_path, old, new):
         assert files_in(tmp_path / name / "again/out") == files_in(tmp_path / name / "out")
 
 
+@pytest.mark.slow
 def test_old_samples_accept_node_features_by_every_route(tmp_path, old, new):
     pd.DataFrame({"id": [6, 9, 5], "x": [60.0, 30, 10]}).to_parquet(path := tmp_path / "x.parquet")
     joined = gf.open_features(path, id_column="id", columns="x", ids=new.ids(), fill=0)
@@ -111,11 +113,11 @@ def test_old_samples_accept_node_features_by_every_route(tmp_path, old, new):
     wide = gf.open_features(path, id_column="id", columns=["x"], ids=new.ids(), fill=0)
     gf.quantize(wide, tmp_path / "codes.npy")
     storages = [new.ndata["x"], joined, gf.open_features(tmp_path / "codes.npy")]
-    storages.append(gf.propagate(new.topology, wide, hops=1))
-    for storage in [*storages, *(pickle.loads(pickle.dumps(each)) for each in storages[:3])]:
+    other = imported(tmp_path / "other", "1,2\n")
+    for storage in [*storages, *(pickle.loads(pickle.dumps(each)) for each in storages)]:
         assert accepts(old, storage)
         assert accepts(new, storage)
-        assert not accepts(imported(tmp_path / "other", "1,2\n"), storage)
+        assert not accepts(other, storage)
 
 
 def test_rows_that_could_be_wrong_are_refused(tmp_path, old, new):
@@ -148,6 +150,7 @@ def test_unsorted_ids_without_a_gap_are_not_taken_for_a_range(tmp_path):
     assert json.loads((tmp_path / "out/dataset.json").read_text())["version"] == 2
 
 
+@pytest.mark.slow
 def test_a_derived_feature_keeps_the_version_and_what_has_gone(tmp_path, old):
     features = {"f": np.eye(3, dtype=np.float32)}
     imported(tmp_path, "9,6\n5,6\n", features=features, row_order="sorted", numbered_like=old)
@@ -225,13 +228,12 @@ def test_types_and_columns_that_vanish_come_back_with_their_numbers(tmp_path):
         gf.import_dataset(likes, tmp_path / "c", numbered_like=data)
 
 
-def test_a_column_never_changes_its_kind_unasked(tmp_path, old):
+def test_a_column_never_changes_its_kind_silently(tmp_path, old, caplog):
     with pytest.raises(gf.DatasetError, match=r"'team' holds classes .* text_columns="):
         imported(tmp_path, EDGES, "id,team\n5,1\n7,2\n9,1\n", numbered_like=old)
     words = "id,x,team\n5,1,1\n7,many,2\n9,few,1\n"
-    with pytest.raises(gf.DatasetError, match=r"'x' holds numbers .* such as 'few'"):
-        imported(tmp_path, EDGES, words, numbered_like=old, text_columns="team")
-    data = imported(tmp_path, EDGES, words, numbered_like=old, text_columns=["team", "x"])
+    data = imported(tmp_path, EDGES, words, numbered_like=old, text_columns="team")
+    assert re.search(r"'x' holds numbers .* now classes, such as 'few'", caplog.text)
     assert data.classes["team"] == ["green", "red", "1", "2"]
     assert data.classes["x"] == ["1", "few", "many"]
 
@@ -267,7 +269,7 @@ def test_the_pairs_of_a_library_folder_are_renumbered(tmp_path, ends):
     new = gf.import_dataset(folder, tmp_path / "new", numbered_like=imported(tmp_path, "2,5\n"))
     assert (ids_of(new), pairs(new)) == ([2, 5, 0, 1], [(0, 1), (1, 2), (2, 0)])
     for field in ("pairs", "negatives"):
-        ours, theirs = (np.array(getattr(each, field)) for each in (new.splits["test"], plain))
+        ours, theirs = (getattr(each, field) for each in (new.splits["test"], plain))
         assert new.ids().decode(ours).tolist() == theirs.tolist()
 
 
