@@ -1,3 +1,4 @@
+import importlib
 import math
 import re
 import statistics
@@ -6,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from support import ROOT, data_folder, need
 
 pytestmark = pytest.mark.slow
@@ -58,3 +60,20 @@ def test_a_model_scores_as_it_does_with_the_loader_of_pyg(script, data, floor):
     error = math.sqrt((statistics.variance(ours[0]) + statistics.variance(theirs[0])) / 3)
     assert ours[1] > floor
     assert abs(ours[1] - theirs[1]) <= max(3 * error, 4)  # a seed moves a score by about 2
+
+
+@pytest.mark.interop
+def test_the_f1_model_predicts_the_same_from_the_loader_of_pyg(tmp_path, monkeypatch):
+    need("pyg-samplers")
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    example, folder = importlib.import_module("f1_dnf"), data_folder("f1")
+    example.write_training_table(folder, tmp_path / "dnf.csv")
+    data, (_, valid, _), features = example.prepare(folder, tmp_path / "dnf.csv", tmp_path / "f1")
+    torch.manual_seed(0)
+    model = example.Model(data, features["x"])
+    ours, theirs = (
+        example.predict(model, make(data, valid, features, False, 0))
+        for make in (example.graphfeed_loader, example.pyg_loader)
+    )
+    assert ours.std() > 1e-3
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)

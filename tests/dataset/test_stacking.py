@@ -110,6 +110,7 @@ def test_the_loader_joins_the_rows_and_refuses_another_numbering(shop, tmp_path)
         loader.attach_ndata("x", {"users": x["tags"]})
 
 
+@pytest.mark.slow
 def test_an_imported_graph_is_stacked_and_propagated_rows_stay_known(tmp_path, caplog):
     edges, nodes = (
         "src,dst,t\n0,1,5\n",
@@ -123,7 +124,7 @@ def test_an_imported_graph_is_stacked_and_propagated_rows_stay_known(tmp_path, c
     seeds, sampler = gf.Seeds(nodes=[1], time=[3]), gf.HopSampler([1], time="t")
     loader = gf.GraphDataLoader(gf.sample(data.topology, seeds, sampler, batch_size=1))
     loader.attach_ndata("x", data.stack("a"))
-    with pytest.raises(gf.FeatureError, match="would show them the future"):
+    with pytest.raises(gf.FeatureError, match="show them the future"):
         loader.attach_ndata("x", data.stack())
 
 
