@@ -13,7 +13,7 @@ from graphfeed.tables.cells import plain
 from graphfeed.tables.id_column import NULL, WHOLE, as_texts, matches, narrowed, whole_numbers
 from graphfeed.tables.table import Table
 
-_ALWAYS_NULL = pa.array(["", "\\N"], pa.string())
+_ALWAYS_NULL = ["", "\\N"]
 #: pandas turns a column of whole numbers with a null into decimals.
 _POINT_ZERO = r"^(-?[0-9]+)\.0*$"
 #: Between the parts of a composite key's ids. In a part, it gets a backslash before it.
@@ -85,7 +85,7 @@ class KeyCollector:
                 narrowed((cells.fill_null(0) if null.any() else cells).to_numpy()), null
             )
         texts = _spelled(cells)
-        null = null | np.asarray(pc.is_in(texts, _ALWAYS_NULL))
+        null = null | np.asarray(pc.is_in(texts, pa.array(_ALWAYS_NULL)))
         texts = pc.if_else(null, "0", texts) if null.any() else texts
         numbers = whole_numbers(texts)
         return KeyCells(as_texts(texts) if numbers is None else narrowed(numbers), null)
