@@ -54,6 +54,8 @@ def test_each_argument_that_an_import_suggests_exists_and_has_a_flag():
     assert {("fill", ""), ("header", "False"), ("file_options", "")} < suggested
     # The readers of arrays serve open_features too. The others are NetworkX's and Excel's.
     not_the_imports = {"key", "shape", "source_dtype", "data", "sep"}
+    for reader in (gf.import_tables, gf.Dataset.seeds):
+        not_the_imports |= {*inspect.signature(reader).parameters}
     assert {name for name, _ in suggested} - arguments <= not_the_imports
     for name, value in suggested:
         shown = with_flags(f"Pass {name}={value}", FLAGS["import"]).removeprefix("Pass ")
@@ -142,5 +144,5 @@ def test_an_imports_errors_and_notes_show_flags(here, files, line, pattern):
 
 def test_a_command_suggests_no_flag_that_only_another_has(here):
     said(put(here, "e.csv", "0,1\n"))
-    err = command("sample", "out", "--out", "s", "--seeds", put(here, "seeds", "a,b\n0,1\n")).err
-    assert ("one id a row" in err, FLAG.findall(err)) == (True, [])
+    err = command("sample", "out", "--out", "s", "--seeds", put(here, "seeds", "0\n1\n1.5\n")).err
+    assert ("pass text_ids=True" in err, FLAG.findall(err)) == (True, [])

@@ -37,7 +37,7 @@ def orders_of(batch):
     [
         "--seeds @churn.csv --time-column day --label-column left",
         "--seeds users=@churn.csv --time day --id-column user_id --label-column size --classes S,L",
-        "--seeds @churn.csv --time time --time-column DAY --label-column left",
+        "--seeds @churn.csv --type users --time time --time-column DAY --label-column left",
     ],
 )
 def test_a_training_table_gives_its_times_and_labels(shop, tmp_path, flags):

@@ -43,7 +43,7 @@ def sample(
     since: Annotated[Text, text("Take only the seeds of this time or later.", "TIME")] = None,
     before: Annotated[Text, text("Take only the seeds that are earlier.", "TIME")] = None,
     seed_type: Annotated[
-        Text, typer.Option("--type", metavar="TYPE", help="Take all its nodes or edges.")
+        Text, typer.Option("--type", metavar="TYPE", help="That of --seeds, or take all of it.")
     ] = None,
     fanouts: Annotated[Text, text("Neighbours a layer; -1 for all.  [default: 10,10]")] = None,
     batch_size: Annotated[

@@ -51,8 +51,8 @@ def graph_and_seeds(
 ) -> tuple[gf.Topology, gf.Seeds | Ids]:
     graph, spanned = data.topology, (flags["since"], flags["before"]) != (None, None)
     ways = sum(flags[name] is not None for name in ("split", "seeds", "seed_type"))
-    if ways > 1:
-        raise ValueError("give only one of --split, --seeds and --type")
+    if ways > 1 and flags["split"] is not None:
+        raise ValueError("--split goes with neither --seeds nor --type")
     if spanned and not flags["time"]:
         raise ValueError("--since and --before need --time")
     if flags["over"] is not None:
@@ -134,6 +134,9 @@ def _seeds(data: gf.Dataset, links: bool, flags: Flags) -> _Chosen:
 def _file_seeds(data: gf.Dataset, types: Collection[AnyType], noun: str, flags: Flags) -> gf.Seeds:
     """A training table has named columns. Any other file may be a list, a mask or an edge list."""
     ((given, url),) = labelled(flags["seeds"])
+    if given is not None and flags["seed_type"] is not None:
+        raise ValueError("give the seeds' type once: in --type, or in --seeds as TYPE=FILE")
+    given = given or flags["seed_type"]
     remote, table = parse_storage(flags["storage_options"]), None
     if any(flags[name] is not None for name in _OF_A_TABLE):
         table = open_table(url, {"date_order": flags["date_order"]}, remote)
