@@ -1,4 +1,4 @@
-"""Dataset wrappers that change each sample as it is read, mostly to mark its features."""
+"""Dataset wrappers that change each sample as it is read."""
 
 from graphfeed.interop.marking import mark
 from graphfeed.samples.marking_transforms import (
@@ -6,6 +6,7 @@ from graphfeed.samples.marking_transforms import (
     SetPairGraphLazyFeatures,
     SetSubgraphLazyFeatures,
 )
+from graphfeed.samples.shuffled_negatives import ShuffleNegatives
 from graphfeed.samples.transform import Map, Transform
 
 # Compatibility aliases: the pickles of release 04ea458 look for these here.
@@ -16,6 +17,7 @@ __all__ = [
     "SetBlockListLazyFeatures",
     "SetPairGraphLazyFeatures",
     "SetSubgraphLazyFeatures",
+    "ShuffleNegatives",
     "Transform",
     "mark",
 ]

@@ -173,6 +173,15 @@ class Adapter(ABC):
     def set_attr(self, graph: AnyGraph, name: str, value: object) -> None:
         self.attrs(graph)[name] = value
 
+    def field(self, graph: AnyGraph, name: str) -> dict[AnyType | None, Column]:
+        """One of a sampler's fields by type, or under None where the types have no names."""
+        value = self.attrs(graph).get(name)
+        return value if isinstance(value, dict) else {} if value is None else {None: value}
+
+    def set_field(self, graph: AnyGraph, name: str, type_: AnyType | None, value: Column) -> None:
+        by_type = self.field(graph, name) | {type_: value}
+        self.set_attr(graph, name, value if type_ is None else by_type)
+
     def is_sampled(self, graph: AnyGraph) -> bool:
         """Whether it is a minibatch around seeds, as PyG's neighbour loaders make them."""
         return not HOP_FIELDS.isdisjoint(self.attrs(graph))

@@ -80,6 +80,12 @@ class PygAdapter(Adapter):
         store: ColumnMap = pyg_stores.store_at(graph, None)
         return store
 
+    def field(self, graph: PygGraph, name: str) -> dict[AnyType | None, Column]:
+        return {store._key: store[name] for store in graph.stores if name in store._mapping}
+
+    def set_field(self, graph: PygGraph, name: str, type_: AnyType | None, value: Column) -> None:
+        pyg_stores.store_at(graph, type_)[name] = value
+
     def is_sampled(self, graph: PygGraph) -> bool:
         return any(not adapter.HOP_FIELDS.isdisjoint(store.keys()) for store in graph.stores)
 

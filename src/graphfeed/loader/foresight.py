@@ -19,7 +19,8 @@ from graphfeed.loader.options import Options
 from graphfeed.loader.pass_samples import open_samples
 from graphfeed.loader.resident import Residents
 from graphfeed.planning.planned_feature import Feature
-from graphfeed.samples.any_dataset import has_epochs, length_of
+from graphfeed.samples.any_dataset import length_of
+from graphfeed.samples.shuffled_negatives import epochs_of_ids
 
 SURVEYED = 1024  # batches, where they are only a sample of those to come
 PROBED = 8
@@ -81,7 +82,7 @@ class Foresight:
         whole.num_workers, whole.use_ddp = 0, False
         own_order = options.sampler is not None or options.batch_sampler is not None
         regrouped = options.collates and (own_order or options.shuffle or options.split().world > 1)
-        epochs = options.dataset.num_epochs if has_epochs(options.dataset) else 1
+        epochs = epochs_of_ids(options.dataset)
         self.foreseeable = options.map_style
         self.complete = options.map_style and epochs is not None and not regrouped
         if own_order:
