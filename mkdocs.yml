@@ -45,6 +45,7 @@ nav:
   - Start:
       - index.md
       - quickstart.md
+      - recommendation-tutorial.md
       - from-dgl.md
       - from-pyg.md
       - when-to-store.md
