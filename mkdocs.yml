@@ -45,6 +45,7 @@ nav:
   - Start:
       - index.md
       - quickstart.md
+      - database-tutorial.md
       - recommendation-tutorial.md
       - from-dgl.md
       - from-pyg.md
@@ -52,7 +53,6 @@ nav:
   - Guide:
       - datasets.md
       - databases.md
-      - database-tutorial.md
       - tables.md
       - sampling.md
       - store.md
