@@ -45,13 +45,14 @@ nav:
   - Start:
       - index.md
       - quickstart.md
+      - database-tutorial.md
+      - recommendation-tutorial.md
       - from-dgl.md
       - from-pyg.md
       - when-to-store.md
   - Guide:
       - datasets.md
       - databases.md
-      - database-tutorial.md
       - tables.md
       - sampling.md
       - store.md

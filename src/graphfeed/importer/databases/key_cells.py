@@ -24,8 +24,8 @@ from graphfeed.tables.id_column import (
 from graphfeed.tables.table import Table
 from graphfeed.tables.text_pieces import to_texts
 
-_ALWAYS_NULL = pa.array(["", "\\N"], pa.string())
 _NEARLY_WHOLE = r"^-?[0-9]+(\.0*)?$"
+_ALWAYS_NULL = ["", "\\N"]
 #: Between the parts of a composite key's ids. In a part, it gets a backslash before it.
 JOINT = "|"
 
@@ -98,7 +98,7 @@ class KeyCollector:
                 narrowed((cells.fill_null(0) if null.any() else cells).to_numpy()), null
             )
         texts = _spelled(cells)
-        null = null | np.asarray(pc.is_in(texts, _ALWAYS_NULL))
+        null = null | np.asarray(pc.is_in(texts, pa.array(_ALWAYS_NULL)))
         texts = pc.if_else(null, "0", texts) if null.any() else texts
         numbers = whole_numbers(texts)
         return KeyCells(as_texts(texts) if numbers is None else narrowed(numbers), null)
