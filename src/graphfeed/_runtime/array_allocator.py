@@ -83,7 +83,7 @@ def _has_room(counter: int, size: int) -> bool:
 
 
 @kernel
-def _allocate(state: int, size: int, zeroed: int) -> int:
+def _allocate(state: int, size: int, zeroed: np.int64) -> int:
     if not 0 <= size < 1 << 62:
         return 0
     if size < SMALLEST:
@@ -158,7 +158,7 @@ def _set_handler(capsule: object) -> object:
     core = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
     api = importlib.import_module(f"{core}._multiarray_umath")._ARRAY_API
     pointer = _python("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    function = (ctypes.c_void_p * (_SET_HANDLER + 1)).from_address(pointer(api, None))[-1]
+    function = (ctypes.c_uint64 * (_SET_HANDLER + 1)).from_address(pointer(api, None))[-1]
     return ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(function)(capsule)
 
 

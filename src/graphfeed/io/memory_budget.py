@@ -177,7 +177,7 @@ def current_budget() -> Budget | None:
 
 def expect(size: int) -> None:
     """Say that arrays of about `size` bytes will follow."""
-    if (budget := _current.get()) and size > budget.size // 64:
+    if (budget := _current.get()) and size > budget.size // 16:
         budget.engage()
 
 
@@ -217,7 +217,7 @@ def streamed(mapping: mmap.mmap | None) -> None:
 def scratch_file() -> IO[bytes]:
     budget = _current.get()
     with disk_errors(0):
-        return tempfile.TemporaryFile(prefix=TEMPORARY, dir=budget and budget.folder)
+        return tempfile.TemporaryFile(prefix=TEMPORARY, dir=budget.folder if budget else None)
 
 
 @contextlib.contextmanager

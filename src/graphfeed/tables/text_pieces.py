@@ -30,7 +30,7 @@ def to_numbers(function: Callable[[pa.Array], pa.Array], column: pa.Array, dtype
 
 def to_texts(function: Callable[..., pa.Array], *columns: Array | pa.Array) -> pa.ChunkedArray:
     """`function` gets the same rows of each column, and gives large strings."""
-    chunks = []
+    chunks: list[pa.Array] = []
     for start in range(0, len(columns[0]), ROWS):
         made = kept(function(*(column[start : start + ROWS] for column in columns)))
         chunks += made.chunks if isinstance(made, pa.ChunkedArray) else [made]
