@@ -49,7 +49,7 @@ def task_of(users, items, times, timed=False):
 def read(path):
     with open(path, encoding="utf-8") as file:
         header = not file.read(1).isdigit()
-    users, items, _, times = np.loadtxt(path, delimiter=",", skiprows=header).T
+    users, items, _, times = np.loadtxt(path, delimiter=",", skiprows=int(header)).T
     return users, items, times
 
 
@@ -85,7 +85,7 @@ def scores(h, pairs):
     return (h["user"].index_select(0, users) * h["item"].index_select(0, items)).sum(1)
 
 
-def recall(task, stored, dealt, seed, store):
+def recall(task, stored, dealt, decay, seed, store):
     neighbors = gf.NeighborSampler([FANOUT], time=task.time)
     sampler = gf.LinkSampler(neighbors, negatives=1, exclude=None if task.time else "reverse")
     seeds = gf.Seeds(edges=range(task.graph.num_edges(RATES)), type=RATES)
@@ -98,7 +98,7 @@ def recall(task, stored, dealt, seed, store):
     loader = gf.GraphDataLoader(batches, shuffle=True, seed=seed)
     torch.manual_seed(seed)
     model = Recommender(task.graph)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=1e-5, fused=True)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=decay, fused=True)
     for _ in range(EPOCHS):
         for _, positives, negatives, [block] in loader:
             h = model(block)
@@ -120,6 +120,7 @@ def main():
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--ratings", type=Path, help="a CSV with numbers as ids, such as MovieLens")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--weight-decay", type=float, default=1e-5)
     args = parser.parse_args()
     if (args.data is None) == (args.ratings is None):
         parser.error("give either DATA or --ratings")
@@ -136,7 +137,8 @@ def main():
         for stored, dealt in WAYS:
             cells = []
             for task in tasks.values():
-                runs = [100 * recall(task, stored, dealt, s, store) for s in range(args.seeds)]
+                how = task, stored, dealt, args.weight_decay
+                runs = [100 * recall(*how, seed, store) for seed in range(args.seeds)]
                 cells.append(f"{np.mean(runs):.1f} ± {np.std(runs, ddof=1):.1f}")
             way = f"{stored} stored{', dealt anew' * dealt}" if stored else "Fresh"
             print(f"| {way} | {' | '.join(cells)} |", flush=True)

@@ -10,7 +10,7 @@ from graphfeed._util.aliases import Array
 
 #: A pair chooses among the trees of about this many positives, the latest that it may see. Trees
 #: from much earlier are smaller than the positive's own, and a model would learn to tell by that.
-RECENT = 64
+RECENT = 16
 _SPREAD = tuple(map(np.uint64, MULTIPLIERS))
 
 
