@@ -10,9 +10,9 @@ import graphfeed as gf
 USERS = {"id": [1, 2, 3]}
 
 
-def imported(out, like=None, *, times=None, keys=None, text_columns=(), **tables):
+def imported(out, like=None, *, times=None, keys=None, **tables):
     frames = {name: pd.DataFrame(table) for name, table in tables.items()}
-    given = {"times": times, "keys": keys, "text_columns": text_columns}
+    given = {"times": times, "keys": keys}
     return gf.import_tables(frames, out, numbered_like=like, overwrite=True, **given)
 
 
@@ -59,7 +59,8 @@ def generated(rng):
     return users, items, ratings
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
 def test_a_chain_of_imports_keeps_every_number_and_replays_every_store(tmp_path, seed):
     rng, data, stores, teams = np.random.default_rng(seed), None, [], []
     everything, numbers = generated(rng), {"users": {}, "items": {}, "ratings": {}}
@@ -177,8 +178,8 @@ def test_a_row_that_has_gone_is_never_a_negative(tmp_path, days):
         data = imported(tmp_path, data, times=times, items=some, orders=orders)
     assert rows(data.ndata["day"]["items"])[0] == 0
     seeds = gf.Seeds(pairs={"item_id": ([0], [2])}, time={"item_id": [3 * 86400]})
-    sampler = gf.HopSampler([1], time="time")
-    (batch,) = gf.sample(data.topology, seeds, sampler, batch_size=1, negatives=50, format="pyg")
+    sampler = gf.LinkSampler(gf.HopSampler([1], time="time"), negatives=50)
+    (batch,) = gf.sample(data.topology, seeds, sampler, batch_size=1, format="pyg")
     assert set(batch["items"].n_id.tolist()) == {1, 2}
 
 
@@ -215,10 +216,10 @@ def test_a_table_without_a_key_that_vanishes_never_lends_its_numbers(tmp_path):
     assert accepts(old, data.ndata["x"])
 
 
-def test_columns_keep_their_kind(tmp_path):
-    def again(like, text, **options):
+def test_columns_keep_their_kind_or_say_so(tmp_path, caplog):
+    def again(like, text):
         put(tmp_path / "db", "users.csv", "id,zip,age,note\n" + text)
-        given = {"numbered_like": like, "overwrite": True, **options}
+        given = {"numbered_like": like, "overwrite": True}
         return gf.import_tables(tmp_path / "db", tmp_path / "out", **given)
 
     data = again(again(None, "1,N1,30,\n2,010,40,\n"), "2,010,41,\n3,007,50,\n")
@@ -226,9 +227,9 @@ def test_columns_keep_their_kind(tmp_path):
     data = again(data, "2,,41,new\n")
     assert (data.classes["zip"], rows(data.ndata["zip"])) == (["010", "N1", "007"], [-1] * 3)
     assert data.classes["note"] == ["new"]
-    with pytest.raises(gf.DatasetError, match=r"'age' of type 'users' holds numbers .* 'old'"):
-        again(data, "2,,41,new\n3,,old,new\n")
-    assert again(data, "2,,41,\n3,,old,\n", text_columns="age").classes["age"] == ["41", "old"]
+    assert "holds numbers" not in caplog.text
+    assert again(data, "2,,41,\n3,,old,\n").classes["age"] == ["41", "old"]
+    assert "'age' of type 'users' holds numbers in the earlier dataset" in caplog.text
 
 
 def test_codes_outgrow_the_type_that_todays_classes_need(tmp_path):

@@ -1,6 +1,6 @@
 """Giving a database's rows the numbers that they had in an earlier import."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
 from graphfeed.dataset.id_map import IdMap
 from graphfeed.errors import DatasetError
+from graphfeed.features.storage import RowStorage
 from graphfeed.graph import fingerprints
 from graphfeed.graph.edges import EdgeLists
 from graphfeed.importer.class_codes import recode
@@ -58,17 +59,15 @@ class TableRows(NamedTuple):
     values: Mapping[str, dict[str, Rows]]
 
 
-def keep_numbers(
-    earlier: Earlier, read: TableRows, nodes: dict[str, Nodes], texts: Collection[tuple[str, str]]
-) -> dict[str, Gone]:
-    """It changes `nodes`, and the values that are classes. The user named the columns `texts`."""
+def keep_numbers(earlier: Earlier, read: TableRows, nodes: dict[str, Nodes]) -> dict[str, Gone]:
+    """It changes `nodes`, and the values that are classes."""
     earlier.check_types(read.tables)
     columns: dict[Key, Rows] = {
         ("node", name, column): rows
         for name, values in read.values.items()
         for column, rows in values.items()
     }
-    recode(earlier, columns, {("node", *each) for each in texts})
+    recode(earlier, columns)
     for (_, table, column), rows in columns.items():
         read.values[str(table)][column] = rows
     gone, waiting = {}, [name for name in read.tables if name in earlier.types]
@@ -162,10 +161,13 @@ class _Keyless:
             entry = self._earlier.features.get(("node", self._name, column), {})
             alike = bool(entry.get("classes")) == (rows.classes is not None)
             if "file" in entry and alike and tuple(entry["shape"][1:]) == rows.shape[1:]:
-                fetch = self._earlier.data._storage(entry).fetch
-                old[column] = Hashed(rows.shape, lambda ids, fetch=fetch: fetch(ids).numpy())
+                old[column] = _stored(self._earlier.data._storage(entry))
                 new[column] = Hashed(rows.shape, rows.take)
         return old, new
+
+
+def _stored(storage: RowStorage) -> Hashed:
+    return Hashed(tuple(storage.shape), lambda ids: storage.fetch(ids).numpy())
 
 
 def stamp_keyless(
