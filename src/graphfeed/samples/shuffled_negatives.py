@@ -14,7 +14,7 @@ from graphfeed.samples import any_dataset, marking_transforms
 from graphfeed.samples.epochs import Epoch, EpochSource
 from graphfeed.samples.identity import identify
 from graphfeed.samples.link_layouts import Dealer
-from graphfeed.samples.provenance import drawings_of, layers_of, metadata_of
+from graphfeed.samples.provenance import exposures_of, layers_of, metadata_of
 from graphfeed.samples.source import Indexed, SampleSource, Share
 from graphfeed.samples.transform import Transform
 
@@ -62,7 +62,7 @@ class ShuffleNegatives(EpochSource):
         self.dataset, self.seed = dataset, whole_number(seed, "seed", None)
         self.holds_batches = any_dataset.holds_batches(dataset)
         self.thread_safe = any_dataset.is_thread_safe(dataset)
-        self._timed = {drawing.hides for drawing in drawings_of(dataset)} == {"time"}
+        self._timed = {exposure.hides for exposure in exposures_of(dataset)} == {"time"}
         self._latest: tuple[int, Indexed] | None = None
         if any_dataset.hides_epochs(dataset):
             warn_caller(any_dataset.HIDDEN_EPOCHS)
