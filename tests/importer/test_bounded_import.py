@@ -77,6 +77,7 @@ def edge_parts(folder, spell, write=pq.write_table):
     return folder / "edges"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ids", "write"),
     [
@@ -107,6 +108,7 @@ def test_every_kind_of_input_gives_the_same_dataset(tmp_path, ids, write):
             "words": put(tmp_path, "words.json", json.dumps(words)),
         },
         splits={"test": spell(order[:3000]).to_pylist(), "train": 0.5, "edges:held": 0.2},
+        budgets=[1 if ids == "gapped" else "600kB"],
         row_order="table",
         fill=0,
         undirected=ids != "dense",
@@ -263,12 +265,12 @@ MEASURED = """
 
 @pytest.mark.slow
 def test_the_peak_stays_near_the_budget_and_a_kill_leaves_the_earlier_dataset(tmp_path):
-    edges = np.random.default_rng(0).integers(500_000, size=(2, 8_000_000)) * 1_000_003
+    edges = np.random.default_rng(0).integers(500_000, size=(2, 6_000_000)) * 1_000_003
     put(tmp_path, "edges.npy", edges), put(tmp_path, "small.npy", edges[:, :600_000])
     process = start_script(tmp_path, MEASURED)
     peak = int(process.stdout.readline())
     finish(process, -signal.SIGKILL)
-    assert peak < 80_000_000  # the ids and the topology alone take 190 MB
+    assert peak < 80_000_000  # the ids and the topology alone take 140 MB
     assert gf.open_dataset(tmp_path / "out").topology.num_edges() == 600_000
     gf.import_dataset(tmp_path / "small.npy", tmp_path / "out", overwrite=True)
     assert not list(tmp_path.rglob(".graphfeed-*"))

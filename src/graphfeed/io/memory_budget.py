@@ -52,7 +52,7 @@ class Budget:
         #: The memory that the process has gained: now, at its most, and Arrow's share of that.
         self.used = self.peak = self.arrow_peak = 0
         self._start, self._arrow_start = _resident(), pa.total_allocated_bytes()
-        self._piece_room = min(size // 4, 4 * _PIECE_BYTES)
+        self._piece_room = min(size // 8, 2 * _PIECE_BYTES)
         self._room = size * 9 // 10 - self._piece_room
         self._slab: tuple[IO[bytes], mmap.mmap] | None = None
         self._maps: list[weakref.ref[mmap.mmap]] = []
