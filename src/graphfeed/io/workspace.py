@@ -40,7 +40,7 @@ class Workspace:
         sizes = LocalFolder(path).sizes("")
         #: Whether it holds an earlier attempt's work.
         self.resumed = bool(sizes)
-        self._room = shutil.disk_usage(path).free + sum(sizes.values())
+        self.room = shutil.disk_usage(path).free + sum(sizes.values())
         self._peaks: dict[str, int] = {}
         #: The sum of what `expect` was told.
         self.needed = 0
@@ -52,11 +52,11 @@ class Workspace:
         """Refuse unless there is room for the most bytes that each part of the job will hold."""
         self.needed += sum(size - self._peaks.get(name, 0) for name, size in peaks.items())
         self._peaks |= peaks
-        if self.needed > self._room:
+        if self.needed > self.room:
             raise _no_room(
                 f"building the graph needs {'at least' if so_far else 'about'} "
                 f"{size_text(self.needed)} of disk space, but {os.path.dirname(self.path)!r} has "
-                f"room for {size_text(self._room)}"
+                f"room for {size_text(self.room)}"
             )
 
     def clear(self) -> None:

@@ -56,7 +56,7 @@ def in_order(
 
     try:
         for item in items:
-            pending.append(executor.submit(function, item))
+            pending.append(executor.submit(partial(function, item)))  # Dask searches arguments
             while pending and (len(pending) >= window or pending[0].done()):
                 yield first()
         while pending:

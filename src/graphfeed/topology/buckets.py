@@ -16,7 +16,9 @@ from graphfeed._util.aliases import Array
 from graphfeed.io.workspace import damaged
 from graphfeed.topology.sorted_runs import FIELDS, Run, word_sum
 
-_AHEAD = 16
+#: Records that are merged at a time, so that their entries stay in the processor's cache.
+_TILE, _TILE_PER_RUN = 1 << 15, 256
+_AHEAD = 64
 
 
 class Border(NamedTuple):
@@ -55,46 +57,52 @@ class Bucket(NamedTuple):
     dtypes: Sequence[np.dtype[np.generic]]
 
     def write(self) -> Written:
-        low, high = self.low.node, self.high.node
-        parts = [self._read(each) for each in self.stretches]
-        cursors, total = np.zeros(high - low + 2, np.int64), 0
-        for _, records in parts:
-            if not _count(records, low, cursors[1:]):
-                raise damaged(self.stem)
-            total += word_sum(records)
-        np.cumsum(cursors, out=cursors)
-        first, count = sum(stretch.start for stretch, _ in parts), int(cursors[-1])
-        known = int(self.low != Border())  # an earlier bucket has written its first node's start
-        spans = [self._put(0, low + known, (cursors[known:-1] + first).astype(self.dtypes[0]))]
+        records, rows, own = self._read()
+        first, count = sum(each.start for each in own), int(np.diff(rows).sum())
+        starts = np.empty(self.high.node - self.low.node + 1, np.int64)
         entries, *columns = (np.empty(count, dtype) for dtype in self.dtypes[1:])
-        for (run, start, stop), records in parts:
-            places = np.empty(len(records) if columns else 0, np.int64)
-            _place(records, low, run.first_id, cursors, entries, places)
-            for number, column in enumerate(columns):
-                at = (run.records - stop) * column.itemsize
-                values = read_into(
-                    run.path(self.stem, number), at, np.empty_like(column[: stop - start])
+        places = np.empty(len(records) if columns else 0, np.int64)
+        first_ids = np.array([each.run.first_id for each in own], np.int64)
+        tile = max(_TILE, _TILE_PER_RUN * len(own)) * len(starts) // max(1, count)
+        cursors = np.empty(min(max(1, tile), _TILE), np.int64)
+        if not _merge(records, rows, first_ids, self.low.node, cursors, starts, entries, places):
+            raise damaged(self.stem)
+        total = sum(word_sum(records[begin:end]) for begin, end in rows)
+        for number, column in enumerate(columns):
+            for (run, _, stop), (begin, end) in zip(own, rows, strict=True):
+                values = np.empty(end - begin, column.dtype)
+                read_into(
+                    run.path(self.stem, number), (run.records - stop) * column.itemsize, values
                 )
-                column[places] = values
+                column[places[begin:end]] = values
                 total += word_sum(values)
+        known = int(self.low != Border())  # an earlier bucket has written its first node's start
+        starts += first
+        spans = [self._put(0, self.low.node + known, starts[known:].astype(self.dtypes[0]))]
         spans += [self._put(at, first, each) for at, each in enumerate([entries, *columns], 1)]
         return Written(spans, total)
 
-    def _read(self, stretch: Stretch) -> tuple[Stretch, Array]:
-        """Exactly the bucket's records, last first, and where they lie."""
-        run, start, stop = stretch
-        records = np.empty((max(0, stop - start), FIELDS), f"i{run.width}")
-        read_into(run.path(self.stem), run.offset(stop), records)
-        low, high = (
-            border.position
-            if border.run == run.number
-            else start + _below(records, border.node + (run.number < border.run))
-            for border in (self.low, self.high)
-        )
-        if not start <= low <= high <= stop:
-            raise damaged(self.stem)
-        own = records[stop - high : stop - low]
-        return Stretch(run, low, high), own.copy() if 2 * len(own) < len(records) else own
+    def _read(self) -> tuple[Array, Array, list[Stretch]]:
+        """The stretches; and for each, the rows and the positions of the bucket's own records."""
+        width = max((each.run.width for each in self.stretches), default=4)
+        size = sum(each.stop - each.start for each in self.stretches)
+        records, rows, own, end = np.empty((size, FIELDS), f"i{width}"), [], [], 0
+        for run, start, stop in self.stretches:
+            part = records[end : (end := end + stop - start)]
+            stored = part if run.width == width else np.empty(part.shape, f"i{run.width}")
+            if read_into(run.path(self.stem), run.offset(stop), stored) is not part:
+                part[:] = stored
+            low, high = (
+                border.position - start
+                if border.run == run.number
+                else _below(part, border.node + (run.number < border.run))
+                for border in (self.low, self.high)
+            )
+            if not 0 <= low <= high <= len(part):
+                raise damaged(self.stem)
+            rows.append((end - high, end - low))
+            own.append(Stretch(run, start + low, start + high))
+        return records, np.array(rows, np.int64).reshape(-1, 2), own
 
     def _put(self, number: int, start: int, array: Array) -> tuple[int, int, int]:
         data, offset = array.view(np.uint8).data, start * array.itemsize
@@ -171,29 +179,48 @@ def _below(records: Array, node: int) -> int:
 
 
 @kernel
-def _count(records: Array, low: int, degrees: Array) -> bool:
-    """False if a destination is not the bucket's."""
-    for row in range(len(records)):
-        node = records[row, 0] - low
-        if not 0 <= node < len(degrees):
-            return False
-        degrees[node] += 1
-    return True
+def _merge(
+    records: Array,
+    rows: Array,
+    first_ids: Array,
+    low: int,
+    cursors: Array,
+    starts: Array,
+    entries: Array,
+    places: Array,
+) -> bool:
+    """A counting sort of the runs' `rows`, for as many nodes at a time as there are `cursors`.
 
-
-@kernel
-def _place(
-    records: Array, low: int, first_id: int, cursors: Array, entries: Array, places: Array
-) -> None:
-    """Put each record at its node's cursor, and tell where in `places`, unless that is empty."""
-    for row in range(len(records) - 1, -1, -1):
-        if row >= _AHEAD:
-            ahead = cursors[records[row - _AHEAD, 0] - low]
-            prefetch(entries.ctypes.data + ahead * entries.itemsize)
-        node, edge = records[row, 0] - low, records[row, 2]
-        at = cursors[node]
-        cursors[node] = at + 1
-        entries[at]["src"] = records[row, 1]
-        entries[at]["id"] = edge + first_id if edge >= 0 else edge - first_id
-        if len(places):
-            places[row] = at
+    It tells where the entries of each node from `low` on start, and where each record went, unless
+    `places` is empty. False means that a run is not sorted, or holds another bucket's nodes.
+    """
+    heads, stops, total = rows[:, 1].copy(), rows[:, 1].copy(), 0
+    for first in range(0, len(starts), len(cursors)):
+        count, base = min(len(cursors), len(starts) - first), low + first
+        cursors[:] = 0
+        for run in range(len(rows)):
+            row, begin = heads[run], rows[run, 0]
+            while row > begin:
+                node = np.uint64(records[np.uint64(row - 1), 0] - base)
+                if node >= np.uint64(count):
+                    break
+                prefetch(records.ctypes.data + (row - _AHEAD) * FIELDS * records.itemsize)
+                cursors[node] += 1
+                row -= 1
+            stops[run] = row
+        for each in range(count):
+            starts[first + each] = total
+            cursors[each], total = total, total + cursors[each]
+        for run in range(len(rows)):
+            first_id = first_ids[run]
+            for row in range(heads[run] - 1, stops[run] - 1, -1):
+                own = np.uint64(row)
+                node, edge = np.uint64(records[own, 0] - base), records[own, 2]
+                at = np.uint64(cursors[node])
+                cursors[node] += 1
+                entries[at]["src"] = records[own, 1]
+                entries[at]["id"] = edge + first_id if edge >= 0 else edge - first_id
+                if len(places):
+                    places[own] = at
+            heads[run] = stops[run]
+    return total == len(entries)

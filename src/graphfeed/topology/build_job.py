@@ -88,7 +88,7 @@ class BuildJob:
     def _build(
         self, space: Workspace, executor: Executor | None, progress: bool | None
     ) -> tuple[dict[EdgeType, Built], dict[str, int]]:
-        space.expect({each.name: each.disk_needed() for each in self._outlines()})
+        space.expect({each.name: each.disk_needed(self._memory) for each in self._outlines()})
         lengths = [source.count for source in self._sources.values()]
         total = None if None in lengths else sum(filter(None, lengths))
         dealt: dict[EdgeType, Dealt] = {}
@@ -102,7 +102,7 @@ class BuildJob:
             etype: dealt[etype]._replace(counts=(counts[etype[0]], counts[etype[2]]))
             for etype in (*self._sources, *self._reverses)
         }
-        space.expect({each.name: each.disk_needed() for each in dealt.values()})
+        space.expect({each.name: each.disk_needed(self._memory) for each in dealt.values()})
         total = sum(each.records for each in dealt.values())
         with progress_bar(_label("Sorting edges", space, True), total, progress) as bar:
             return {

@@ -66,7 +66,7 @@ class Built(NamedTuple):
         return [self.indptr, self.entries, *self.edata.values()]
 
 
-def bucket_sizes(dealt: Dealt, memory: int, executor: Executor | None) -> tuple[int, int]:
+def _bucket_sizes(dealt: Dealt, memory: int, executor: Executor | None) -> tuple[int, int]:
     """The records in a bucket, and the number of buckets that may be under way at once."""
     record = FIELDS * max((run.width for run in dealt.runs), default=4)
     # A record may also have a place, and a node of its own, with a cursor and two starts.
@@ -95,8 +95,10 @@ def sort_buckets(
     no less than `dealt.counts`. The runs are freed on the way.
     """
     dealt = dealt._replace(counts=counts)
-    size, window = bucket_sizes(dealt, memory, executor)
-    space.expect({dealt.name: dealt.disk_needed(size * window)})
+    size, window = _bucket_sizes(dealt, memory, executor)
+    space.expect({dealt.name: dealt.disk_needed(memory)})
+    written = size * sum(dtype.itemsize for dtype in dealt.dtypes())
+    window = min(window, 1 + (space.room - space.needed) // written)
     progress = _Progress(space, dealt, advance)
     stem, dtypes, sent = progress.stem, dealt.dtypes(), deque[Bucket]()
 

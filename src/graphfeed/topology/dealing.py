@@ -24,6 +24,7 @@ Chunk = tuple[Array, Array, Mapping[str, Array]]
 SHARE = 2
 _PIECE = 1 << 15  # edges that stay in the processor's cache while they are checked and copied
 _LEAST_PER_THREAD = 8 << 20
+_UNDER_WAY = 1 << 24  # records
 #: A run's file is cut short only by so many parts of it, or more.
 CUTS = 64
 
@@ -61,11 +62,11 @@ class Dealt(NamedTuple):
         entry = np.dtype([("src", index_type(self.counts[0])), ("id", index_type(self.num_ids))])
         return [index_type(self.records), entry, *self.edata.values()]
 
-    def disk_needed(self, under_way: int = 0) -> int:
-        """The most that it takes at once, while `under_way` records are in runs and arrays both."""
+    def disk_needed(self, memory: int) -> int:
+        """The most that it takes at once. A few buckets are then in runs and arrays both."""
         indptr, entry, *columns = (dtype.itemsize for dtype in self.dtypes())
         record = FIELDS * index_type(max(self.counts) - 1).itemsize
-        twice = min(self.records, under_way + self.records // CUTS)
+        twice = min(self.records, min(memory // 64, _UNDER_WAY) + self.records // CUTS)
         return (
             self.records * (max(record, entry) + sum(columns))
             + twice * (min(record, entry) + sum(columns))
@@ -129,7 +130,7 @@ def deal(
             yield from maker.flush()
 
     def with_room(run: Unsorted) -> Unsorted:
-        space.expect({each.name: each.disk_needed() for each in outlines()}, so_far=True)
+        space.expect({each.name: each.disk_needed(memory) for each in outlines()}, so_far=True)
         return run
 
     totals = {space.path_of(side.name): 0 for side in sides}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed._runtime.kernel import kernel
+from graphfeed._runtime.kernel import LINE, copy_bytes, kernel, prefetch
 from graphfeed._util.aliases import Array
 from graphfeed._util.dtypes import index_type
 
@@ -21,7 +21,7 @@ FIELDS = 3
 FEWEST_RECORDS = 1 << 12
 #: Shorter runs sort faster, and fewer runs merge faster, so runs grow with what has been read.
 _FIRST_RECORDS, _MOST_RECORDS, _GROWTH = 1 << 22, 1 << 26, 16
-_DIGIT_BITS = 11
+_DIGIT_BITS, _CACHED = 10, 1 << 13
 _GATHERED = 1 << 16
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -69,7 +69,7 @@ class Unsorted(NamedTuple):
 
     def write(self) -> int:
         """Sort and write it. Returns the sum of `word_sum` of its records and edge data."""
-        records = _sorted(self.records, np.empty_like(self.records))
+        records = _sorted(self.records)
         marked, total = self.run.marked, word_sum(records)
         with open(self.run.path(self.stem), "wb") as file:
             file.write(records[::-1, 0][marked.start :: marked.step].astype(np.int64).data)
@@ -151,18 +151,19 @@ def _pack(src: Array, dst: Array, first: int, sides: int, records: Array) -> Non
             records[at, 0], records[at, 1], records[at, 2] = src[edge], dst[edge], ~(first + edge)
 
 
-def _sorted(records: Array, spare: Array) -> Array:
-    """A stable radix sort by descending destination, which ends in either array."""
+def _sorted(records: Array) -> Array:
+    """A stable radix sort by descending destination. It spoils `records`.
+
+    The highest digit comes first, so that the other passes stay within the processor's cache.
+    """
     low, high = _extremes(records)
-    bits = int(high - low).bit_length()
-    if passes := -(-bits // _DIGIT_BITS):
-        digit = -(-bits // passes)
-        counts = np.zeros((passes, 1 << digit), np.int64)
-        _count_digits(records, high, digit, counts)
-        for number, cursors in enumerate(counts.cumsum(1) - counts):
-            _move_by_digit(records, high, number * digit, cursors, spare)
-            records, spare = spare, records
-    return records
+    bits, out = int(high - low).bit_length(), np.empty_like(records)
+    top = min(bits, _DIGIT_BITS, (len(records) // _CACHED).bit_length())
+    passes = -(-(bits - top) // _DIGIT_BITS)
+    digit = -(-(bits - top) // max(1, passes))
+    cells, cursors = np.empty(1 << top, np.uint64), np.empty(1 << digit, np.uint64)
+    _sort(records.reshape(-1), high, bits - top, cells, digit, passes, cursors, out.reshape(-1))
+    return out
 
 
 @kernel
@@ -174,21 +175,44 @@ def _extremes(records: Array) -> tuple[int, int]:
 
 
 @kernel
-def _count_digits(records: Array, high: int, digit: int, counts: Array) -> None:
-    mask = np.uint64(counts.shape[1] - 1)
-    for row in range(len(records)):
-        key = np.uint64(high - records[row, 0])
-        for number in range(len(counts)):
-            counts[number, key & mask] += 1
-            key >>= np.uint64(digit)
+def _sort(
+    words: Array,
+    high: int,
+    shift: int,
+    cells: Array,
+    digit: int,
+    passes: int,
+    cursors: Array,
+    out: Array,
+) -> None:
+    _move_by_digit(words, high, shift, cells, out)
+    start = 0
+    for end in cells:
+        stop = np.int64(end)
+        cell, spare = out[start:stop], words[: stop - start]
+        for number in range(passes if stop > start else 0):
+            _move_by_digit(cell, high, number * digit, cursors, spare)
+            cell, spare = spare, cell
+        if passes % 2:
+            copy_bytes(spare.ctypes.data, cell.ctypes.data, cell.nbytes)
+        start = stop
 
 
 @kernel
-def _move_by_digit(records: Array, high: int, shift: int, cursors: Array, out: Array) -> None:
-    mask = np.uint64(len(cursors) - 1)
-    for row in range(len(records)):
-        node, src, edge = records[row, 0], records[row, 1], records[row, 2]
-        digit = np.uint64((high - node) >> shift) & mask
-        at = np.uint64(cursors[digit])
-        cursors[digit] += 1
-        out[at, 0], out[at, 1], out[at, 2] = node, src, edge
+def _move_by_digit(words: Array, high: int, shift: int, cursors: Array, out: Array) -> None:
+    """A counting sort, which leaves each cursor at its digit's end. Unsigned indices are faster."""
+    mask, one, two, step = np.uint64(len(cursors) - 1), np.uint64(1), np.uint64(2), np.uint64(3)
+    cursors[:] = 0
+    for row in range(len(words) // FIELDS):
+        cursors[np.uint64((high - words[np.uint64(row) * step]) >> shift) & mask] += step
+    total = np.uint64(0)
+    for value in range(len(cursors)):
+        cursors[value], total = total, total + cursors[value]
+    for row in range(len(words) // FIELDS):
+        at = np.uint64(row) * step
+        node, src, edge = words[at], words[at + one], words[at + two]
+        own = np.uint64((high - node) >> shift) & mask
+        to = cursors[own]
+        cursors[own] = to + step
+        prefetch(out.ctypes.data + np.int64(to) * out.itemsize + 2 * LINE)
+        out[to], out[to + one], out[to + two] = node, src, edge
