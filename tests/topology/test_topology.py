@@ -171,7 +171,7 @@ def test_any_damaged_file_is_named(tmp_path):
                 gf.Topology.open(tmp_path)
         path.write_bytes(good)
     layout = tmp_path / "topology.json"
-    layout.write_text(json.dumps(json.loads(layout.read_text()) | {"version": 2}))
+    layout.write_text(json.dumps(json.loads(layout.read_text()) | {"version": 3}))
     with pytest.raises(gf.StoreVersionError, match="Upgrade"):
         gf.Topology.open(tmp_path)
 

@@ -70,6 +70,7 @@ def sample(
     walk_length: Annotated[int | None, text("For saint.  [default: 2]", "N")] = None,
     parts: Annotated[int | None, text("For cluster.", "N")] = None,
     scheduler: Annotated[Text, text("Sample on this Dask cluster.", "ADDRESS")] = None,
+    memory: Annotated[Text, text("Hold about so much of a larger topology.", "SIZE")] = None,
     overwrite: Overwrite = False,
     storage_options: StorageJson = None,
     as_json: AsJson = False,
@@ -100,7 +101,7 @@ def sample(
     )
     if not len(batches):
         raise ValueError("the seeds fill no batch")
-    options = {name: flags[name] for name in ("epochs", "edge_ids", "overwrite")}
+    options = {name: flags[name] for name in ("epochs", "edge_ids", "overwrite", "memory")}
     with _client(scheduler) as client:
         gf.write_samples(out, batches, executor=client, storage_options=remote, **options)
     show_store(gf.SampleStore(out, storage_options=remote), None, as_json)

@@ -413,7 +413,7 @@ class Dataset:
             For the topology and then each other file, what is wrong with it, or None.
         """
         reads = [partial(self._read, name, keep=False) for name in self._fields["files"]]
-        for read in (partial(getattr, self, "topology"), *reads):
+        for read in (lambda: self.topology._verify(), *reads):
             try:
                 read()
             except (CorruptStoreError, StoreNotFoundError) as error:

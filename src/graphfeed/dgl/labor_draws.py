@@ -21,7 +21,9 @@ class _BelowExpansion(SharingExpansion):
             return super()._draw(etype, before, nodes, trees, fanout, key)
         around = self._around[etype]
         spans, offsets = empty_ids(len(nodes), 2), empty_ids(len(nodes) + 1)
+        around.relation.check_nodes(nodes)
         picks.find_spans(around.starts, nodes, spans)
+        around.relation.check_spans(spans)
         chosen = shared_picks.pick_below(
             self._entries(etype), spans, fanout, np.uint64(key), offsets
         )

@@ -29,6 +29,7 @@ from graphfeed.sampling.builtin import BuiltinSampler
 from graphfeed.sampling.sampler import Sampler, describe
 from graphfeed.sampling.seed_table import Columns, Form, SeedTable, as_seeds, link_seeds, node_seeds
 from graphfeed.sampling.seeds import Seeds
+from graphfeed.sampling.sweepable import sweeping
 from graphfeed.topology.spare_columns import versions
 from graphfeed.topology.topology import Topology
 
@@ -110,6 +111,10 @@ class SampledBatches(EpochSource):
     def portion_of(self, indices: range, share: Share, epoch: int = 0) -> "_Portion":
         draw = partial(_draw, self.sampler, self._form, self.format)
         return _Portion(share(self.graph), draw, [self._arguments(epoch, i) for i in indices])
+
+    def _sweeping(self, memory: int) -> tuple[bool, str | None]:
+        """For `write_samples`: whether to draw in sweeps, and what `memory` cannot bound."""
+        return sweeping(self.graph, self.sampler, memory)
 
     def for_storing(self) -> "SampledBatches":
         return replace(self, format="native")

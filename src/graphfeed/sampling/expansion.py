@@ -1,10 +1,12 @@
 """One sample as it grows outward from its roots."""
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from graphfeed._runtime.pausing import Paused, running_call
 from graphfeed._runtime.pool import empty_ids
 from graphfeed._runtime.random import derive
 from graphfeed._util.aliases import Array
@@ -16,6 +18,9 @@ from graphfeed.sampling.seed_table import Columns
 from graphfeed.topology import picks
 from graphfeed.topology.local_numbers import Numbering
 from graphfeed.topology.queries import NONE, Drawn, check_room, edges_among, frame_of
+from graphfeed.topology.relation import frozen
+from graphfeed.topology.stored_relation import StoredRelation
+from graphfeed.topology.sweeps import fetch
 from graphfeed.topology.topology import Topology
 
 _NO_SKIPS: Array = np.empty((0, 2), np.int64)
@@ -61,6 +66,8 @@ class Expansion:
 
     #: Whether a plain draw may skip `_pick`, for one kernel that does all the steps.
     _fused = True
+    #: Whether `_pick` reads no entries, so that a sweep can bring just the chosen ones.
+    _sweeps = True
 
     def __init__(
         self, graph: Topology, rules: Rules, roots: Roots, targets: dict[EdgeType, list[Targets]]
@@ -118,9 +125,12 @@ class Expansion:
                 frontier[ntype] = self._nodes(ntype, len(before[etype].offsets) - 1)
             if len(frontier[ntype][0]):
                 rules = fanouts[etype], self._key_of(key, number, etype)
-                drawn[etype] = self._draw(etype, before[etype], *frontier[ntype], *rules)
+                with suppress(Paused):  # the other types may ask too, for the same sweep
+                    drawn[etype] = self._draw(etype, before[etype], *frontier[ntype], *rules)
             else:
                 drawn[etype] = earlier[etype] if earlier else Drawn(*map(np.copy, _NOTHING))
+        if len(drawn) < len(self._around):
+            raise Paused
         sources: dict[str, list[Array]] = {}
         for etype, each in drawn.items():
             if len(each.ids) > (room := len(before[etype].ids)):
@@ -152,7 +162,15 @@ class Expansion:
         spans, offsets = empty_ids(len(nodes), 2), empty_ids(len(before.offsets) + len(nodes))
         own = offsets[len(before.offsets) - 1 :]
         bounds = *self._bounds(around), trees, rules.inclusive
-        picks.plan_picks(around.starts, nodes, *bounds, fanout, replace, spans, own)
+        relation = around.relation
+        swept = relation if isinstance(relation, StoredRelation) and self._may_pause() else None
+        if swept:
+            ends = frozen(fetch(swept.stored_indptr, nodes, 2).reshape(-1))
+            picks.plan_picks(ends, np.arange(0, len(ends), 2), *bounds, fanout, replace, spans, own)
+        else:
+            relation.check_nodes(nodes)
+            picks.plan_picks(around.starts, nodes, *bounds, fanout, replace, spans, own)
+            relation.check_spans(spans)
         entries, skips = NONE, _NO_SKIPS
         if excluded is not None:
             entries, skips = excluded.entries, empty_ids(len(nodes), 2)
@@ -161,15 +179,21 @@ class Expansion:
         check_room(count := int(own[-1]), fanout)
         drawn = Drawn(empty_ids(2, room + count), offsets, empty_ids(room + count))
         earlier = before.pairs, before.offsets, before.ids
-        rest = *around.columns, trees, self._graph.counts[etype[0]], earlier, *drawn
-        if self._fused and excluded is None and around.weights is None:
-            picks.pick_and_append(spans, self._takes_last(around), replace, np.uint64(key), *rest)
-        else:
-            self._pick(
-                etype, spans, own, (entries, skips), fanout, np.uint64(key), drawn.ids[room:]
-            )
-            picks.append_picks(*rest)
+        columns, rest = around.columns, (trees, self._graph.counts[etype[0]], earlier, *drawn)
+        if self._fused and excluded is None and around.weights is None and not swept:
+            last = self._takes_last(around)
+            picks.pick_and_append(spans, last, replace, np.uint64(key), *columns, *rest)
+            return drawn
+        chosen = drawn.ids[room:]
+        self._pick(etype, spans, own, (entries, skips), fanout, np.uint64(key), chosen)
+        if swept:
+            found = frozen(fetch(swept.stored_entries, chosen))
+            columns, chosen[:] = (found["src"], found["id"]), np.arange(count)
+        picks.append_picks(*columns, *rest)
         return drawn
+
+    def _may_pause(self) -> bool:
+        return self._sweeps and running_call() is not None
 
     def _pick(
         self,

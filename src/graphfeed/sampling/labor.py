@@ -11,6 +11,7 @@ from graphfeed.sampling.builtin import Fanouts
 from graphfeed.sampling.expansion import Expansion
 from graphfeed.sampling.neighbor import NeighborSampler
 from graphfeed.topology import shared_picks
+from graphfeed.topology.relation import frozen
 from graphfeed.topology.topology import Topology
 
 
@@ -22,13 +23,11 @@ class SharingExpansion(Expansion):
 
     def _entries(self, etype: EdgeType) -> Array:
         """Read-only, as a mapped file's are, so that each kernel is compiled once for both."""
-        entries = self._around[etype].relation.entries.view()
-        entries.flags.writeable = False
-        return entries
+        return frozen(self._around[etype].relation.unchecked.entries.view())
 
 
 class _SmallestExpansion(SharingExpansion):
-    _fused = False
+    _fused = _sweeps = False
 
     def _pick(
         self,
@@ -40,11 +39,22 @@ class _SmallestExpansion(SharingExpansion):
         key: np.uint64,
         chosen: Array,
     ) -> None:
-        entries = self._entries(etype)
-        copies = self._graph.derived(
-            ("copies", etype), partial(_copies, self._graph, etype, entries)
-        )
+        entries, copies = self._entries(etype), self._copies(etype, spans)
         shared_picks.pick_smallest(entries, copies, spans, own, *barred, fanout, key, chosen)
+
+    def _copies(self, etype: EdgeType, spans: Array) -> Array:
+        """Until all of a saved relation is checked, only the nodes that are reached are counted.
+
+        Finding excluded edges checks it all, so those spans are then whole runs.
+        """
+        graph, entries = self._graph, self._entries(etype)
+        if self._around[etype].relation.is_checked:
+            return graph.derived(("copies", etype), partial(_copies, graph, etype, entries))
+        copies, counted = graph.derived(
+            ("copies so far", etype), partial(np.zeros, (2, len(entries)), np.uint8)
+        )
+        shared_picks.count_copies_in(spans, entries, graph.counts[etype[0]], copies, counted)
+        return np.asarray(copies)
 
 
 def _copies(graph: Topology, etype: EdgeType, entries: Array) -> Array:

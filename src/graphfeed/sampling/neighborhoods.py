@@ -53,7 +53,7 @@ class Neighborhoods(NamedTuple):
     weights: Weights | None
     #: Gives the finder of these entries by source or, for True, by id.
     finder: Callable[[bool], EdgeFinder]
-    #: The relation's views, made once: its starts, and its sources with their signed ids.
+    #: Views of `relation.unchecked`, made once: its starts, and its sources with their signed ids.
     starts: Array
     columns: tuple[Array, Array]
 
@@ -128,8 +128,9 @@ def _arrange(
     times = None
     if time in relation.edata:
         times = _widened(relation, time, relation.edata[time].dtype.kind == "f")
-    finder, columns = cache(partial(EdgeFinder, relation)), (relation.sources, relation.signed_ids)
-    return Neighborhoods(relation, times, weighed, finder, relation.starts, columns)
+    finder, raw = cache(partial(EdgeFinder, relation)), relation.unchecked
+    columns = raw.sources, raw.signed_ids
+    return Neighborhoods(relation, times, weighed, finder, raw.starts, columns)
 
 
 def _is_ready(etype: EdgeType, relation: Relation, weight: str | None, time: str | None) -> bool:

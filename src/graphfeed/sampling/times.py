@@ -94,7 +94,7 @@ def warn_of_untimed(
     if time in graph.ndata:
         meant = {t if t in graph.counts else graph.to_canonical_etype(t) for t in untimed}
         meant |= {t for t, *trait in graph._extras.traits if trait == [time, UNTIMED]}
-        reached = (t[0] for t in drawn if t not in meant and len(graph.relations[t].entries))
+        reached = (t[0] for t in drawn if t not in meant and graph.relations[t].num_edges)
         known = {*meant, *graph.ndata[time]}
         part, lacking = "nodes", [t for t in dict.fromkeys(reached) if t not in known]
     else:
@@ -102,7 +102,7 @@ def warn_of_untimed(
         meant |= {t for pair in graph.named_reverses() if meant.intersection(pair) for t in pair}
         relations = {t: graph._with_edata(t, [time]) for t in drawn if t not in meant}
         part = "edges"
-        lacking = [t for t, each in relations.items() if len(each.entries) and not each.edata]
+        lacking = [t for t, each in relations.items() if each.num_edges and not each.edata]
     if lacking:
         warn_caller(
             f"the {part} of type {listing(lacking)} have no {time!r}, so every seed sees all of "

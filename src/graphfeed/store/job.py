@@ -1,5 +1,6 @@
 """Writing a whole dataset to a store."""
 
+import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
@@ -7,13 +8,15 @@ from typing import Any
 
 from graphfeed._runtime.progress_bar import Advance, progress_bar
 from graphfeed._util.aliases import StorageOptions
-from graphfeed._util.arguments import whole_number
+from graphfeed._util.arguments import byte_count, whole_number
 from graphfeed.errors import GraphfeedWarning, StoreError
 from graphfeed.interop.registry import adapter_of
 from graphfeed.io.urls import Url
 from graphfeed.samples import any_dataset
+from graphfeed.samples.epochs import Epoch
 from graphfeed.samples.provenance import origin_of
 from graphfeed.samples.source import AnyDataset, SampleSource
+from graphfeed.samples.transform import Transform
 from graphfeed.store.runners import as_executor, run_here, run_on
 from graphfeed.store.tasks import Job
 from graphfeed.store.writer import SampleWriter
@@ -31,6 +34,7 @@ def write_samples(
     samples_per_shard: int | None = None,
     progress: bool | None = None,
     storage_options: StorageOptions | None = None,
+    memory: int | str | None = None,
 ) -> None:
     """Sample ahead of training: store the structure of `samples`, without their features.
 
@@ -51,6 +55,9 @@ def write_samples(
         samples_per_shard: How many samples go in one file. By default, about 64 MB of them.
         progress: Whether to show a progress bar. By default, only in a terminal or a notebook.
         storage_options: Arguments for the file system's client.
+        memory: For a saved topology that is larger than this, such as "4GB": sample many batches
+            a hop at a time, in passes over its files that hold about so much. With an executor,
+            each task that is running does. The samples are the same.
 
     Raises:
         StoreExistsError: A store is there, or another job has published one meanwhile.
@@ -62,6 +69,7 @@ def write_samples(
         ```
     """
     epochs = whole_number(epochs, "epochs", 1)
+    budget = None if memory is None else whole_number(byte_count(memory, "memory"), "memory", 1)
     _check_samples(samples, epochs, executor)
     samples = samples.for_storing() if isinstance(samples, SampleSource) else samples
     executor = None if executor is None else as_executor(executor)
@@ -74,7 +82,25 @@ def write_samples(
         storage_options=storage_options,
     )
     with writer, progress_bar("Writing samples", _total(samples, epochs), progress) as advance:
-        writer.write_all(samples, epochs, executor, advance)
+        writer.write_all(samples, epochs, executor, _sweep_memory(samples, budget), advance)
+
+
+def _sweep_memory(samples: AnyDataset, memory: int | None) -> int | None:
+    """`memory`, if the samples are to be drawn in sweeps. It says what that cannot bound."""
+    if memory is None:
+        return None
+    inner: object = samples
+    while isinstance(inner, Epoch | Transform):
+        inner = inner.source if isinstance(inner, Epoch) else inner.dataset
+    sweeps, unbounded = False, "samples that do not come from gf.sample"
+    if ask := getattr(inner, "_sweeping", None):
+        sweeps, unbounded = ask(memory)
+    if sweeps and not any_dataset.is_thread_safe(samples):
+        sweeps, unbounded = False, "samples under a transform that is not thread-safe"
+    if unbounded:
+        message = "memory= cannot bound what is read for %s, so that is left to the page cache"
+        logging.getLogger("graphfeed").warning(message, unbounded)
+    return memory if sweeps else None
 
 
 def _check_samples(samples: AnyDataset, epochs: int, executor: object) -> None:
@@ -114,7 +140,12 @@ class _JobWriter(SampleWriter):
     _job: Job | None = None
 
     def write_all(
-        self, samples: AnyDataset, epochs: int, executor: Executor | None, advance: Advance
+        self,
+        samples: AnyDataset,
+        epochs: int,
+        executor: Executor | None,
+        memory: int | None,
+        advance: Advance,
     ) -> None:
         manifest = self._manifest
         manifest.source = origin_of(samples)
@@ -126,10 +157,13 @@ class _JobWriter(SampleWriter):
         if in_place or (in_turn and any_dataset.identity_of(samples) is None):
             self._write_each(samples, epochs, advance)
             return
-        job = Job(self._folder, self._recorder, samples, epochs, self._samples_per_shard, in_turn)
-        self._job = job
+        how = self._samples_per_shard, in_turn, memory, executor is None
+        job = self._job = Job(self._folder, self._recorder, samples, epochs, *how)
         with self._writing():
-            written = run_here(job, advance) if executor is None else run_on(executor, job, advance)
+            if executor is not None:
+                written = run_on(executor, job, advance)
+            else:
+                written = run_here(job, advance) if memory is None else job.sweep(advance)
         manifest.epochs = [[] for _ in range(epochs)]
         for (epoch, _), shard, notes in sorted(job.done + written):
             manifest.epochs[epoch].append(shard)

@@ -18,7 +18,7 @@ from graphfeed.errors import GraphfeedError
 from graphfeed.io.artifact import JOB
 from graphfeed.io.folder import Folder
 from graphfeed.store.strip import Record
-from graphfeed.store.tasks import Task
+from graphfeed.store.tasks import Task, records_of
 
 LOOK_EVERY = 1.0  # seconds between two looks of a running task at the folder
 TELL_AFTER = 5.0
@@ -47,9 +47,8 @@ class Brake(NamedTuple):
         return self._until_given_up(task)
 
     def _until_given_up(self, task: Task) -> Iterator[Record]:
-        looked = time.monotonic()
-        for index in range(count := len(task.samples)):
-            record = task.record(index)
+        looked, count = time.monotonic(), len(task.samples)
+        for index, record in enumerate(records_of(task.calls(), task.memory)):
             # The shard is published as soon as it has its last record.
             if index == count - 1 or time.monotonic() - looked > LOOK_EVERY:
                 self._obey(task.folder, _GIVE_UP)

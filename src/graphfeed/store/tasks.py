@@ -1,13 +1,14 @@
 """A job cut into a task for each shard, and the receipts by which it goes on after a restart."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice, tee
 from typing import NamedTuple, cast
 
 from graphfeed import __version__
+from graphfeed._runtime.pausing import swept
 from graphfeed._runtime.progress_bar import Advance
 from graphfeed._util.aliases import Fields
 from graphfeed.errors import StoreError
@@ -26,12 +27,20 @@ from graphfeed.store.writer import samples_that_fit
 _RECEIPT = Kind("graphfeed-receipt", 1, "job")
 #: A shard's place in the store: its epoch, and the index of its first sample.
 Place = tuple[int, int]
+Records = Generator[Record, None, None]
 
 
 class Receipt(NamedTuple):
     place: Place
     shard: Shard
     notes: Notes
+
+
+def records_of(calls: Iterable[Callable[[], Record]], memory: int | None) -> Records:
+    """One after another or, with `memory`, in sweeps."""
+    if memory is None:
+        return (call() for call in calls)
+    return swept(calls, memory, lambda record: len(record[0]))
 
 
 @dataclass
@@ -46,9 +55,14 @@ class Task:
     receipt_name: str | None
     #: The first sample's record, if the job has made it already.
     first: Record | None
+    #: With this, its samples are drawn in sweeps.
+    memory: int | None = None
 
     def record(self, index: int) -> Record:
         return self.first if self.first and not index else self.recorder(self.samples[index])
+
+    def calls(self) -> Iterator[Callable[[], Record]]:
+        return (partial(self.record, index) for index in range(len(self.samples)))
 
     def write(self, records: Iterator[Record], advance: Advance) -> Receipt:
         """Make the shard, of as many of the next `records` as it has samples."""
@@ -76,6 +90,9 @@ class Job:
     samples_per_shard: int | None
     #: Whether the samples must be read one after another, on one thread.
     in_turn: bool
+    #: What sweeps may hold, if the samples are drawn in sweeps, and whether that is done here.
+    memory: int | None = None
+    is_local: bool = True
 
     def __post_init__(self) -> None:
         #: The receipts that `tasks` has found from an earlier run.
@@ -83,6 +100,8 @@ class Job:
         self._views = [indexed_epoch(self.samples, epoch) for epoch in range(self.epochs)]
         self._earlier = self.folder.sizes(JOB)
         self._first: Record | None = None
+        #: All the records, if a sweep for the first has had to start on them.
+        self._begun: Records | None = None
         identity, view = identity_of(self.samples), next(filter(len, self._views), ())
         before = identity_of(view) if self.in_turn else None
         self.size = self.samples_per_shard or self._probe(view)
@@ -96,8 +115,29 @@ class Job:
     def _probe(self, view: Indexed) -> int:
         """Make the first record, and return how many like it go in a shard."""
         if self._first is None and len(view):
-            self._first = self.recorder(view[0])
+            # A sweep for one sample takes as long as one for many, so all go along if all are due.
+            along = self.memory is not None and self.is_local and not self._earlier
+            places = [(view, range(1))]
+            places = [(each, range(len(each))) for each in self._views] if along else places
+            calls = (partial(self._record, each, i) for each, indices in places for i in indices)
+            self._first = next(records := records_of(calls, self.memory))
+            self._begun = records if along else None
         return samples_that_fit(self._first[0]) if self._first else 1
+
+    def _record(self, view: Indexed, index: int) -> Record:
+        return self.recorder(view[index])
+
+    def sweep(self, advance: Advance) -> list[Receipt]:
+        """Do the tasks here. One sweep serves many, so the shards' size does not matter to it."""
+        tasks, first = self.tasks(True, advance), []
+        if (records := self._begun) and self._first:
+            first = [self._first]
+        else:
+            tasks, to_sample = tee(tasks)
+            records = records_of((call for each in to_sample for call in each.calls()), self.memory)
+        with closing(records):
+            in_order = chain(first, records)
+            return [task.write(in_order, advance) for task in tasks]
 
     def tasks(self, here: bool, advance: Advance) -> Iterator[Task]:
         """Those that remain to be done. `here` says that they will stay in this process."""
@@ -115,7 +155,8 @@ class Job:
                     self.done.append(receipt)
                     advance(len(indices))
                 else:
-                    yield Task(folder, self.recorder, place, cut(view, indices), name, first)
+                    samples = cut(view, indices)
+                    yield Task(folder, self.recorder, place, samples, name, first, self.memory)
                 first = None
 
     def files(self) -> list[str]:

@@ -53,7 +53,9 @@ def pick_entries(
     """In-edges of checked `nodes`, drawn uniformly: their entries, and where each node's start."""
     spans, offsets = np.empty((len(nodes), 2), np.int64), np.empty(len(nodes) + 1, np.int64)
     replace = replace and fanout >= 0
-    picks.find_spans(relation.starts, nodes, spans)
+    relation.check_nodes(nodes)
+    picks.find_spans(relation.unchecked.starts, nodes, spans)
+    relation.check_spans(spans)
     picks.count_picks(spans, fanout, replace, offsets)
     check_room(int(offsets[-1]), fanout)
     entries = np.empty(offsets[-1], np.int64)
@@ -65,8 +67,8 @@ def one_hop(
     relation: Relation, nodes: Array, fanout: int = -1, replace: bool = False, key: int = 0
 ) -> tuple[Array, Array, Array]:
     ids, offsets = pick_entries(relation, nodes, fanout, replace, key)
-    src = np.empty_like(ids)
-    picks.look_up(relation.sources, relation.signed_ids, ids, src)
+    src, picked = np.empty_like(ids), relation.unchecked
+    picks.look_up(picked.sources, picked.signed_ids, ids, src)
     return src, np.repeat(nodes, np.diff(offsets)), ids
 
 

@@ -1,5 +1,6 @@
 """The edges of one type, grouped by destination."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,19 +27,38 @@ class Relation(NamedTuple):
     #: Whether it holds the reverse of each of its edges.
     mirrored: bool
     #: Weights and times, in the order of `entries`.
-    edata: dict[str, Array]
+    edata: Mapping[str, Array]
+
+    @property
+    def unchecked(self) -> "Relation":
+        """Its arrays as they are. A saved topology's may be read only where they are checked."""
+        return self
+
+    @property
+    def is_checked(self) -> bool:
+        return True
+
+    def check_nodes(self, nodes: Array) -> None:
+        """Check where the edges of these nodes start and end."""
+
+    def check_spans(self, spans: Array) -> None:
+        """Check some entries. Each row has the first of a run, and their number."""
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.unchecked.entries)
 
     @property
     def sources(self) -> Array:
-        return _frozen(self.entries["src"])
+        return frozen(self.entries["src"])
 
     @property
     def signed_ids(self) -> Array:
-        return _frozen(self.entries["id"])
+        return frozen(self.entries["id"])
 
     @property
     def starts(self) -> Array:
-        return _frozen(self.indptr.view())
+        return frozen(self.indptr.view())
 
     def destinations(self) -> Array:
         count = len(self.indptr) - 1
@@ -93,7 +113,7 @@ def unsigned(signed_ids: Array) -> Array:
     return np.maximum(signed_ids, ~signed_ids)
 
 
-def _frozen(view: Array) -> Array:
+def frozen(view: Array) -> Array:
     """Read-only, as a mapped file's arrays are, so that each kernel is compiled once for both."""
     view.flags.writeable = False
     return view
@@ -107,13 +127,13 @@ def build_relation(src: Array, dst: Array, num_src: int, num_dst: int, mirror: b
     for ends in (dst, src)[: 1 + mirror]:
         count_degrees(ends, indptr[2:])
     np.cumsum(indptr, dtype=indptr.dtype, out=indptr)
-    _deal(_frozen(src.view()), _frozen(dst.view()), mirror, indptr[1:], entries)
+    _deal(frozen(src.view()), frozen(dst.view()), mirror, indptr[1:], entries)
     return Relation(indptr[:-1], entries, len(src), mirror, {})
 
 
 def count_degrees(nodes: Array, degrees: Array) -> None:
     """Add one for each of the `nodes`, which are checked ids."""
-    _count_degrees(_frozen(nodes.view()), degrees)
+    _count_degrees(frozen(nodes.view()), degrees)
 
 
 @kernel

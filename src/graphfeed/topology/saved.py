@@ -1,31 +1,30 @@
 """A topology as files. docs/store-format.md specifies them."""
 
-import mmap
-import re
-import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from graphfeed._util.aliases import Array, Fields
-from graphfeed.errors import CorruptStoreError, StoreNotFoundError
+from graphfeed.errors import StoreNotFoundError
 from graphfeed.features.memory import mapping_of
 from graphfeed.graph import fingerprints
 from graphfeed.graph.names import AnyType, EdgeType, check_etype
 from graphfeed.io.artifact import TOPOLOGY, Publication, publishing
-from graphfeed.io.document import reread
 from graphfeed.io.folder import Folder
-from graphfeed.io.malformed import MalformedError, bounded, expect
+from graphfeed.io.malformed import bounded, expect
 from graphfeed.io.mapped_file import MappedFile
+from graphfeed.topology.array_files import open_array
 from graphfeed.topology.digests import Digest, Entry, entry_of, name_of
 from graphfeed.topology.node_columns import NodeColumns
-from graphfeed.topology.relation import CHUNK, Relation, unsigned
+from graphfeed.topology.relation import Relation
+from graphfeed.topology.stored_array import StoredArray, StoredColumns
+from graphfeed.topology.stored_relation import StoredRelation, set_rules
 
 #: Relations, node counts, and the added reverse types.
 Parts = tuple[dict[EdgeType, Relation], dict[str, int], dict[EdgeType, EdgeType]]
 
 LAYOUT = TOPOLOGY.manifest
-_ARRAY_NAME = re.compile(TOPOLOGY.places[""])
 #: The fields that are no part of the fingerprint: what an import knew of the edata, and the
 #: fingerprints of the topologies of which this is a subset.
 TRAITS, PARENTS = NOTES = "traits", "parents"
@@ -34,10 +33,7 @@ NDATA = "ndata"
 CHECKSUMS = "checksums"
 _FIELDS = ("nodes", "relations", fingerprints.KEY, NDATA, *NOTES)
 _INDEX_TYPES = ("int32", "int64")
-_DOWNLOAD_BYTES = 64 << 20
 _WRITE_BYTES = 4 << 20
-#: A shorter array is read whole, since a mapped one must be checked for each batch.
-MAPPED_BYTES = 1 << 20
 _LARGEST = 1 << 62
 
 
@@ -119,22 +115,21 @@ def save(folder: Folder, parts: Parts, ndata: NodeColumns, layout: Fields, overw
 
 
 def load(folder: Folder) -> tuple[Parts, NodeColumns, Fields]:
-    """The parts, with every index checked, and their layout."""
+    """The parts and their layout. What has no checksums by part is checked whole, at once."""
 
     def parse(fields: Fields) -> tuple[Parts, NodeColumns, Fields]:
         counts = {name: bounded(n, 0, _LARGEST, "a node count") for name, n in fields["nodes"]}
         parts: Parts = ({}, counts, {})
+        array = partial(open_array, folder, fields.get(CHECKSUMS, {}))
         for described in fields["relations"]:
             etype = check_etype(tuple(described["type"]))
-            parts[0][etype] = _relation(folder, described, counts[etype[0]], counts[etype[2]])
+            parts[0][etype] = _relation(array, described, counts[etype[0]], counts[etype[2]])
             if described["reverse_of"] is not None:
                 parts[2][etype] = check_etype(tuple(described["reverse_of"]))
-        ndata: dict[str, dict[str, Array]] = {}
+        own: dict[str, dict[str, StoredArray]] = {}
         for name, ntype, entry in fields.get(NDATA, ()):
-            values = ndata.setdefault(name, {})[ntype] = _array(folder, *entry).copy()
-            expect(
-                values.dtype.kind in "biufM" and len(values) == counts[ntype], "ndata do not fit"
-            )
+            own.setdefault(name, {})[ntype] = _column(array(*entry), counts[ntype], "ndata")
+        ndata = {name: StoredColumns(by_type) for name, by_type in own.items()}
         return parts, ndata, {name: fields[name] for name in _FIELDS if name in fields}
 
     try:
@@ -143,64 +138,42 @@ def load(folder: Folder) -> tuple[Parts, NodeColumns, Fields]:
         raise StoreNotFoundError(f"there is no saved topology in {folder.name!r}") from None
 
 
-def _relation(folder: Folder, described: Fields, num_src: int, num_dst: int) -> Relation:
-    indptr, entries = (_array(folder, *described[name]) for name in ("indptr", "entries"))
+def _relation(
+    array: Callable[..., StoredArray], described: Fields, num_src: int, num_dst: int
+) -> Relation:
+    indptr, entries = (array(*described[name]) for name in ("indptr", "entries"))
     types = described["indptr"][2:] + described["entries"][2:]
-    expect(entries.dtype.names and len(types) == 3, "an array has the wrong fields")
+    expect(entries.unchecked.dtype.names and len(types) == 3, "an array has the wrong fields")
     expect(set(types) <= set(_INDEX_TYPES), "an index is not of int32 or int64")
-    edata = {name: _array(folder, *entry) for name, entry in described["edata"].items()}
-    for values in edata.values():
-        expect(values.dtype.kind in "biufM" and len(values) == len(entries), "edata do not fit")
+    expect(len(indptr.unchecked) == num_dst + 1, "the nodes' runs do not cover the edges")
+    count, columns = len(entries.unchecked), described["edata"].items()
+    edata = StoredColumns({name: _column(array(*each), count, "edata") for name, each in columns})
     num_ids = bounded(described["num_ids"], 0, _LARGEST, "the number of edge ids")
-    relation = Relation(indptr, entries, num_ids, bool(described["mirrored"]), edata)
-    spans = len(indptr) == num_dst + 1 and indptr[0] == 0 and indptr[-1] == len(entries)
-    expect(spans and (indptr[1:] >= indptr[:-1]).all(), "the nodes' runs do not cover the edges")
-    for start in range(0, len(entries), CHUNK):
-        src, ids = (each[start : start + CHUNK] for each in (relation.sources, relation.signed_ids))
-        expect(int(src.min()) >= 0 and int(src.max()) < num_src, "a source is out of range")
-        ends = np.array([ids.min(), ids.max()])
-        expect(int(unsigned(ends).max()) < num_ids, "an edge id is out of range")
-        expect(relation.mirrored or ends[0] >= 0, "an edge id is negative")
+    relation = StoredRelation.of(indptr, entries, num_ids, bool(described["mirrored"]), edata)
+    set_rules(relation, num_src)
     return relation
 
 
-def _array(folder: Folder, name: str, length: int, *types: str) -> Array:
-    expect(_ARRAY_NAME.fullmatch(name), f"{name!r:.60} is not the name of an array")
-    dtype = np.dtype(types[0] if len(types) == 1 else [("src", types[0]), ("id", types[1])])
-    size = bounded(length, 0, _LARGEST, "an array's length") * dtype.itemsize
-
-    def read() -> Array:
-        found = folder.size(name)
-        expect(found == size, f"it has {found:,} bytes, but was written with {size:,}")
-        data = _bytes_of(folder, name, size)
-        expect(len(data) == size and name_of(data) == name, "it does not match its checksum")
-        return data
-
-    try:
-        return reread(read).view(dtype)
-    except (FileNotFoundError, MalformedError) as error:
-        reason = error if isinstance(error, MalformedError) else "it is missing"
-        raise CorruptStoreError(f"{name} in {folder.name!r} cannot be used: {reason}") from None
+def _column(array: StoredArray, count: int, what: str) -> StoredArray:
+    values = array.unchecked
+    expect(values.dtype.kind in "biufM" and len(values) == count, f"{what} do not fit")
+    return array
 
 
-def _bytes_of(folder: Folder, name: str, size: int) -> Array:
-    if size < MAPPED_BYTES:
-        return np.frombuffer(folder.read(name, 0, size).tobytes(), np.uint8)
-    if not folder.remote:
-        with open(path := folder.path_of(name), "rb", buffering=0) as stored:
-            mapped = MappedFile(stored, path, CorruptStoreError)
-        mapped.checksum = name.removesuffix(".array")
-        return np.frombuffer(mapped, np.uint8)
-    # A temporary file has no name, so its space is freed however the process ends.
-    with tempfile.TemporaryFile() as file:
-        for start in range(0, size, _DOWNLOAD_BYTES):
-            file.write(folder.read(name, start, min(size, start + _DOWNLOAD_BYTES)).data)
-        expect(file.tell() == size, "it was cut short")
-        file.flush()
-        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+def stored_arrays(relations: Iterable[Relation], ndata: NodeColumns) -> Iterator[StoredArray]:
+    """Those of these that were opened from files."""
+    columns = list(ndata.values())
+    for relation in relations:
+        columns.append(relation.edata)
+        if isinstance(relation, StoredRelation):
+            yield from (relation.stored_indptr, relation.stored_entries)
+    for each in columns:
+        yield from each.arrays.values() if isinstance(each, StoredColumns) else ()
 
 
-def mapped_files(relations: Iterable[Relation]) -> list[MappedFile]:
+def mapped_files(relations: Collection[Relation], ndata: NodeColumns) -> list[MappedFile]:
     """The saved files that these lie in."""
-    arrays = (a for each in relations for a in (each.indptr, each.entries, *each.edata.values()))
+    arrays = [each.unchecked for each in stored_arrays(relations, ndata)]
+    for each in (each for each in relations if not isinstance(each.edata, StoredColumns)):
+        arrays += each.edata.values()
     return [each for each in map(mapping_of, arrays) if isinstance(each, MappedFile)]

@@ -21,14 +21,36 @@ def count_copies(starts: Array, entries: Array, num_src: int, copies: Array) -> 
     """Note in the zeroed `copies` how many earlier edges have both ends of each. Are there any?"""
     seen, found = np.zeros(num_src, np.uint8), False
     for node in range(len(starts) - 1):
-        for at in range(starts[node], starts[node + 1]):
-            source = np.uint64(entries[at].src)
-            earlier = seen[source]
-            if earlier:
-                copies[at], found = earlier, True
-            seen[source] = min(earlier + 1, _MOST_COPIES)
-        for at in range(starts[node], starts[node + 1]):
-            seen[np.uint64(entries[at].src)] = 0
+        found |= _count_run(entries, starts[node], starts[node + 1], seen, copies)
+    return found
+
+
+@kernel
+def count_copies_in(
+    spans: Array, entries: Array, num_src: int, copies: Array, counted: Array
+) -> None:
+    """The same for some nodes' runs, unless `counted` says at their first entry that it is done."""
+    seen = np.zeros(0, np.uint8)
+    for i in range(len(spans)):
+        first, degree = spans[i, 0], spans[i, 1]
+        if degree > 1 and not counted[first]:
+            seen = seen if len(seen) else np.zeros(num_src, np.uint8)
+            _count_run(entries, first, first + degree, seen, copies)
+            counted[first] = 1
+
+
+@kernel
+def _count_run(entries: Array, first: int, end: int, seen: Array, copies: Array) -> bool:
+    """`seen` is all zeros before and after."""
+    found = False
+    for at in range(first, end):
+        source = np.uint64(entries[at].src)
+        earlier = seen[source]
+        if earlier:
+            copies[at], found = earlier, True
+        seen[source] = min(earlier + 1, _MOST_COPIES)
+    for at in range(first, end):
+        seen[np.uint64(entries[at].src)] = 0
     return found
 
 

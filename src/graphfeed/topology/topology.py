@@ -93,7 +93,7 @@ class Topology:
         self.ndata = self._extras.ndata
         self._etypes = TypeIndex(relations)
         self._home: Folder | None = None
-        self._files = saved.mapped_files(relations.values())
+        self._files = saved.mapped_files(relations.values(), self.ndata)
         self._derived: dict[Hashable, object] = {}
         self._lock = ForkSafeLock()
 
@@ -304,8 +304,11 @@ class Topology:
     def open(cls, url: Url, *, storage_options: StorageOptions | None = None) -> "Topology":
         """Map a saved topology into memory, through a temporary local copy if it is remote.
 
+        A local one opens in constant time. Each part of its files is checked when it is first
+        used, and a damaged one raises `CorruptStoreError` then.
+
         Args:
-            url: The folder that `save` wrote. It is read once, to check it.
+            url: The folder that `save` wrote.
             storage_options: Arguments for the file system's client.
 
         Returns:
@@ -351,8 +354,8 @@ class Topology:
     def num_edges(self, etype: AnyType | None = None) -> int:
         """The number of edges of one type, or with None of all. Added reverses count."""
         if etype is None:
-            return sum(len(relation.entries) for relation in self.relations.values())
-        return len(self._relation(etype).entries)
+            return sum(relation.num_edges for relation in self.relations.values())
+        return self._relation(etype).num_edges
 
     def in_degrees(self, etype: AnyType | None = None) -> torch.Tensor:
         """For each node, the number of edges of this type that end at it."""
@@ -416,9 +419,15 @@ class Topology:
         return self.derived(("finder", etype, by_id), make)
 
     def _check_files(self) -> None:
-        """The kernels trust a saved topology's indices, which were checked when it was opened."""
+        """The kernels trust a saved topology's indices, which are checked only once."""
         for file in self._files:
             file.check_unchanged()
+
+    def _verify(self) -> None:
+        """Check every byte of a saved topology."""
+        self._check_files()
+        for array in saved.stored_arrays(self.relations.values(), self.ndata):
+            array.verify()
 
     def _relation(self, etype: AnyType | None) -> Relation:
         self._check_files()
