@@ -85,7 +85,7 @@ def swept(
     line = _Line(fresh, int(memory * _HELD), size_of)
     while True:
         yield from line.advance()
-        if not line.calls:
+        if line.is_done:
             return
         _sweep(line.calls)
 
@@ -111,12 +111,18 @@ class _Line(Generic[_T]):
         self, fresh: Iterator[Attempts[_T]], room: int, size_of: Callable[[_T], int]
     ) -> None:
         self.calls: list[Attempts[_T]] = []
-        self._fresh = fresh
+        self._fresh, self._has_more = fresh, True
         self._room, self._size_of, self._held = room, size_of, 0
         #: Those that this round has yet to come to, and behind them those that were put back.
         self._behind, self._put_back = deque[Attempts[_T]](), deque[Attempts[_T]]()
+        #: For each call that a thread has now, whether it is expected to stay in the line.
+        self._staying = deque[bool]()
         #: For each step, the bytes of all the calls that have paused there, and their number.
         self._bytes, self._counts = Counter[int](), Counter[int]()
+
+    @property
+    def is_done(self) -> bool:
+        return not (self.calls or self._put_back or self._has_more)
 
     def advance(self) -> Iterator[_T]:
         """Take each call a step further if there is room, and yield the results that are due."""
@@ -124,6 +130,7 @@ class _Line(Generic[_T]):
         self.calls, threads = [], thread_count(None)
         with closing(on_threads(_take_turn, self._turns(), threads, 2 * threads)) as taken:
             for call in taken:
+                self._staying.popleft()
                 self._count(call)
                 if call.is_waiting:
                     self._bytes[len(call.steps)] += call.nbytes
@@ -143,14 +150,17 @@ class _Line(Generic[_T]):
         while not self.calls or self._held <= self._room:
             steps = len(self._counts)
             total = sum(self._bytes[step] / count for step, count in self._counts.items())
-            ahead = len(self.calls) // max(1, int(_SLACK * self._room / max(total, 1)))
+            place = len(self.calls) + sum(self._staying)
+            ahead = place // max(1, int(_SLACK * self._room / max(total, 1)))
             if ahead >= max(steps, 1):
                 return
             queue = self._behind or self._put_back
             if (call := queue.popleft() if queue else next(self._fresh, None)) is None:
+                self._has_more = False
                 return
             if ahead:
                 del call.steps[steps - ahead :]
+            self._staying.append(len(call.steps) < steps)
             yield call, not call.result and (not ahead or len(call.steps) < steps - ahead)
 
     def _count(self, call: Attempts[_T]) -> None:

@@ -45,16 +45,16 @@ class _SmallestExpansion(SharingExpansion):
     def _copies(self, etype: EdgeType, spans: Array) -> Array:
         """Until all of a saved relation is checked, only the nodes that are reached are counted.
 
-        Finding excluded edges checks it all, so those spans are then whole runs.
+        Their spans are whole runs, since finding excluded edges would have checked it all.
         """
-        graph, entries = self._graph, self._entries(etype)
+        graph, entries, early = self._graph, self._entries(etype), ("copies so far", etype)
         if self._around[etype].relation.is_checked:
+            graph._forget(early)
             return graph.derived(("copies", etype), partial(_copies, graph, etype, entries))
-        copies, counted = graph.derived(
-            ("copies so far", etype), partial(np.zeros, (2, len(entries)), np.uint8)
-        )
+        sizes = len(entries), len(entries) // 2
+        copies, counted = graph.derived(early, lambda: [np.zeros(n, np.uint8) for n in sizes])
         shared_picks.count_copies_in(spans, entries, graph.counts[etype[0]], copies, counted)
-        return np.asarray(copies)
+        return copies
 
 
 def _copies(graph: Topology, etype: EdgeType, entries: Array) -> Array:

@@ -58,7 +58,7 @@ def open_array(
 def _bytes_of(folder: Folder, name: str, size: int) -> tuple[Array, Origin]:
     origin = partial(Origin, name, folder.name)
     if size < MAPPED_BYTES:
-        return np.frombuffer(folder.read(name, 0, size).tobytes(), np.uint8), origin()
+        return folder.read(name, 0, size).copy(), origin()
     if not folder.remote:
         with open(path := folder.path_of(name), "rb", buffering=0) as stored:
             mapped = MappedFile(stored, path, CorruptStoreError)

@@ -18,7 +18,12 @@ from graphfeed.topology.array_files import open_array
 from graphfeed.topology.digests import Digest, Entry, entry_of, name_of
 from graphfeed.topology.node_columns import NodeColumns
 from graphfeed.topology.relation import Relation
-from graphfeed.topology.stored_array import StoredArray, StoredColumns
+from graphfeed.topology.stored_array import (
+    StoredArray,
+    StoredColumns,
+    checked_by_type,
+    checked_columns,
+)
 from graphfeed.topology.stored_relation import StoredRelation, set_rules
 
 #: Relations, node counts, and the added reverse types.
@@ -129,8 +134,11 @@ def load(folder: Folder) -> tuple[Parts, NodeColumns, Fields]:
         own: dict[str, dict[str, StoredArray]] = {}
         for name, ntype, entry in fields.get(NDATA, ()):
             own.setdefault(name, {})[ntype] = _column(array(*entry), counts[ntype], "ndata")
-        ndata = {name: StoredColumns(by_type) for name, by_type in own.items()}
-        return parts, ndata, {name: fields[name] for name in _FIELDS if name in fields}
+        return (
+            parts,
+            checked_by_type(own),
+            {name: fields[name] for name in _FIELDS if name in fields},
+        )
 
     try:
         return TOPOLOGY.kind.read(folder, LAYOUT, parse)
@@ -147,7 +155,7 @@ def _relation(
     expect(set(types) <= set(_INDEX_TYPES), "an index is not of int32 or int64")
     expect(len(indptr.unchecked) == num_dst + 1, "the nodes' runs do not cover the edges")
     count, columns = len(entries.unchecked), described["edata"].items()
-    edata = StoredColumns({name: _column(array(*each), count, "edata") for name, each in columns})
+    edata = checked_columns({name: _column(array(*each), count, "edata") for name, each in columns})
     num_ids = bounded(described["num_ids"], 0, _LARGEST, "the number of edge ids")
     relation = StoredRelation.of(indptr, entries, num_ids, bool(described["mirrored"]), edata)
     set_rules(relation, num_src)
@@ -162,18 +170,19 @@ def _column(array: StoredArray, count: int, what: str) -> StoredArray:
 
 def stored_arrays(relations: Iterable[Relation], ndata: NodeColumns) -> Iterator[StoredArray]:
     """Those of these that were opened from files."""
-    columns = list(ndata.values())
+    columns: list[object] = [ndata]
     for relation in relations:
         columns.append(relation.edata)
         if isinstance(relation, StoredRelation):
             yield from (relation.stored_indptr, relation.stored_entries)
     for each in columns:
-        yield from each.arrays.values() if isinstance(each, StoredColumns) else ()
+        yield from each.arrays if isinstance(each, StoredColumns) else ()
 
 
 def mapped_files(relations: Collection[Relation], ndata: NodeColumns) -> list[MappedFile]:
     """The saved files that these lie in."""
     arrays = [each.unchecked for each in stored_arrays(relations, ndata)]
-    for each in (each for each in relations if not isinstance(each.edata, StoredColumns)):
-        arrays += each.edata.values()
-    return [each for each in map(mapping_of, arrays) if isinstance(each, MappedFile)]
+    for each in relations:
+        arrays += each.unchecked.indptr, each.unchecked.entries
+        arrays += () if isinstance(each.edata, StoredColumns) else each.edata.values()
+    return [*{id(m): m for m in map(mapping_of, arrays) if isinstance(m, MappedFile)}.values()]

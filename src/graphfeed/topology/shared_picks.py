@@ -29,14 +29,17 @@ def count_copies(starts: Array, entries: Array, num_src: int, copies: Array) -> 
 def count_copies_in(
     spans: Array, entries: Array, num_src: int, copies: Array, counted: Array
 ) -> None:
-    """The same for some nodes' runs, unless `counted` says at their first entry that it is done."""
+    """The same for some nodes' runs, unless `counted` says that it is done.
+
+    A run of two entries or more has its flag at half its first, which no other such run has.
+    """
     seen = np.zeros(0, np.uint8)
     for i in range(len(spans)):
         first, degree = spans[i, 0], spans[i, 1]
-        if degree > 1 and not counted[first]:
+        if degree > 1 and not counted[first >> 1]:
             seen = seen if len(seen) else np.zeros(num_src, np.uint8)
             _count_run(entries, first, first + degree, seen, copies)
-            counted[first] = 1
+            counted[first >> 1] = 1
 
 
 @kernel

@@ -1,7 +1,8 @@
 """An array of a saved topology, whose parts are checked when they are first used."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, NamedTuple
+from functools import partial
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 import xxhash
@@ -13,6 +14,7 @@ from graphfeed.features.memory import mapping_of
 from graphfeed.io.mapped_file import MappedFile
 from graphfeed.topology.digests import PART_BYTES, name_of
 
+_Column = TypeVar("_Column")
 #: Given consecutive elements, and whether they start and end the array: what is wrong, if anything.
 Rule = Callable[[Array, bool, bool], str | None]
 
@@ -89,26 +91,40 @@ class StoredArray:
         self.is_checked = bool(self._checked.all())
 
 
-class StoredColumns(Mapping[str, Array]):
+class StoredColumns(Mapping[str, _Column]):
     """Each is checked whole when it is asked for. Their names are known without that."""
 
-    def __init__(self, arrays: dict[str, StoredArray]) -> None:
-        self.arrays = arrays
+    def __init__(self, columns: dict[str, Callable[[], _Column]], arrays: list[StoredArray]):
+        self._columns, self.arrays = columns, arrays
 
-    def __getitem__(self, name: str) -> Array:
-        return self.arrays[name].whole()
+    def __getitem__(self, name: str) -> _Column:
+        return self._columns[name]()
 
     def __contains__(self, name: object) -> bool:
-        return name in self.arrays
+        return name in self._columns
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.arrays)
+        return iter(self._columns)
 
     def __len__(self) -> int:
-        return len(self.arrays)
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
     def __reduce__(self) -> tuple[object, ...]:
         return dict, (dict(self),)
+
+
+def checked_columns(arrays: dict[str, StoredArray]) -> StoredColumns[Array]:
+    return StoredColumns({name: each.whole for name, each in arrays.items()}, [*arrays.values()])
+
+
+def checked_by_type(arrays: dict[str, dict[str, StoredArray]]) -> StoredColumns[dict[str, Array]]:
+    """Users hand these on, so each is a plain dict by type."""
+    columns = {name: checked_columns(by_type) for name, by_type in arrays.items()}
+    every = [array for each in columns.values() for array in each.arrays]
+    return StoredColumns({name: partial(dict, each) for name, each in columns.items()}, every)
 
 
 @kernel

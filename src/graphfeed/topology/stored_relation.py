@@ -58,7 +58,7 @@ class StoredRelation(Relation):
 
     def _replace(self, **changes: Any) -> Relation:  # type: ignore[override, misc]
         if changes.keys() != {"edata"}:
-            return Relation(*self)._replace(**changes)
+            return Relation(*iter(self))._replace(**changes)
         return self.of(self.stored_indptr, self.stored_entries, *self[2:4], changes["edata"])
 
     def __reduce__(self) -> tuple[object, ...]:

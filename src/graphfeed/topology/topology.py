@@ -384,6 +384,10 @@ class Topology:
                 self._derived[key] = make()
             return cast(_T, self._derived[key])
 
+    def _forget(self, key: Hashable) -> None:
+        with self._lock():
+            self._derived.pop(key, None)
+
     @property
     def _edata_names(self) -> list[str]:
         """The names of the edges' weights and times."""
