@@ -59,6 +59,7 @@ nav:
       - loader.md
       - features.md
       - large-features.md
+      - large-graphs.md
       - fewer-bytes.md
       - graphs.md
       - training.md

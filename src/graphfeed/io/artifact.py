@@ -22,6 +22,7 @@ from graphfeed.io.document import Kind, is_sealed, read_document, reread
 from graphfeed.io.folder import TEMPORARY, Draft, Folder
 from graphfeed.io.folder_lock import locked
 from graphfeed.io.malformed import MalformedError, expect
+from graphfeed.io.owners import is_running
 from graphfeed.io.retry import OutageError
 
 HASH = "[0-9a-f]{32}"
@@ -138,10 +139,10 @@ def publish(
                 )
         renew()
         _replace_manifest(folder, artifact, manifest)
-        # A topology may be saved beside a store that is being written, whose drafts must stay.
         with _tidying(folder):
-            names = () if artifact is TOPOLOGY else folder.sizes("")
-            drafts = [name for name in names if name.startswith(TEMPORARY)]
+            drafts = [name for name in folder.sizes("") if name.startswith(TEMPORARY)]
+            if artifact is TOPOLOGY:  # it may lie beside a store that is still being written
+                drafts = [name for name in drafts if is_running(name) is False]
             _remove(folder, artifact, [*(n for n in present if n not in files), *drafts], renew)
 
 

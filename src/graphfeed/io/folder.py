@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import posixpath
-import uuid
 from abc import ABC, abstractmethod
 from pathlib import Path
 from stat import S_ISDIR
@@ -16,6 +15,7 @@ import xxhash
 from graphfeed._runtime.pool import empty_array
 from graphfeed._util.aliases import Array
 from graphfeed.errors import StoreError
+from graphfeed.io.owners import new_owner
 from graphfeed.io.retry import OutageError
 
 TEMPORARY = ".graphfeed-tmp-"
@@ -37,7 +37,7 @@ class Draft:
     """A local file on its way into a folder, where it gets its name once it is complete."""
 
     def __init__(self, directory: str) -> None:
-        self.path = os.path.join(directory, TEMPORARY + uuid.uuid4().hex)
+        self.path = os.path.join(directory, TEMPORARY + new_owner())
         # Unbuffered, so that a forked worker has nothing of ours to flush a second time.
         self.file = open(self.path, "xb", buffering=0)  # noqa: SIM115
         self.size, self.hasher = 0, xxhash.xxh3_128()

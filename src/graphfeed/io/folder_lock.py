@@ -7,23 +7,18 @@ at least one sees the other. Object stores have no other lock in common with dis
 
 import contextlib
 import logging
-import os
 import random
 import re
-import socket
 import time
-import uuid
 from collections.abc import Callable, Iterator
-from pathlib import Path
-
-import xxhash
 
 from graphfeed.errors import StoreError
 from graphfeed.io.folder import Folder
+from graphfeed.io.owners import OWNER, is_running, new_owner
 
 #: Seconds after which a claim that has not changed is taken for a dead writer's.
 LEASE = 180.0
-_CLAIM = re.compile(r"\.graphfeed-lock-(\w+)-([0-9]{1,9})-\w+")
+_CLAIM = re.compile(rf"\.graphfeed-lock-{OWNER}")
 
 
 @contextlib.contextmanager
@@ -61,7 +56,8 @@ def _wait_for_others(folder: Folder) -> None:
     while claims := _claims(folder):
         now = time.monotonic()
         for claim, size in claims.items():
-            if _has_died(claim) or now - first_seen.setdefault((claim, size), now) > LEASE:
+            unchanged = now - first_seen.setdefault((claim, size), now)
+            if is_running(claim) is False or unchanged > LEASE:
                 folder.remove(claim)
         if now > tell_at:
             tell_at = now + LEASE
@@ -76,35 +72,3 @@ def _pause() -> None:
 
 def _claims(folder: Folder) -> dict[str, int]:
     return {name: size for name, size in folder.sizes("").items() if _CLAIM.fullmatch(name)}
-
-
-def _machine() -> str:
-    """It is the same for two processes only if they can see each other's process ids."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-        place = socket.gethostname() + boot + os.readlink("/proc/self/ns/pid")
-    except OSError:
-        return uuid.uuid4().hex
-    return xxhash.xxh3_64_hexdigest(place.encode())
-
-
-def new_owner() -> str:
-    """The end of a unique name, by which `is_running` knows this process."""
-    return f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex}"
-
-
-def is_running(name: str) -> bool:
-    """Whether the name's owner is known to be alive, as only one on this machine can be."""
-    found = re.search(rf"-({_machine()}-[0-9]{{1,9}}-\w+)$", name)
-    return found is not None and not _has_died(f".graphfeed-lock-{found[1]}")
-
-
-def _has_died(claim: str) -> bool:
-    machine, pid = _CLAIM.findall(claim)[0]
-    if machine != _machine():
-        return False
-    try:
-        os.kill(int(pid), 0)  # signal 0 only asks whether the process exists
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)

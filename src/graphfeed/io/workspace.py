@@ -17,7 +17,7 @@ from graphfeed._util.messages import size_text
 from graphfeed.errors import GraphfeedError, RemoteError, StoreError
 from graphfeed.io.document import Kind, hash_of, is_sealed
 from graphfeed.io.folder import Folder, LocalFolder
-from graphfeed.io.folder_lock import is_running, new_owner
+from graphfeed.io.owners import is_running, new_owner
 
 _PREFIX = ".graphfeed-build-"
 _NOTE = Kind("graphfeed-scratch", 1, "note")

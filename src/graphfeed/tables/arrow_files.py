@@ -98,6 +98,16 @@ def read_batches(
     file.check_unchanged()
 
 
+def stream_columns(file: InputFile, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Stored columns. A local Parquet file is read by the page, however long its row groups are."""
+    with _reader(file, True) as reader, contextlib.ExitStack() as stack:
+        check_columns(_schema(reader), names, file.path)
+        if isinstance(reader, pq.ParquetFile) and not file.remote:
+            stream = stack.enter_context(pa.OSFile(file.path))
+            reader = pq.ParquetFile(stream, buffer_size=1 << 17, page_checksum_verification=True)
+        yield from _batches(reader, names)
+
+
 def check_columns(schema: pa.Schema, names: list[str], path: str) -> None:
     counts = Counter(schema.names)
     for name in names:

@@ -118,7 +118,7 @@ class Parts:
             empty = (pa.array([], self._schema.field(name).type) for name in names)
             yield [_numbers(each, "", self.path) for each in empty]
             for file in self._files:
-                for batch in arrow_files.read_batches(file, list(dict.fromkeys(names)), True):
+                for batch in arrow_files.stream_columns(file, list(dict.fromkeys(names))):
                     yield [_numbers(batch[name], name, file.path) for name in names]
 
     def array_pieces(self, width: int, rows: int) -> Iterator[list[Array]]:

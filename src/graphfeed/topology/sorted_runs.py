@@ -186,7 +186,7 @@ def _sort(
     out: Array,
 ) -> None:
     _move_by_digit(words, high, shift, cells, out)
-    start = 0
+    start = np.int64(0)
     for end in cells:
         stop = np.int64(end)
         cell, spare = out[start:stop], words[: stop - start]
