@@ -13,6 +13,7 @@ from imports import files_in as files
 from support import run_script
 
 import graphfeed as gf
+from graphfeed.io.input_file import InputFile
 
 EDGES = np.random.default_rng(0).integers(900, size=(2, 40_000))
 WEIGHTS = np.arange(40_000, dtype=np.float32)
@@ -107,7 +108,7 @@ def test_an_interrupted_stream_leaves_nothing(job):
 
 
 def test_a_file_that_changes_while_it_is_read_is_refused(job, monkeypatch):
-    real = gf.io.input_file.InputFile.read
+    real = InputFile.read
 
     def read(file, start, *arguments, **options):
         if start > 100_000 and np.load(job.input)[0, 0] != 901:
@@ -115,7 +116,7 @@ def test_a_file_that_changes_while_it_is_read_is_refused(job, monkeypatch):
             np.save(job.input, EDGES * 0 + 901)
         return real(file, start, *arguments, **options)
 
-    monkeypatch.setattr(gf.io.input_file.InputFile, "read", read)
+    monkeypatch.setattr(InputFile, "read", read)
     with pytest.raises(gf.GraphError, match="has changed while it was read"):
         job.run()
     assert not job.out.exists()

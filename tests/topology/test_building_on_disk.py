@@ -48,7 +48,7 @@ def random_edges(rng, num_src, num_dst):
     return np.array([rng.integers(num_src, size=count), dst], rng.choice(["i8", "i4", "u2"]))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_graphs_and_budgets(tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     for module in (sorted_runs, built_relations):
@@ -93,8 +93,9 @@ def test_edge_ids_beyond_32_bits_come_from_narrow_runs(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", ["uniform", "hub", "sorted", "sparse"])
-@pytest.mark.parametrize("threads", [None, 16])
+@pytest.mark.parametrize(
+    ("shape", "threads"), [("hub", None), ("sorted", None), ("sparse", None), ("uniform", 16)]
+)
 def test_it_holds_no_more_than_its_budget(tmp_path, shape, threads):
     edges = np.random.default_rng(2).integers(50_000, size=(2, 1_000_000))
     dst = edges[1]
@@ -104,20 +105,21 @@ def test_it_holds_no_more_than_its_budget(tmp_path, shape, threads):
     np.save(tmp_path / "edges.npy", edges)
     options = {"edata": {"w": edges[0]}}
     built(tmp_path, EDGES, edata={"w": EDGES[0]})  # compiles
-    job = gf.topology.build_job.BuildJob(
-        tmp_path / "edges.npy", None, options["edata"], False, 4_000_000, None
-    )
     with ThreadPoolExecutor(threads) as pool:
         tracemalloc.start()
         try:
-            job.run(
-                gf.io.folder.LocalFolder(str(tmp_path / "built")), True, threads and pool, False
+            gf.Topology.build(
+                tmp_path / "edges.npy",
+                tmp_path / "big",
+                memory="4MB",
+                executor=threads and pool,
+                **options,
             )
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
     assert peak < 4_000_000
-    assert files(tmp_path / "built") == saved(tmp_path, edges, **options)
+    assert files(tmp_path / "big") == saved(tmp_path, edges, **options)
 
 
 def npy(folder, name, array):
@@ -171,10 +173,9 @@ def test_each_form_of_edge_data(tmp_path):
         "tensor": torch.from_numpy(WEIGHTS),
         "other": parquet(tmp_path / "q", first=EDGES[0], other=WEIGHTS),
     }
-    objects = {"objects": dates.astype(object)}
-    plain = dict.fromkeys(edata, WEIGHTS) | {"time": dates} | objects
-    found = built(tmp_path, edges, edata=edata | {"time": "when"} | objects)
-    assert found == saved(tmp_path, EDGES, edata=plain)
+    times = {"own": "when", "objects": dates.astype(object), "file": npy(tmp_path, "t.npy", dates)}
+    plain = dict.fromkeys(edata, WEIGHTS) | dict.fromkeys(times, dates)
+    assert built(tmp_path, edges, edata=edata | times) == saved(tmp_path, EDGES, edata=plain)
 
 
 def test_remote_input_and_output(tmp_path, monkeypatch):

@@ -66,7 +66,12 @@ def kind_of(file: InputFile, raw: bool) -> str:
 
 
 def find_layout(
-    file: InputFile, key: str | None, source_dtype: DType | None, shape: Shape | None, verify: bool
+    file: InputFile,
+    key: str | None,
+    source_dtype: DType | None,
+    shape: Shape | None,
+    verify: bool,
+    dates: bool = False,
 ) -> Layout:
     """For a raw file, the first size in `shape` is ignored: it counts the rows of all the parts."""
     kind, path = kind_of(file, source_dtype is not None), file.path
@@ -80,7 +85,7 @@ def find_layout(
         raise FeatureError(f"{path!r} is a table in {kind}'s format, among files that are arrays")
     with file.open(verify) as stream:
         if kind == ".npy":
-            layout = _npy(stream, path)
+            layout = _npy(stream, path, dates)
         else:
             layout = (_npz if kind == ".npz" else _safetensors)(stream, file, key)
     if not layout.shape or min(layout.shape) < 0:
@@ -142,7 +147,7 @@ def _raw(file: InputFile, source_dtype: DType | None, shape: Shape | None) -> La
     return layout
 
 
-def _npy(stream: IO[bytes], path: str) -> Layout:
+def _npy(stream: IO[bytes], path: str, dates: bool = False) -> Layout:
     try:
         first = np.lib.format.read_magic(stream) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
@@ -151,7 +156,7 @@ def _npy(stream: IO[bytes], path: str) -> Layout:
         raise
     except Exception as error:  # NumPy's parser lets several kinds through
         raise FeatureError(f"{path!r} has a damaged .npy header: {str(error)!r}") from None
-    element = torch_dtype(dtype)
+    element = torch.int64 if dates and dtype.kind == "M" else torch_dtype(dtype)
     if element is None:
         raise FeatureError(f"{path!r} holds {dtype}, but features must be numbers or booleans")
     return Layout(stream.tell(), shape, dtype, element, column_major)

@@ -104,7 +104,9 @@ def stream_columns(file: InputFile, names: list[str]) -> Iterator[pa.RecordBatch
         check_columns(_schema(reader), names, file.path)
         if isinstance(reader, pq.ParquetFile) and not file.remote:
             stream = stack.enter_context(pa.OSFile(file.path))
-            reader = pq.ParquetFile(stream, buffer_size=1 << 17, page_checksum_verification=True)
+            reader = pq.ParquetFile(
+                stream, buffer_size=1 << 17, pre_buffer=False, page_checksum_verification=True
+            )
         yield from _batches(reader, names)
 
 

@@ -60,7 +60,9 @@ class Parts:
             self.names: list[str] = []
             self._layouts: list[Layout] = []
             if kinds[0] == ".npy":
-                self._layouts = [find_layout(file, None, None, None, True) for file in files]
+                self._layouts = [
+                    find_layout(file, None, None, None, True, dates=True) for file in files
+                ]
             else:
                 self._schema = arrow_files.read_schema(files[0])
                 index = arrow_files.pandas_index(self._schema)[0]

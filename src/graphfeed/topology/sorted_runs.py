@@ -21,6 +21,8 @@ FIELDS = 3
 FEWEST_RECORDS = 1 << 12
 #: Shorter runs sort faster, and fewer runs merge faster, so runs grow with what has been read.
 _FIRST_RECORDS, _MOST_RECORDS, _GROWTH = 1 << 22, 1 << 26, 16
+#: Runs grow to this under any budget, since each bucket has to read from each run.
+_ALWAYS_FITTING = 1 << 15
 _DIGIT_BITS, _CACHED = 10, 1 << 13
 _GATHERED = 1 << 16
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -126,8 +128,9 @@ class RunMaker:
 
     def _begin(self, dtype: np.dtype[np.signedinteger], edata: Mapping[str, Array]) -> None:
         each = 2 * FIELDS * dtype.itemsize + sum(values.itemsize for values in edata.values())
-        wanted = max(_FIRST_RECORDS, self.num_ids * self._sides // _GROWTH)
-        edges = max(FEWEST_RECORDS, min(self._memory // each, wanted, _MOST_RECORDS)) // self._sides
+        grown = self.num_ids * self._sides // _GROWTH
+        fitting = min(self._memory // each, max(_FIRST_RECORDS, grown), _MOST_RECORDS)
+        edges = max(FEWEST_RECORDS, min(grown, _ALWAYS_FITTING), fitting) // self._sides
         self._records = np.empty((edges * self._sides, FIELDS), dtype)
         self._columns = [np.empty(edges, values.dtype) for values in edata.values()]
 
