@@ -20,7 +20,7 @@ from graphfeed.io.workspace import ScratchError, Workspace, telling_of_full_disk
 from graphfeed.topology import saved
 from graphfeed.topology.building import check_node_count, edata_by_type, reverse_types
 from graphfeed.topology.built_relations import Built, add_files, describe, sort_buckets
-from graphfeed.topology.dealing import Dealt, Side, deal, outline
+from graphfeed.topology.edge_dealing import Dealt, Side, deal, outline
 from graphfeed.topology.edge_sources import EdgeSource
 from graphfeed.topology.matrix_edges import without_matrices
 

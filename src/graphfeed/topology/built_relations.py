@@ -34,8 +34,8 @@ from graphfeed.io.workspace import Workspace, damaged
 from graphfeed.store.runners import in_order, is_on_this_machine
 from graphfeed.topology import saved
 from graphfeed.topology.buckets import Border, Bucket, Stretch, divide, final_path, read_into
-from graphfeed.topology.dealing import CUTS, SHARE, Dealt, threads_within
 from graphfeed.topology.digests import Digest, Entry, entry_of, name_of
+from graphfeed.topology.edge_dealing import CUTS, SHARE, Dealt, threads_within
 from graphfeed.topology.node_columns import NodeColumns
 from graphfeed.topology.relation import Relation
 from graphfeed.topology.sorted_runs import FEWEST_RECORDS, FIELDS

@@ -15,7 +15,7 @@ from graphfeed.features.memory import mapping_of
 from graphfeed.graph.edges import checked_ends
 from graphfeed.graph.names import EdgeType, of_type
 from graphfeed.topology.checked_arrays import as_numbers
-from graphfeed.topology.dealing import Chunk
+from graphfeed.topology.edge_dealing import Chunk
 from graphfeed.topology.edge_files import Parts, are_paths, is_path
 
 _FEWEST_ROWS, _MOST_ROWS = 1 << 12, 1 << 20
