@@ -17,7 +17,7 @@ from graphfeed._util.messages import size_text
 from graphfeed.errors import GraphfeedError, RemoteError, StoreError
 from graphfeed.io.document import Kind, hash_of, is_sealed
 from graphfeed.io.folder import Folder, LocalFolder
-from graphfeed.io.folder_lock import is_running, new_owner
+from graphfeed.io.owners import is_running, new_owner
 
 _PREFIX = ".graphfeed-build-"
 _NOTE = Kind("graphfeed-scratch", 1, "note")
@@ -40,7 +40,7 @@ class Workspace:
         sizes = LocalFolder(path).sizes("")
         #: Whether it holds an earlier attempt's work.
         self.resumed = bool(sizes)
-        self._room = shutil.disk_usage(path).free + sum(sizes.values())
+        self.room = shutil.disk_usage(path).free + sum(sizes.values())
         self._peaks: dict[str, int] = {}
         #: The sum of what `expect` was told.
         self.needed = 0
@@ -52,11 +52,11 @@ class Workspace:
         """Refuse unless there is room for the most bytes that each part of the job will hold."""
         self.needed += sum(size - self._peaks.get(name, 0) for name, size in peaks.items())
         self._peaks |= peaks
-        if self.needed > self._room:
+        if self.needed > self.room:
             raise _no_room(
                 f"building the graph needs {'at least' if so_far else 'about'} "
                 f"{size_text(self.needed)} of disk space, but {os.path.dirname(self.path)!r} has "
-                f"room for {size_text(self._room)}"
+                f"room for {size_text(self.room)}"
             )
 
     def clear(self) -> None:

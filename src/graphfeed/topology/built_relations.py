@@ -34,8 +34,8 @@ from graphfeed.io.workspace import Workspace, damaged
 from graphfeed.store.runners import in_order, is_on_this_machine
 from graphfeed.topology import saved
 from graphfeed.topology.buckets import Border, Bucket, Stretch, divide, final_path, read_into
-from graphfeed.topology.dealing import CUTS, SHARE, Dealt, threads_within
 from graphfeed.topology.digests import Digest, Entry, entry_of, name_of
+from graphfeed.topology.edge_dealing import CUTS, SHARE, Dealt, threads_within
 from graphfeed.topology.node_columns import NodeColumns
 from graphfeed.topology.relation import Relation
 from graphfeed.topology.sorted_runs import FEWEST_RECORDS, FIELDS
@@ -66,7 +66,7 @@ class Built(NamedTuple):
         return [self.indptr, self.entries, *self.edata.values()]
 
 
-def bucket_sizes(dealt: Dealt, memory: int, executor: Executor | None) -> tuple[int, int]:
+def _bucket_sizes(dealt: Dealt, memory: int, executor: Executor | None) -> tuple[int, int]:
     """The records in a bucket, and the number of buckets that may be under way at once."""
     record = FIELDS * max((run.width for run in dealt.runs), default=4)
     # A record may also have a place, and a node of its own, with a cursor and two starts.
@@ -95,8 +95,10 @@ def sort_buckets(
     no less than `dealt.counts`. The runs are freed on the way.
     """
     dealt = dealt._replace(counts=counts)
-    size, window = bucket_sizes(dealt, memory, executor)
-    space.expect({dealt.name: dealt.disk_needed(size * window)})
+    size, window = _bucket_sizes(dealt, memory, executor)
+    space.expect({dealt.name: dealt.disk_needed(memory)})
+    written = size * sum(dtype.itemsize for dtype in dealt.dtypes())
+    window = min(window, 1 + (space.room - space.needed) // written)
     progress = _Progress(space, dealt, advance)
     stem, dtypes, sent = progress.stem, dealt.dtypes(), deque[Bucket]()
 

@@ -60,7 +60,9 @@ class Parts:
             self.names: list[str] = []
             self._layouts: list[Layout] = []
             if kinds[0] == ".npy":
-                self._layouts = [find_layout(file, None, None, None, True) for file in files]
+                self._layouts = [
+                    find_layout(file, None, None, None, True, dates=True) for file in files
+                ]
             else:
                 self._schema = arrow_files.read_schema(files[0])
                 index = arrow_files.pandas_index(self._schema)[0]
@@ -118,7 +120,7 @@ class Parts:
             empty = (pa.array([], self._schema.field(name).type) for name in names)
             yield [_numbers(each, "", self.path) for each in empty]
             for file in self._files:
-                for batch in arrow_files.read_batches(file, list(dict.fromkeys(names)), True):
+                for batch in arrow_files.stream_columns(file, list(dict.fromkeys(names))):
                     yield [_numbers(batch[name], name, file.path) for name in names]
 
     def array_pieces(self, width: int, rows: int) -> Iterator[list[Array]]:
