@@ -41,6 +41,7 @@ def relation_of(
         return built
     memory = max(budget.free, budget.size // 2, _LEAST_MEMORY)  # of which it takes half
     with workspace(LocalFolder(budget.folder)) as space:
+        space.durable = False
         [dealt] = deal(space, [(src, dst, edata)], [Side("0", mirror)], memory, counts)
         files = sort_buckets(space, dealt, counts, memory, None, lambda n: advance(n >> mirror))
         columns = {name: _mapped(each) for name, each in files.edata.items()}

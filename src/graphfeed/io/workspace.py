@@ -44,6 +44,8 @@ class Workspace:
         self._peaks: dict[str, int] = {}
         #: The sum of what `expect` was told.
         self.needed = 0
+        #: Whether its finished files will be published, and so must reach the disk.
+        self.durable = True
 
     def path_of(self, name: str) -> str:
         return os.path.join(self.path, name)

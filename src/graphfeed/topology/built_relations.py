@@ -170,7 +170,8 @@ class _Progress:
         for array in self._arrays:  # publishing would do it, but a kill there would lose the work
             with open(array.path, "r+b") as file:
                 file.truncate(array.digest.size)
-                os.fsync(file.fileno())
+                if self._space.durable:
+                    os.fsync(file.fileno())
         return self._arrays
 
     def _hash(self, array: BuiltArray, size: int) -> int:
