@@ -16,7 +16,7 @@ from graphfeed.io.folder import LocalFolder
 from graphfeed.io.memory_budget import current_budget, room_for, streamed
 from graphfeed.io.workspace import workspace
 from graphfeed.topology.built_relations import BuiltArray, sort_buckets
-from graphfeed.topology.dealing import Side, deal
+from graphfeed.topology.edge_dealing import Side, deal
 from graphfeed.topology.relation import Relation, build_relation
 
 #: The work grows with the square of the number of runs, which less would make large.
