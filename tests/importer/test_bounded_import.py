@@ -172,6 +172,13 @@ def test_arrays_beyond_the_budget_lie_in_nameless_files_and_outlive_it(tmp_path)
     assert not scratch_maps(tmp_path)
 
 
+def test_an_array_larger_than_the_disk_is_refused(tmp_path):
+    size = 2 * shutil.disk_usage(tmp_path).total
+    with pytest.raises(OSError, match="cannot take") as raised, within_memory(1, str(tmp_path)):
+        np.empty(size, np.uint8)
+    assert raised.value.errno == errno.ENOSPC
+
+
 def test_the_default_budget_follows_the_memory_that_is_available(tmp_path, monkeypatch):
     monkeypatch.setattr(memory_budget, "FIXED_BYTES", 0)
     monkeypatch.setattr(memory_budget, "available_memory", lambda: 1_000_000)

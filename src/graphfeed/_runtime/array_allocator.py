@@ -7,6 +7,7 @@ It works on 64-bit Linux.
 """
 
 import ctypes
+import errno
 import functools
 import importlib
 import os
@@ -46,7 +47,10 @@ _mkstemp, _unlink = _libc("mkstemp", _INT, _WORD), _libc("unlink", _INT, _WORD)
 _reserve = _libc("posix_fallocate", _INT, _INT, _WORD, _WORD)
 _mmap = _libc("mmap", _WORD, _WORD, _WORD, _INT, _INT, _INT, _WORD)
 _munmap, _madvise = _libc("munmap", _INT, _WORD, _WORD), _libc("madvise", _INT, _WORD, _WORD, _INT)
-_errno_at = _libc("__errno_location", _WORD)
+_errno_at, _statvfs = _libc("__errno_location", _WORD), _libc("fstatvfs", _INT, _INT, _WORD)
+#: The size of `struct statvfs` with room to spare, and the offsets of `f_frsize` and `f_bavail`.
+_STATUS_BYTES, _BLOCK_SIZE, _FREE_BLOCKS = 256, 8, 32
+_NO_SPACE = errno.ENOSPC
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -55,6 +59,16 @@ def _store(context: Any, address: Any, value: Any) -> Any:
         builder.store(args[1], builder.inttoptr(args[0], args[1].type.as_pointer()))
 
     return types.void(_WORD, _WORD), build
+
+
+@kernel
+def _reserve_if_free(file: np.int32, size: int) -> np.int32:
+    """An error number. A reservation that is too large would fill the disk before it failed."""
+    status = _c_calloc(_STATUS_BYTES, 1)
+    block = 0 if _statvfs(file, status) else load_word(status + _BLOCK_SIZE)
+    short = block > 0 and 0 <= load_word(status + _FREE_BLOCKS) < size // block
+    _c_free(status)
+    return np.int32(_NO_SPACE) if short else np.int32(_reserve(file, 0, size))
 
 
 @kernel
@@ -67,7 +81,7 @@ def _in_file(state: int, size: int) -> int:
         if file >= 0:
             _unlink(name)
         _c_free(name)
-    error = _reserve(file, 0, size) if file >= 0 else np.int32(load_word(_errno_at()))
+    error = _reserve_if_free(file, size) if file >= 0 else np.int32(load_word(_errno_at()))
     block = -1 if error else _mmap(0, size, np.int32(_READ_WRITE), np.int32(_SHARED), file, 0)
     if file >= 0:
         _close(file)

@@ -15,6 +15,7 @@ from graphfeed.io.artifact import absent_folders
 from graphfeed.io.folder import Folder
 from graphfeed.io.memory_budget import current_budget, within_memory
 from graphfeed.io.workspace import remove_abandoned, telling_of_full_disk
+from graphfeed.tables.array_layouts import kind_of
 from graphfeed.tables.arrow_files import count_rows
 from graphfeed.tables.reading import TableFile
 from graphfeed.tables.rows import Rows
@@ -48,7 +49,7 @@ def _least_edges(inputs: Inputs, source: TableFile) -> int:
     file, start = source.file, inputs.start_of(source)
     if file.remote:
         return 0
-    if file.head.startswith(b"PAR1"):
+    if not start and kind_of(file, raw=False) == "Parquet":
         return count_rows(file) or 0
     if file.head.startswith(b"\x93NUMPY"):
         return min(max(Archive(file).shapes.get("", ()), default=0), file.size)
