@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from imports import command
 
 import graphfeed as gf
 from graphfeed._runtime import pausing
@@ -220,3 +221,16 @@ def test_calls_of_unequal_steps_keep_their_order_within_the_budget(monkeypatch):
     finally:
         tracemalloc.stop()
     assert Held.sweeps < 30  # 18 groups, each of which would take three by itself
+
+
+def test_the_command_takes_a_budget(tmp_path, reads):
+    np.save(tmp_path / "edges.npy", np.random.default_rng(0).integers(0, 2000, (2, 200_000)))
+    gf.import_dataset(tmp_path / "edges.npy", tmp_path / "data", splits={"train": np.arange(50)})
+    for name, flags in {"plain": (), "swept": ("--memory", "1MB")}.items():
+        assert not reads
+        ran = command(
+            "sample", tmp_path / "data", "--split=train", "--out", tmp_path / name, *flags
+        )
+        assert ran.status == 0, ran.err
+    assert reads
+    assert len({path.read_bytes() for path in tmp_path.glob("*/manifest.json")}) == 1

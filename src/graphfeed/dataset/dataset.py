@@ -412,8 +412,9 @@ class Dataset:
         Yields:
             For the topology and then each other file, what is wrong with it, or None.
         """
-        reads = [partial(self._read, name, keep=False) for name in self._fields["files"]]
-        for read in (lambda: self.topology._verify(), *reads):
+        reads: list[Callable[[], object]] = [lambda: self.topology._verify()]
+        reads += [partial(self._read, name, keep=False) for name in self._fields["files"]]
+        for read in reads:
             try:
                 read()
             except (CorruptStoreError, StoreNotFoundError) as error:

@@ -179,17 +179,18 @@ class Expansion:
         check_room(count := int(own[-1]), fanout)
         drawn = Drawn(empty_ids(2, room + count), offsets, empty_ids(room + count))
         earlier = before.pairs, before.offsets, before.ids
-        columns, rest = around.columns, (trees, self._graph.counts[etype[0]], earlier, *drawn)
+        sources, signed = around.columns
+        rest = trees, self._graph.counts[etype[0]], earlier, *drawn
         if self._fused and excluded is None and around.weights is None and not swept:
             last = self._takes_last(around)
-            picks.pick_and_append(spans, last, replace, np.uint64(key), *columns, *rest)
+            picks.pick_and_append(spans, last, replace, np.uint64(key), sources, signed, *rest)
             return drawn
         chosen = drawn.ids[room:]
         self._pick(etype, spans, own, (entries, skips), fanout, np.uint64(key), chosen)
         if swept:
             found = frozen(fetch(swept.stored_entries, chosen))
-            columns, chosen[:] = (found["src"], found["id"]), np.arange(count)
-        picks.append_picks(*columns, *rest)
+            sources, signed, chosen[:] = found["src"], found["id"], np.arange(count)
+        picks.append_picks(sources, signed, *rest)
         return drawn
 
     def _may_pause(self) -> bool:

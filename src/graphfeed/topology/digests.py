@@ -15,7 +15,7 @@ def name_of(data: Array | bytes) -> str:
     return f"{xxhash.xxh3_128_hexdigest(data if isinstance(data, bytes) else data.data)}.array"
 
 
-def entry_of(name: str, length: int, dtype: np.dtype[np.generic]) -> Entry:
+def entry_of(name: str, length: int, dtype: np.dtype) -> Entry:
     fields = [dtype[field] for field in dtype.names or ()] or [dtype]
     return [name, length, *(each.name for each in fields)]
 
@@ -46,7 +46,7 @@ class Digest:
     def name(self) -> str:
         return f"{self._whole.hexdigest()}.array"
 
-    def entry(self, dtype: np.dtype[np.generic]) -> Entry:
+    def entry(self, dtype: np.dtype) -> Entry:
         return entry_of(self.name, self.size // dtype.itemsize, dtype)
 
     def sums(self) -> bytes:

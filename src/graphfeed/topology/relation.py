@@ -1,6 +1,5 @@
 """The edges of one type, grouped by destination."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +26,7 @@ class Relation(NamedTuple):
     #: Whether it holds the reverse of each of its edges.
     mirrored: bool
     #: Weights and times, in the order of `entries`.
-    edata: Mapping[str, Array]
+    edata: dict[str, Array]
 
     @property
     def unchecked(self) -> "Relation":

@@ -83,7 +83,7 @@ class Writer:
         self._publication, self._subfolder = publication, subfolder
         self._checksums: dict[str, str] = {}
 
-    def add(self, pieces: Iterable[Array], dtype: np.dtype[np.generic]) -> Entry:
+    def add(self, pieces: Iterable[Array], dtype: np.dtype) -> Entry:
         """Write an array that comes in pieces, and return its entry in the layout."""
         digest = Digest()
         self._add_file(map(digest.update, pieces))

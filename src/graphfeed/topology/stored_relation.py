@@ -31,11 +31,11 @@ class StoredRelation(Relation):
         return relation
 
     @property
-    def indptr(self) -> Array:  # type: ignore[override]
+    def indptr(self) -> Array:
         return self.stored_indptr.whole()
 
     @property
-    def entries(self) -> Array:  # type: ignore[override]
+    def entries(self) -> Array:
         return self.stored_entries.whole()
 
     @property
@@ -56,7 +56,7 @@ class StoredRelation(Relation):
     def __iter__(self) -> Iterator[Any]:
         return iter((self.indptr, self.entries, *self[2:]))
 
-    def _replace(self, **changes: Any) -> Relation:  # type: ignore[override, misc]
+    def _replace(self, **changes: Any) -> Relation:  # type: ignore[override]
         if changes.keys() != {"edata"}:
             return Relation(*iter(self))._replace(**changes)
         return self.of(self.stored_indptr, self.stored_entries, *self[2:4], changes["edata"])

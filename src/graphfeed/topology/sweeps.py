@@ -33,10 +33,10 @@ def fetch(array: StoredArray, places: Array, width: int = 1) -> Array:
         values = request.answer(places)
     if values is None:
         array.check_runs(places, np.full(len(places), width))
-        return array.unchecked[places if width == 1 else places[:, None] + np.arange(width)]
-    values = values.view(dtype).reshape((-1, width) if width > 1 else -1)
-    array.obey(values)
-    return values
+        return array.unchecked.take(places if width == 1 else places[:, None] + np.arange(width))
+    found: Array = values.view(dtype).reshape((-1, width) if width > 1 else -1)
+    array.obey(found)
+    return found
 
 
 class _Request:
@@ -70,7 +70,7 @@ class _Request:
         # For each window, the address of each request's first slot there.
         edges = np.stack([each.slots.ctypes.data + each.bounds * slot for each in requests], 1)
         opened = array.origin.reopen() if array.origin.reopen and hasattr(os, "preadv") else None
-        file, readers = opened and DirectFile(opened), _readers()
+        file, readers = DirectFile(opened) if opened else None, _readers()
         # A slot may reach into the part after its window.
         buffers = deque(page_buffers(readers, (1 << shift) + PART_BYTES))
 
@@ -138,7 +138,7 @@ def _collect(
     places: Array, size: int, shift: int, cursors: Array, slot: int, slots: Array, out: Array
 ) -> None:
     """Undo `_deal`."""
-    to, origin = np.int64(out.ctypes.data), np.int64(slots.ctypes.data)
+    to, origin = int(np.int64(out.ctypes.data)), int(np.int64(slots.ctypes.data))
     for i in range(len(places)):
         window = np.uint64(places[i] * size >> shift)
         _copy(to + i * slot, origin + cursors[window] * slot, slot)
