@@ -14,7 +14,7 @@ from graphfeed.interop.registry import adapter_of
 from graphfeed.io.urls import Url
 from graphfeed.samples import any_dataset
 from graphfeed.samples.epochs import Epoch
-from graphfeed.samples.provenance import origin_of
+from graphfeed.samples.provenance import layers_of, origin_of
 from graphfeed.samples.source import AnyDataset, SampleSource
 from graphfeed.samples.transform import Transform
 from graphfeed.store.runners import as_executor, run_here, run_on
@@ -89,10 +89,9 @@ def _sweep_memory(samples: AnyDataset, memory: int | None) -> int | None:
     """`memory`, if the samples are to be drawn in sweeps. It says what that cannot bound."""
     if memory is None:
         return None
-    inner: object = samples
-    while isinstance(inner, Epoch | Transform):
-        inner = inner.source if isinstance(inner, Epoch) else inner.dataset
-    sweeps, unbounded = False, "samples that do not come from gf.sample"
+    # A batch that pauses is asked for again, which only these wrappers are known to bear.
+    inner = next((e for e in layers_of(samples) if not isinstance(e, Epoch | Transform)), None)
+    sweeps, unbounded = False, "samples that do not come straight from gf.sample"
     if ask := getattr(inner, "_sweeping", None):
         sweeps, unbounded = ask(memory)
     if sweeps and not any_dataset.is_thread_safe(samples):
