@@ -1,6 +1,8 @@
 import contextlib
 import json
 import sqlite3
+import uuid
+from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
@@ -110,8 +112,8 @@ def test_declared_keys_and_links_are_read_and_names_never_run(tmp_path, load, ca
     data = load(path)
     assert data.topology.counts == {"Shops": 4, "Visits": 3, ODD: 2}
     assert pairs(data, (ODD, "shop", "Shops")) == [("1|p\\|q", 8)]
-    assert pairs(data, ("Visits", "x+y", ODD)) == [(0, "1|p\\|q"), (2, "1|p")]
-    assert pairs(data, ("Visits", "Mail", "Shops")) == [(0, 5), (1, 8)]
+    assert pairs(data, ("Visits", "x+y", ODD)) == [("p\\|q|1", "1|p\\|q"), ("p|1", "1|p")]
+    assert pairs(data, ("Visits", "Mail", "Shops")) == [("p\\|q|1", 5), ("z|1", 8)]
     assert "'Seen'" in caplog.text
     assert "taken for" not in caplog.text
     assert path.read_bytes() == before
@@ -325,3 +327,66 @@ def test_the_command_prints_the_schema(tmp_path, monkeypatch):
     assert gf.open_dataset("data").ids("People").encode([-20, -99]).tolist() == [0, 40]
     ran = command("import-tables", "p=db/People.csv", "--out", "other", "--link", "p.Age=p")
     assert (ran.status, "which no row of the table 'p' has" in ran.err) == (1, True)
+
+
+@pytest.mark.parametrize("rowid", ["", "WITHOUT ROWID"])
+def test_an_index_of_sqlite_does_not_reorder_one_column_against_another(tmp_path, load, rowid):
+    script = f"""
+        CREATE TABLE a (id INT PRIMARY KEY, x INT, z INT) {rowid};
+        CREATE INDEX i ON a (x);
+        INSERT INTO a VALUES (3, 2, 300), (1, 3, 100), (2, 1, 200);
+    """
+    data = load(scripted("sqlite", tmp_path / "db", script))
+    assert (column(data, "a", "x").tolist(), column(data, "a", "z").tolist()) == (
+        [3, 1, 2],
+        [100, 200, 300],
+    )
+
+
+@pytest.mark.parametrize("form", ["csv", "frames"])
+def test_a_part_of_a_link_is_a_number_only_if_the_key_has_numbers_there(tmp_path, load, form):
+    tables = {
+        "kinds": pd.DataFrame({"n": [1, 1, 1], "v": ["1", "1.0", "2.1"]}),
+        "uses": pd.DataFrame({"n": [1, None], "v": ["1.0", "1.0"]}),
+    }
+    schema = {"keys": {"kinds": ["n", "v"], "uses": None}, "links": {"uses.n+v": "kinds"}}
+    data = load(saved(form, tables, tmp_path / "db"), **schema)
+    assert pairs(data, ("uses", "n+v", "kinds")) == [(0, "1|1.0")]
+
+
+def test_a_typed_text_is_taken_at_its_word(load):
+    assert load({"a": table(id=["1.0", "2.0"])}).ids().decode([0]).tolist() == ["1.0"]
+    with pytest.raises(gf.DatasetError, match="links to 'NA'"):
+        load({"a": table(id=["DE"]), "b": table(id=[1], a_id=["NA"])})
+
+
+def test_uuids_periods_and_moments_among_days_are_read_as_their_texts(load):
+    id_, days = uuid.UUID(int=0xA << 124), [date(1970, 1, 2), datetime(1970, 1, 2, 6)]
+    frame = pd.DataFrame({"id": [id_, uuid.UUID(int=1)], "at": days})
+    frame["day"] = pd.period_range("1970-01-03", periods=2)
+    data = load({"a": frame}, times={"a": "at"})
+    assert data.ids().decode(1) == str(id_)
+    assert column(data, "a", "at").tolist() == [30 * 3600, 24 * 3600]
+    assert column(data, "a", "day").tolist() == [72 * 3600, 48 * 3600]
+
+
+def test_a_named_key_wins_and_a_dropped_column_is_no_link(load):
+    tables = {"users": table(name=["a"], user_id=[7]), "orders": table(user_id=[7], order_id=[1])}
+    assert pairs(load(tables), ("orders", "user_id", "users")) == [(1, 7)]
+    assert not load(tables, drop_columns="orders.user_id").topology.canonical_etypes
+    assert load({"a": table(at=[5, 6])}, times={"a": "AT"}).metadata()["tables"][0]["key"] == []
+
+
+def test_a_time_borrowed_through_the_wrong_link_is_reported(load, caplog):
+    tables = {
+        "items": table(id=[1], at=[2]),
+        "orders": table(id=[1], at=[9]),
+        "lines": table(id=[1], item_id=[1], order_id=[1]),
+    }
+    times = {"items": "at", "orders": "at"}
+    with pytest.warns(gf.GraphfeedWarning, match="'item_id.at' or 'order_id.at', whichever comes"):
+        load(tables, times=times)
+    load(tables, times=times | {"lines": "order_id.at"})
+    assert "too early" not in caplog.text
+    load(tables, times=times | {"lines": "item_id.at"})
+    assert "earlier than that of the row that 'order_id' links to" in caplog.text

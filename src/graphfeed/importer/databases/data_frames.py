@@ -1,6 +1,8 @@
 """Data frames and Arrow tables in memory."""
 
+import contextlib
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -36,9 +38,12 @@ def arrow_cells(values: Any) -> pa.Array:
     """Values of mixed types become texts, as they would in a CSV file."""
     if isinstance(values, pa.ChunkedArray):
         return values
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        missing = values.isna() if hasattr(values, "isna") else [v is None for v in values]
-        texts = [None if gone else str(value) for value, gone in zip(values, missing, strict=True)]
-        return pa.array(texts, pa.large_string())
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError):
+        cells = pa.array(values, from_pandas=True)
+        # Arrow would drop the hours of a moment among days, and count periods from 1970.
+        days = pa.types.is_date(cells.type) and any(isinstance(v, datetime) for v in values)
+        if not days and getattr(cells.type, "extension_name", "") != "pandas.period":
+            return cells
+    missing = values.isna() if hasattr(values, "isna") else [v is None for v in values]
+    texts = [None if gone else str(value) for value, gone in zip(values, missing, strict=True)]
+    return pa.array(texts, pa.large_string())

@@ -43,6 +43,8 @@ class Database:
             ids[name].read([column for link in found for column in link.columns])
             found.sort(key=lambda link: [table.columns.index(each) for each in link.columns])
             table.links = [link for link in found if self._follow(link, ids[name], ids)]
+        if guess and len(tables) > 1 and not self._followed:
+            note("no column is taken for a link, so there are no edges. Name them with links=.")
         self._nodes = {name: each.nodes() for name, each in ids.items()}
 
     def _follow(self, link: Link, own: IdColumns, ids: Mapping[str, IdColumns]) -> bool:
@@ -77,6 +79,7 @@ class Database:
             found = row_times.row_times(tables[name], path, tables, column, self._followed)
             own[name], dated[name] = found, column.dated
         own = row_times.in_one_unit(own, dated)
+        row_times.note_early_rows(tables, paths, own, self._followed)
         read = kept_numbers.TableRows(tables, self._followed, paths, own, values)
         gone = kept_numbers.keep_numbers(earlier, read, nodes) if earlier else {}
         own.update({name: _by_node(each, nodes[name]) for name, each in own.items()})
@@ -135,15 +138,15 @@ class Database:
 
 
 def _guess_key(ids: IdColumns) -> None:
-    """The first column if it is unique, and else a later one that is unique and named as a key."""
-    table, (first, *others) = ids.table, ids.table.columns
-    for column in (first, *(each for each in others if schema.is_named_as_key(table, each))):
+    """A unique column that is named as the table's key, or else the first, if that is unique."""
+    table, first = ids.table, ids.table.columns[0]
+    named = [each for each in table.columns if schema.is_named_as_key(table, each)]
+    for column in [*named, first] if first != table.time else named:
         try:
             ids.index((column,))
-        except DatasetError as error:
-            if column == first and schema.is_named_as_key(table, first):
-                advice = "If the table has no key, map it to None in keys=."
-                raise DatasetError(f"{error}. {advice}") from None
+        except DatasetError:
+            if named[:1] == [first] == [column]:
+                raise
         else:
             table.key = (column,)
             note(f"the table {table.name!r}: {column!r} is taken for its key")

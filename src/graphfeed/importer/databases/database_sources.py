@@ -25,7 +25,7 @@ from graphfeed.tables.table import Table
 _Wanted = Callable[[str], bool]
 _RELBENCH = "manifest.yaml"
 _TABLE_FILE = re.compile(
-    r"(?is)(?!readme|licen[cs]e)(.+?)(\.(snappy|zstd|gzip))?"
+    r"(?is)(?!(?:readme|licen[cs]e)\.txt$)(.+?)(\.(snappy|zstd|gzip))?"
     r"\.(csv|tsv|tab|psv|txt|dat|parquet|parq|pq|arrow|feather|ipc)(\.(gz|bz2|xz|zst|zip))?"
 )
 

@@ -66,8 +66,8 @@ def import_tables(
             no edges and zero features. Its tables' keys are the default for `keys`.
         overwrite: Whether to replace a dataset that is already at `out`.
         drop_tables: Tables to leave out.
-        drop_columns: Columns that are not to be features, as `"table.column"`, or by their name
-            alone for every table.
+        drop_columns: Columns that are to be neither features nor links, as `"table.column"`,
+            or by their name alone for every table.
         text_columns: Columns that hold classes although they look like numbers, named likewise.
         file_options: Options for single files, by path. They take the place of the common ones.
         progress: Whether to show progress bars. By default, a terminal or a notebook gets them.
@@ -126,6 +126,10 @@ def import_tables(
         schema.apply_given(known, {**used, **(keys or {})}, links or {})
         dropped = _columns(drop_columns, known, "drop_columns=")
         texts = _columns(text_columns, known, "text_columns=")
+        schema.drop_links(known, dropped)
+        for name, time in (times or {}).items():
+            table = schema.table_named(name, known, "times=")
+            table.time = spelled_as(time, table.columns)
         database = Database(known, not declared and not none, progress)
         contents, described = database.contents(times or {}, dropped, texts, earlier)
     made = {"undirected": True, "self_loops": False, "tables": described}

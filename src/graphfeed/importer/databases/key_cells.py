@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphfeed._util.aliases import Array
+from graphfeed.importer.databases.typed_cells import as_in_text
 from graphfeed.tables.cells import plain
 from graphfeed.tables.id_column import NULL, WHOLE, as_texts, matches, narrowed, whole_numbers
 from graphfeed.tables.table import Table
@@ -52,7 +53,6 @@ def joined(columns: Sequence[KeyCells]) -> KeyCells:
     """One id for several columns. As in SQL, it is null if any part is."""
     if len(columns) == 1:
         return columns[0]
-    columns = [each.as_numbers() for each in columns]
     escaped = [
         pc.replace_substring_regex(as_texts(each.values), rf"[\\{JOINT}]", r"\\\0")
         for each in columns
@@ -73,7 +73,7 @@ class KeyCollector:
         pass
 
     def prepare(self, cells: pa.Array, table: Table | None) -> KeyCells:
-        cells = plain(cells)
+        cells = plain(as_in_text(cells))
         null = np.asarray(cells.is_null(nan_is_null=True))
         if pa.types.is_nested(cells.type):
             self.usable = False

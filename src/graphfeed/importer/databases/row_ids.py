@@ -1,6 +1,6 @@
 """Numbering a table's rows by its key, and following links to other tables' rows."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,8 @@ class IdColumns:
     def __init__(self, table: SourceTable, progress: bool | None) -> None:
         self.table, self._progress = table, progress
         self._cells: dict[str, KeyCells | None] = {}
+        #: In a text file, a null may be a word, and a whole number may end in `.0`.
+        self._spelled = table.parts[0].separator is not None
         self._indexes: dict[Columns, IdIndex] = {}
 
     def read(self, names: list[str]) -> None:
@@ -50,7 +52,11 @@ class IdColumns:
             if part.doubt and not (first and first.numeric):
                 raise part.doubt_error()
 
-    def cells(self, columns: Columns) -> KeyCells:
+    def cells(self, columns: Columns, like: list[KeyCells] | None = None) -> KeyCells:
+        return joined(self.parts(columns, like))
+
+    def parts(self, columns: Columns, like: list[KeyCells] | None = None) -> list[KeyCells]:
+        """`like` is the key that they link to. Where that has texts, `1.0` is not `1`."""
         self.read(list(columns))
         for name in (name for name in columns if self._cells[name] is None):
             raise DatasetError(
@@ -58,7 +64,9 @@ class IdColumns:
                 "ids are whole numbers or texts, and it holds fractions, lists or numbers that may "
                 "have been rounded"
             )
-        return joined([self._cells[name] for name in columns])  # type: ignore[misc]
+        parts = [cast(KeyCells, self._cells[name]) for name in columns]
+        numeric = [self._spelled and (like is None or like[at].numeric) for at in range(len(parts))]
+        return [p.as_numbers() if each else p for p, each in zip(parts, numeric, strict=True)]
 
     def index(self, columns: Columns) -> IdIndex:
         """It finds the row of each value. A null or a repeat among them is an error."""
@@ -67,10 +75,13 @@ class IdColumns:
         return self._indexes[columns]
 
     def _checked_index(self, columns: Columns) -> IdIndex:
-        table, cells, name = self.table, self.cells(columns).as_numbers(), "+".join(columns)
+        table, cells, name = self.table, self.cells(columns), "+".join(columns)
         values, rows = cells.values, None
+        advice = ". If the table has no key, map it to None in keys=." * (
+            table.key in (None, columns)
+        )
         if cells.null.any() and (table.key is None or columns == table.key):
-            raise table.error(int(cells.null.argmax()), f"the key {name!r} is null")
+            raise table.error(int(cells.null.argmax()), f"the key {name!r} is null{advice}")
         if cells.null.any():  # a column that is only unique may have nulls, which nothing finds
             rows = np.flatnonzero(~cells.null)
             values = values[rows] if cells.numeric else values.take(rows)
@@ -81,7 +92,7 @@ class IdColumns:
             raise table.error(
                 row,
                 f"the key {name!r} is {excerpt(cells.item(row))}, as in "
-                f"{table.places.name(earlier).rpartition(', ')[2]}",
+                f"{table.places.name(earlier).rpartition(', ')[2]}{advice}",
             )
         if not cells.numeric and (broken := matches(cells.values, r"[\r\n]")).any():
             raise table.error(int(broken.argmax()), f"the key {name!r} runs over several lines")
@@ -106,11 +117,14 @@ class IdColumns:
                 f"{link.name!r} of the table {self.table.name!r} links to {link.target!r}, which "
                 f"has {has}. Name one that fits with keys=."
             )
-        index, cells = target.index(to), self.cells(link.columns)
-        cells = cells.as_numbers() if index.numeric else cells
+        index, cells = target.index(to), self.cells(link.columns, target.parts(to))
         rows = np.require(index.find(cells.values), requirements="W")
         rows[cells.null] = -1
-        if len(lost := np.flatnonzero((rows < 0) & ~cells.null)) and not cells.numeric:
+        if (
+            len(lost := np.flatnonzero((rows < 0) & ~cells.null))
+            and self._spelled
+            and not cells.numeric
+        ):
             texts = cells.values.take(lost)
             rows[lost], null = index.find(without_point(texts)), matches(texts, NULL)
             if null.any():

@@ -30,12 +30,15 @@ def time_paths(tables: Tables, given: Mapping[str, str | None]) -> dict[str, Tim
     texts = {name: told.get(name, table.time) for name, table in tables.items()}
     paths = {name: _path(tables[name], text, tables) for name, text in texts.items() if text}
     for name in sorted(tables.keys() - paths.keys() - told.keys()):
-        for link in [link for link in tables[name].links if link.target in paths][:1]:
-            borrowed = f"{link.name}.{paths[link.target]}"
+        if timed := [link for link in tables[name].links if link.target in paths]:
+            borrowed = " or ".join(repr(f"{link.name}.{paths[link.target]}") for link in timed)
+            borrowed += ", whichever comes later" * (len(timed) > 1)
             warn(
-                f"the table {name!r} has no time, but links to {link.target!r}, which has. Every "
+                f"the table {name!r} has no time, but links to {timed[0].target!r}, which has."
+                " Every "
+                f""
                 f"seed would see all its rows, even those from the future. In times=, give it a "
-                f"column, or {borrowed!r}, or None if its rows are known from the start."
+                f"column, or {borrowed}, or None if its rows are known from the start."
             )
     return paths
 
@@ -97,6 +100,24 @@ def in_one_unit(times: Mapping[str, Array], dated: Mapping[str, bool]) -> dict[s
     return {
         n: each.astype(np.int64 if whole else np.float64, copy=False) for n, each in times.items()
     }
+
+
+def note_early_rows(
+    tables: Tables,
+    paths: Mapping[str, TimePath],
+    times: Mapping[str, Array],
+    followed: Mapping[tuple[str, str], Array],
+) -> None:
+    """A time that is borrowed through one link is too early if another leads to a later row."""
+    for name, path in ((name, path) for name, path in paths.items() if path.links):
+        for link in (link for link in tables[name].links if len(times.get(link.target, ()))):
+            rows = followed[name, link.name]
+            if (early := (rows >= 0) & (times[link.target][rows] > times[name])).any():
+                note(
+                    f"{tables[name].place(int(early.argmax()))}: its time {str(path)!r} is earlier "
+                    f"than that of the row that {link.name!r} links to, as in {early.sum():,} "
+                    "rows. If they came to be only then, seeds see them too early."
+                )
 
 
 def note_unused_dates(table: SourceTable, values: Mapping[str, Rows]) -> None:

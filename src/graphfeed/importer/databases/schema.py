@@ -1,7 +1,7 @@
 """Which columns are keys and links: as the user says, as the database declares, or by a guess."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphfeed.errors import DatasetError
 from graphfeed.importer.databases.source_table import Columns, Link, SourceTable
@@ -9,7 +9,7 @@ from graphfeed.tables.headings import spelled_as
 from graphfeed.tables.reporting import first_few, note
 
 Tables = Mapping[str, SourceTable]
-_LIKE_AN_ID = re.compile(r"(?is:(.*[\W_])?(id|key|uuid|guid))|.*[a-z0-9](Id|ID|Key)")
+_LIKE_AN_ID = re.compile(r"(?is:(.*[\W_])?(id|key|uuid|guid)|._\w+key)|.*[a-z0-9](Id|ID|Key)")
 _OWN_KEYS = ("id", "key", "uuid", "guid", "pk", "index")
 
 
@@ -48,11 +48,15 @@ def settle_declared(tables: Tables) -> None:
     """Spell what the database declares as its tables do, and drop links that lead nowhere."""
     for table in tables.values():
         table.key = table.key and columns_named(table, table.key)
-        links = {}
+        links: dict[Columns, Link] = {}
         for link in table.links:
             columns, target = columns_named(table, link.columns), spelled_as(link.target, tables)
             if target is None:
                 note(f"{table.name!r}: {link.name!r} links to {link.target!r}, which is no table")
+            elif links.get(columns, link._replace(target=target)).target != target:
+                note(
+                    f"{table.name!r}: {link.name!r} links to two tables, and {target!r} is left out"
+                )
             else:
                 links[columns] = Link(columns, target, columns_named(tables[target], link.to))
         table.links = list(links.values())
@@ -79,9 +83,17 @@ def apply_given(tables: Tables, keys: Mapping[str, object], links: Mapping[str, 
         given[table.name] = () if key is None else columns_named(table, key)
     named = {link.target for table in tables.values() for link in table.links}
     for table in tables.values():
-        # A composite key that nothing refers to, as a link table's, would only cost time.
-        unused = table.key is not None and len(table.key) > 1 and table.name not in named
+        # A key that is only several links says nothing that the edges do not, unless it is named.
+        linking = {column for link in table.links if link.target for column in link.columns}
+        unused = len(key := table.key or ()) > 1 and linking >= {*key} and table.name not in named
         table.key = given.get(table.name, () if unused else table.key)
+
+
+def drop_links(tables: Tables, columns: Iterable[tuple[str, str]]) -> None:
+    """Each of these columns, given with its table's name, is no link or part of one."""
+    for name, column in columns:
+        kept = [link for link in tables[name].links if column not in link.columns]
+        tables[name].links = [*kept, Link((column,), "")]
 
 
 def is_like_an_id(column: str) -> bool:

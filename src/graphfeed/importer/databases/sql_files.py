@@ -60,11 +60,15 @@ def sqlite_tables(path: str, options: Options) -> Iterator[list[SourceTable]]:
 
 def _sqlite_table(db: sqlite3.Connection, name: str, options: Options) -> SourceTable:
     columns = db.execute("SELECT name, type, pk FROM pragma_table_xinfo(?)", [name]).fetchall()
+    key = tuple(column for column, _, place in sorted(columns, key=lambda c: c[2]) if place)
+    # Columns are read in several passes, and an index that covers some would give them in its own
+    # order. Only a table WITHOUT ROWID is itself an index, and there NOT INDEXED has no effect.
+    by_key = db.execute("SELECT * FROM pragma_index_info(?)", [name]).fetchall()
+    in_order = f"ORDER BY {', '.join(map(_quoted, key))}" if by_key else "NOT INDEXED"
 
     def read(wanted: list[int]) -> Iterator[list[pa.Array]]:
         chosen = ", ".join(_quoted(columns[at][0]) for at in wanted)
-        # An index that covers these columns would give the rows in another order.
-        cursor = db.execute(f"SELECT {chosen} FROM {_quoted(name)} NOT INDEXED")
+        cursor = db.execute(f"SELECT {chosen} FROM {_quoted(name)} {in_order}")
         while rows := cursor.fetchmany(BATCH_ROWS):
             cells = zip(*rows, strict=True)
             yield [_typed(each, columns[at][1]) for at, each in zip(wanted, cells, strict=True)]
@@ -74,7 +78,6 @@ def _sqlite_table(db: sqlite3.Connection, name: str, options: Options) -> Source
     for _, group in itertools.groupby(db.execute(listed, [name]), lambda row: row[0]):
         _, targets, own, theirs = zip(*group, strict=True)
         links.append(Link(own, targets[0], theirs if all(theirs) else ()))
-    key = tuple(column for column, _, place in sorted(columns, key=lambda c: c[2]) if place)
     table = StreamedTable(name, [column for column, _, _ in columns], read)
     return SourceTable(name, [table], options, key or None, links)
 

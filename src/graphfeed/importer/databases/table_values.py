@@ -10,6 +10,7 @@ import pyarrow as pa
 from graphfeed._util.aliases import Array
 from graphfeed.errors import DatasetError, FeatureError
 from graphfeed.importer.databases.source_table import SourceTable
+from graphfeed.importer.databases.typed_cells import as_in_text
 from graphfeed.tables.cells import plain, plain_type
 from graphfeed.tables.id_column import matches
 from graphfeed.tables.places import Places
@@ -35,6 +36,7 @@ class _Column(ValueColumn):
         self.typed_as_text = False
 
     def prepare(self, cells: pa.Array, table: Table | None) -> Any:
+        cells = as_in_text(cells)
         kind = plain_type(cells.type)
         self.typed_as_text |= "string" in str(kind) and bool(table and table.separator is None)
         if pa.types.is_timestamp(kind) and kind.unit == "ns":  # texts are read to the microsecond
@@ -84,6 +86,11 @@ def read_values(
         except (DatasetError, FeatureError) as error:
             column.error = error
             mixed += [name] * (name not in texts and not column.holds_lists)
+        if name in found and column.typed_as_text and _holds_quantities(found[name]):
+            note(
+                f"the column {name!r} of the table {table.name!r} has a type for texts, but is "
+                "read as numbers. If it holds codes, name it in text_columns=."
+            )
         if column.error is not None:
             why = str(column.error).partition(". Pass drop_columns=")[0].partition(". If the")[0]
             if name in needed:
@@ -93,6 +100,10 @@ def read_values(
     pa.default_memory_pool().release_unused()  # it held every cell that was read
     found |= read_values(table, mixed, set(), set(mixed), progress) if mixed else {}
     return {name: found[name] for name in names if name in found}
+
+
+def _holds_quantities(rows: Rows) -> bool:
+    return rows.classes is None and not rows.dated and not rows.role and bool(rows.shape[0])
 
 
 def _uniform(rows: Rows, typed_as_text: bool) -> Rows:
