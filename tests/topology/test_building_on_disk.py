@@ -1,5 +1,6 @@
 """`Topology.build` writes the bytes of `from_edges(...).save`, from any input and budget."""
 
+import itertools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from imports import files_in as files
 
 import graphfeed as gf
 from graphfeed._util import dtypes
-from graphfeed.topology import built_relations, sorted_runs
+from graphfeed.topology import buckets, built_relations, sorted_runs
 
 RNG = np.random.default_rng(0)
 EDGES, WEIGHTS = RNG.integers(700, size=(2, 20_000)), RNG.random(20_000, np.float32)
@@ -233,3 +234,19 @@ def test_an_earlier_topology_is_refused_before_the_stream_is_read(tmp_path):
     with pytest.raises(gf.StoreExistsError, match="overwrite=True"):
         gf.Topology.build(stream := iter([EDGES]), tmp_path)
     assert next(stream) is EDGES
+
+
+def test_a_bucket_whose_ids_really_pass_32_bits(tmp_path):
+    maker = sorted_runs.RunMaker(stem := str(tmp_path / "0"), True, 1)
+    maker.num_ids = first = (1 << 32) - 7
+    for run in itertools.chain(maker.add(*EDGES, {}, 699), maker.flush()):
+        run.write()
+    types = [np.dtype("i8"), np.dtype([("src", "i4"), ("id", "i8")])]
+    for number in range(2):
+        open(buckets.final_path(stem, number), "wb").close()
+    for each in buckets.divide(stem, maker.runs, 700, 9000, buckets.Border()):
+        buckets.Bucket(stem, *each, types).write()
+    [relation] = gf.Topology.from_edges(EDGES, add_reverse=True).relations.values()
+    ids = relation.signed_ids.astype(np.int64)
+    found = np.fromfile(buckets.final_path(stem, 1), types[1])
+    assert np.array_equal(found["id"], np.where(ids < 0, ~(first + ~ids), first + ids))
