@@ -54,6 +54,12 @@ def read_schema(file: InputFile) -> pa.Schema:
         return _schema(reader)
 
 
+def count_rows(file: InputFile) -> int | None:
+    """None for Arrow's formats, which tell it only when they are read."""
+    with _reader(file, True) as reader:
+        return reader.metadata.num_rows if isinstance(reader, pq.ParquetFile) else None
+
+
 def pandas_index(schema: pa.Schema) -> tuple[list[str], tuple[str, range] | None]:
     """The columns that hold a data frame's index, or the name and ids of one that is a range.
 
@@ -90,6 +96,18 @@ def read_batches(
                 columns[index], ids = pa.array(ids[: len(batch)], pa.int64()), ids[len(batch) :]
             yield columns
     file.check_unchanged()
+
+
+def stream_columns(file: InputFile, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Stored columns. A local Parquet file is read by the page, however long its row groups are."""
+    with _reader(file, True) as reader, contextlib.ExitStack() as stack:
+        check_columns(_schema(reader), names, file.path)
+        if isinstance(reader, pq.ParquetFile) and not file.remote:
+            stream = stack.enter_context(pa.OSFile(file.path))
+            reader = pq.ParquetFile(
+                stream, buffer_size=1 << 17, pre_buffer=False, page_checksum_verification=True
+            )
+        yield from _batches(reader, names)
 
 
 def check_columns(schema: pa.Schema, names: list[str], path: str) -> None:
