@@ -3,6 +3,7 @@
 import contextlib
 import math
 import mmap
+import sys
 from collections.abc import Iterator
 from typing import cast
 
@@ -68,7 +69,9 @@ class WholeRows:
 
     def unmap(self) -> None:
         """Mapped pages count as this process's memory. The page cache keeps them all the same."""
-        for each in self.storage.maps() if hasattr(mmap, "MADV_DONTNEED") else ():
+        if sys.platform == "win32":
+            return
+        for each in self.storage.maps():
             if memoryview(each).readonly:  # a private, writable map would lose its changes
                 each.madvise(mmap.MADV_DONTNEED)
 
