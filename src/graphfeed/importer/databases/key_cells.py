@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphfeed._util.aliases import Array
+from graphfeed.importer.databases.typed_cells import as_in_text
 from graphfeed.io.memory_budget import kept
 from graphfeed.tables.cells import plain
 from graphfeed.tables.id_column import (
@@ -63,7 +64,6 @@ def joined(columns: Sequence[KeyCells]) -> KeyCells:
     """One id for several columns. As in SQL, it is null if any part is."""
     if len(columns) == 1:
         return columns[0]
-    columns = [each.as_numbers() for each in columns]
     texts = to_texts(_join, *(each.values for each in columns))
     return KeyCells(texts, np.any([each.null for each in columns], axis=0))
 
@@ -86,7 +86,7 @@ class KeyCollector:
         pass
 
     def prepare(self, cells: pa.Array, table: Table | None) -> KeyCells:
-        cells = plain(cells)
+        cells = plain(as_in_text(cells))
         null = np.asarray(cells.is_null(nan_is_null=True))
         if pa.types.is_nested(cells.type):
             self.usable = False
