@@ -73,7 +73,7 @@ def test_each_argument_that_an_import_suggests_exists_and_has_a_flag():
         ("lost 'a's lock on ' fill= '", "lost 'a's lock on ' fill= '"),
         ("id_column='a fill= b'", "--id-column 'a fill= b'"),
         ("it is 'cut short at fill= ", "it is 'cut short at fill= "),
-        ("memory=, text_ids=False and Seeds(fill=)", "memory=, text_ids=False and Seeds(fill=)"),
+        ("workers=, text_ids=False and Seeds(fill=)", "workers=, text_ids=False and Seeds(fill=)"),
     ],
 )
 def test_an_argument_becomes_a_flag_only_if_the_command_has_it(message, shown):
