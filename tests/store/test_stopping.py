@@ -90,6 +90,20 @@ def test_after_ctrl_c_the_tasks_under_way_give_up_and_are_awaited(tmp_path, exec
     user.join()
 
 
+def test_ctrl_c_during_a_submission_does_not_lose_that_task(tmp_path, ctrl_c):
+    class Slow(ThreadPoolExecutor):
+        def submit(self, *arguments):
+            future = super().submit(*arguments)
+            eventually(lambda: marks(tmp_path, "began") == 1)
+            ctrl_c()
+            return future
+
+    with Slow(1) as pool:
+        with pytest.raises(KeyboardInterrupt):
+            write(tmp_path, pool, Held(tmp_path, 40))
+        assert (marks(tmp_path, "ended"), left_in(tmp_path)) == (1, (0, 0))
+
+
 def test_a_long_task_gives_up_in_the_middle(tmp_path, monkeypatch, ctrl_c):
     monkeypatch.setattr(stopping, "LOOK_EVERY", 0)
     user = meanwhile((lambda: marks(tmp_path, "began") == 1, ctrl_c))

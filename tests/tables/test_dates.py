@@ -265,7 +265,8 @@ def test_a_whole_decimal_is_never_rounded(tmp_path, value, kind):
 def test_rows_remember_that_they_were_dates():
     dates = rows_of_array(NAT[:1], "t", "t.npy", Options())
     assert rearranged(dates, 1, lambda ids: ids, None).dated
-    assert side_by_side([dates, dates], np.float32)[1::4] == (np.float64, True)
+    both = side_by_side([dates, dates], np.float32)
+    assert (both.dtype, both.dated) == (np.float64, True)
     mixed = side_by_side([held(np.ones(1)), dates], np.float32)
     assert (mixed.dtype, mixed.dated, mixed.dates_at) == (np.float64, False, (1,))
 

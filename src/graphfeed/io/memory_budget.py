@@ -6,6 +6,7 @@ such as the batches that a reader collects, asks `must_spill`, or goes through `
 
 import contextlib
 import errno
+import math
 import mmap
 import os
 import tempfile
@@ -19,6 +20,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphfeed._runtime.array_allocator import SUPPORTED, ArrayAllocator
+from graphfeed._runtime.executor import Executor, shut_down
 from graphfeed._runtime.free_memory import available_memory
 from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import byte_count, whole_number
@@ -59,14 +61,15 @@ class Budget:
         #: Rows that are read at random come back at once, so releasing their pages has to end.
         self._releasable = 0
         self._stop = threading.Event()
-        self._watcher = threading.Thread(target=self._watch, name="graphfeed-budget", daemon=True)
+        self._watcher = Executor("budget", 0, on_cancel=self._stop.set)
 
     def engage(self) -> None:
         if self.allocator is None:
             template = os.path.join(self.folder, f"{TEMPORARY}XXXXXX")
             piece = min(self._piece_room // 2, _PIECE_BYTES)
             self.allocator = ArrayAllocator(self._room, piece, self._piece_room, template)
-            self._watcher.start()
+            self._watcher.grow(1)
+            self._watcher.submit(self._watch)
 
     @property
     def free(self) -> int:
@@ -132,9 +135,8 @@ class Budget:
     def close(self) -> None:
         self._close_slab()
         if self.allocator is not None:
-            self._stop.set()
+            shut_down([self._watcher], math.inf)
             self.allocator.close()
-            self._watcher.join()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import pickle
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
@@ -89,7 +91,8 @@ def run_on(executor: Executor, job: Job, advance: Advance) -> list[Receipt]:
     try:
         while True:
             for task in itertools.islice(tasks, SUBMITTED - len(pending)):
-                pending.append(executor.submit(partial(write_shard, brake.name), task))
+                with _holding_ctrl_c():
+                    pending.append(executor.submit(partial(write_shard, brake.name), task))
             if not pending:
                 return receipts
             for future in wait(pending, SIGNAL_WAIT, "FIRST_COMPLETED").done:
@@ -99,6 +102,22 @@ def run_on(executor: Executor, job: Job, advance: Advance) -> list[Receipt]:
     except BaseException as error:
         brake.stop(job.folder, executor, pending, error)
         raise
+
+
+@contextlib.contextmanager
+def _holding_ctrl_c() -> Iterator[None]:
+    """Inside `submit`, it would lose the future of a task that has started, and is awaited."""
+    earlier, caught = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(earlier):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+        if caught:
+            earlier(*caught[0])
 
 
 def write_shard(brake: str, sent: Task | bytes) -> Receipt | None:
