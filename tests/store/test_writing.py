@@ -160,6 +160,12 @@ def test_a_full_disk_cannot_lead_to_a_store_with_a_gap(tmp_path, monkeypatch):
     with pytest.raises(gf.StoreError, match="abandoned"):
         writer.close()
     assert not files(tmp_path)
+    gf.write_samples(tmp_path, ["old"])
+    with monkeypatch.context() as patch:
+        patch.setattr(Draft, "write", full)
+        with pytest.raises(OSError, match=f"{tmp_path.name}' is full") as raised:
+            gf.write_samples(tmp_path, ["new"], overwrite=True)
+    assert (raised.value.errno, list(gf.SampleStore(tmp_path))) == (errno.ENOSPC, ["old"])
 
 
 def test_a_refused_sample_leaves_the_writer_usable(tmp_path):

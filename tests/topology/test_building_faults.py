@@ -159,6 +159,27 @@ def test_too_little_disk_is_refused_before_the_work_or_as_a_stream_is_read(job, 
     assert not job.out.exists()
 
 
+def test_ids_with_gaps_are_named_as_the_cause_of_too_little_disk(job, monkeypatch):
+    set_free(monkeypatch, 10**9)
+    for edges in (tuple(EDGES * 10**9), iter([EDGES * 10**9])):
+        with pytest.raises(gf.StoreError, match=r"899,000,000,001 nodes.*gf\.import_dataset"):
+            job.run(edges=edges)
+
+
+def test_a_full_temporary_folder_is_named(tmp_path):
+    resource = pytest.importorskip("resource")
+    edges = np.tile(EDGES, 5)
+    graph = gf.Topology.build(edges, tmp_path, edata={"t": -np.arange(200_000)})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    seeds, sampler = gf.Seeds(nodes=[0], time=[0]), gf.NeighborSampler([1], time="t")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
+    try:
+        with pytest.raises(gf.StoreError, match="set TMPDIR"):
+            gf.sample(graph, seeds, sampler, batch_size=1)[0]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 @pytest.mark.parametrize("limit", [100, 20_000, 200_000])
 def test_a_write_that_fails_is_told_and_leaves_the_earlier_topology(job, limit):
     resource = pytest.importorskip("resource")

@@ -162,6 +162,14 @@ def test_each_form_of_edges(tmp_path, form):
     )
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_part_of_two_edges_lies_as_the_others_do(tmp_path, axis, order):
+    pieces = np.split(EDGES if axis else EDGES.T, [2, 19_998], axis)
+    parts = [npy(tmp_path, f"{k}.npy", each.copy(order)) for k, each in enumerate(pieces)]
+    assert built(tmp_path, parts) == saved(tmp_path, EDGES)
+
+
 def test_each_form_of_edge_data(tmp_path):
     dates = EDGES[0].astype("M8[ms]")
     edges = parquet(tmp_path / "p", a=EDGES[0], when=dates, b=EDGES[1])
@@ -205,13 +213,17 @@ BAD = {
     "each chunk of the edges must be": lambda at: (iter([5]), {}),
     "must be files, arrays or an iterable": lambda at: (5, {}),
     r"need shape \(2, E\)": lambda at: (npy(at, "e.npy", np.zeros((3, 3), int)), {}),
+    "may be its rows or its columns": lambda at: (
+        [npy(at, f"{k}.npy", each) for k, each in enumerate([EDGES, EDGES.T, EDGES[:, :2]])],
+        {},
+    ),
     "named 'src' and 'dst'": lambda at: (parquet(at / "p", a=WEIGHTS, b=WEIGHTS, c=WEIGHTS), {}),
     "'src' .* empty cells": lambda at: (
         parquet(at / "p", src=pa.array(EDGES[0], mask=EDGES[0] == 5), dst=EDGES[1]),
         {},
     ),
     "neither a file nor a column": lambda at: (FORMS["parquet"](at), {"edata": {"w": "y"}}),
-    "is not a .npy, Parquet": lambda at: (__file__, {}),
+    "is not a .npy, Parquet.* gf.import_dataset": lambda at: (__file__, {}),
     "20,000 numbers, .* but are 3": lambda at: (EDGES, {"edata": {"w": [1, 2, 3]}}),
     "at least .* but are 3": lambda at: (iter([EDGES]), {"edata": {"w": [1, 2, 3]}}),
     "be 1 numbers, .* but are 3": lambda at: (iter([([0], [0])]), {"edata": {"w": [1, 2, 3]}}),

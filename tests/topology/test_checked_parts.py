@@ -120,6 +120,15 @@ def test_damaged_columns_stop_only_what_needs_them(graph, tmp_path, array, rule)
         draw(opened, gf.NeighborSampler([1], **{rule: array}), LOW)
 
 
+def test_damage_at_the_start_of_the_next_part_is_blamed_on_that_part(graph, tmp_path):
+    graph.save(tmp_path)
+    with (tmp_path / layout_of(tmp_path)["relations"][0]["indptr"][0]).open("r+b") as file:
+        file.seek(PART_BYTES)
+        file.write(bytes(4))
+    with pytest.raises(gf.CorruptStoreError, match="part 1 does not match its checksum"):
+        gf.Topology.open(tmp_path).in_edges(LOW)
+
+
 def test_verify_checks_all_of_a_topology(graph, tmp_path):
     graph.save(tmp_path)
     assert "files checked: 4" in command("verify", tmp_path).out

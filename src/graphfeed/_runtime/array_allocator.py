@@ -83,6 +83,8 @@ def _in_file(state: int, size: int) -> int:
         _c_free(name)
     error = _reserve_if_free(file, size) if file >= 0 else np.int32(load_word(_errno_at()))
     block = -1 if error else _mmap(0, size, np.int32(_READ_WRITE), np.int32(_SHARED), file, 0)
+    if block == -1 and not error:
+        error = np.int32(load_word(_errno_at()))
     if file >= 0:
         _close(file)
     if error:

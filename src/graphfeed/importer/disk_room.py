@@ -30,8 +30,9 @@ def bounded(memory: int | str | None, out: Folder) -> Iterator[None]:
     folder = None if out.remote else _nearest(out)
     if not (folder and os.path.isdir(folder) and os.access(folder, os.W_OK)):
         folder = tempfile.gettempdir()
-    remove_abandoned(folder)
-    with telling_of_full_disk(out.name), within_memory(memory, folder):
+    for each in {folder} if out.remote else {folder, os.path.dirname(out.name)}:
+        remove_abandoned(each, out.name)
+    with telling_of_full_disk(out.name), within_memory(memory, folder, out.name):
         yield
 
 

@@ -40,7 +40,7 @@ def relation_of(
         advance(len(src))
         return built
     memory = max(budget.free, budget.size // 2, _LEAST_MEMORY)  # of which it takes half
-    with workspace(LocalFolder(budget.folder)) as space:
+    with workspace(LocalFolder(budget.folder), output=budget.output) as space:
         space.durable = False
         [dealt] = deal(space, [(src, dst, edata)], [Side("0", mirror)], memory, counts)
         files = sort_buckets(space, dealt, counts, memory, None, lambda n: advance(n >> mirror))

@@ -26,7 +26,7 @@ from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import byte_count, whole_number
 from graphfeed._util.messages import size_text, warn_caller
 from graphfeed.io.folder import TEMPORARY
-from graphfeed.io.workspace import NoRoomError
+from graphfeed.io.workspace import no_room
 
 #: The readers' buffers and the compiler may take this much, whatever the size of the files.
 FIXED_BYTES = 300_000_000
@@ -46,8 +46,8 @@ def _resident() -> tuple[int, int]:
 class Budget:
     """It costs nothing until `engage`, which small imports never need."""
 
-    def __init__(self, size: int, folder: str) -> None:
-        self.size, self.folder = size, folder
+    def __init__(self, size: int, folder: str, output: str) -> None:
+        self.size, self.folder, self.output = size, folder, output
         self.allocator: ArrayAllocator | None = None
         #: The bytes that were collected, and those of them that `kept` has moved to files.
         self.collected = self._moved = 0
@@ -124,13 +124,12 @@ class Budget:
             self._slab = None
 
     def no_room(self, number: int, size: int) -> OSError:
-        error = NoRoomError(
+        return no_room(
             f"{os.strerror(number)}: what does not fit in {size_text(self.size)} of memory goes to "
             f"scratch files in {self.folder!r}, which cannot take {size_text(size)} more. Free "
-            "some space there, or raise memory=."
+            "some space there, or raise memory=.",
+            number,
         )
-        error.errno = number
-        return error
 
     def close(self) -> None:
         self._close_slab()
@@ -140,7 +139,7 @@ class Budget:
 
 
 @contextlib.contextmanager
-def within_memory(memory: int | str | None, folder: str) -> Iterator[None]:
+def within_memory(memory: int | str | None, folder: str, output: str = "") -> Iterator[None]:
     """Scratch files go to the `folder`. None stands for most of the memory that is available."""
     size = None if memory is None else whole_number(byte_count(memory, "memory"), "memory", 1)
     if not (SUPPORTED and os.path.exists("/proc/self/statm")):
@@ -148,7 +147,8 @@ def within_memory(memory: int | str | None, folder: str) -> Iterator[None]:
             warn_caller("memory= bounds an import only on 64-bit Linux, so it is ignored here")
         yield
         return
-    budget = Budget(min(size or max(FIXED_BYTES, available_memory() * 4 // 5), 1 << 60), folder)
+    most = min(size or max(FIXED_BYTES, available_memory() * 4 // 5), 1 << 60)
+    budget = Budget(most, folder, output)
     token = _current.set(budget)
     try:
         if size is not None:
@@ -228,10 +228,15 @@ def disk_errors(size: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        budget = _current.get()
-        if budget is None or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise budget.no_room(error.errno, size) from None
+        if budget := _current.get():
+            raise budget.no_room(error.errno, size) from None
+        raise no_room(
+            f"{os.strerror(error.errno)}: the temporary folder {tempfile.gettempdir()!r} has no "
+            "room for a scratch file. Free some space there, or set TMPDIR to another folder.",
+            error.errno,
+        ) from None
 
 
 def kept(batch: Array | pa.Array) -> pa.Array:

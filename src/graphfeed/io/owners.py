@@ -1,5 +1,6 @@
 """File names that tell which process made them, so that what a dead one has left can be removed."""
 
+import contextlib
 import os
 import re
 import socket
@@ -13,7 +14,10 @@ OWNER = r"(\w+)-([0-9]{1,9})-\w+"
 
 def new_owner() -> str:
     """The end of a unique name."""
-    return f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex}"
+    owner = f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex}"
+    with contextlib.suppress(OSError):
+        owner += f"_{_state_and_start(os.getpid())[1]}"
+    return owner
 
 
 def is_running(name: str) -> bool | None:
@@ -23,9 +27,16 @@ def is_running(name: str) -> bool | None:
         return None
     try:
         os.kill(pid := int(found[2]), 0)  # signal 0 only asks whether the process exists
-        return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+        state, start = _state_and_start(pid)
     except OSError as error:
         return not isinstance(error, ProcessLookupError)
+    return state != "Z" and found[0].partition("_")[2] in ("", start)
+
+
+def _state_and_start(pid: int) -> tuple[str, str]:
+    """The time of its start tells it from an earlier process of its id, as in a container."""
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].decode().split()
+    return fields[0], fields[19]
 
 
 def _machine() -> str:

@@ -40,7 +40,8 @@ class Spool:
     def finish(self) -> Array:
         if self._file is None:
             return np.concatenate([np.empty(0, np.uint8), *self._pieces])
-        self._file.flush()
+        with disk_errors(0):
+            self._file.flush()
         mapped = SpoolMap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         mapped.file = self._file
         streamed(mapped)

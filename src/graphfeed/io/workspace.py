@@ -19,7 +19,7 @@ from graphfeed.io.document import Kind, hash_of, is_sealed
 from graphfeed.io.folder import Folder, LocalFolder
 from graphfeed.io.owners import is_running, new_owner
 
-_PREFIX = ".graphfeed-build-"
+_BUILD, _IMPORT = ".graphfeed-build-", ".graphfeed-import-"
 _NOTE = Kind("graphfeed-scratch", 1, "note")
 _FULL = {errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)}
 
@@ -50,15 +50,15 @@ class Workspace:
     def path_of(self, name: str) -> str:
         return os.path.join(self.path, name)
 
-    def expect(self, peaks: dict[str, int], so_far: bool = False) -> None:
+    def expect(self, peaks: dict[str, int], so_far: bool = False, hint: str = "") -> None:
         """Refuse unless there is room for the most bytes that each part of the job will hold."""
         self.needed += sum(size - self._peaks.get(name, 0) for name, size in peaks.items())
         self._peaks |= peaks
         if self.needed > self.room:
-            raise _no_room(
+            raise no_room(
                 f"building the graph needs {'at least' if so_far else 'about'} "
                 f"{size_text(self.needed)} of disk space, but {os.path.dirname(self.path)!r} has "
-                f"room for {size_text(self.room)}"
+                f"room for {size_text(self.room)}{hint}"
             )
 
     def clear(self) -> None:
@@ -90,9 +90,9 @@ def damaged(path: str) -> ScratchError:
     )
 
 
-def _no_room(message: str) -> NoRoomError:
+def no_room(message: str, number: int = errno.ENOSPC) -> NoRoomError:
     error = NoRoomError(message)
-    error.errno = errno.ENOSPC
+    error.errno = number
     return error
 
 
@@ -103,31 +103,35 @@ def telling_of_full_disk(where: str) -> Iterator[None]:
     except OSError as error:
         if error.errno not in _FULL or isinstance(error, GraphfeedError):
             raise
-        raise _no_room(
-            f"the disk of {where!r} is full ({os.strerror(error.errno or 0)}), so nothing was "
-            "written. Free some space, or choose another folder."
+        raise no_room(
+            f"the disk of {where!r} is full ({os.strerror(error.errno or 0)}), so the job has "
+            "stopped. Free some space, or choose another folder."
         ) from error
 
 
-def remove_abandoned(parent: str) -> None:
-    """Remove the workspaces of dead jobs that no other job could go on with."""
+def remove_abandoned(parent: str, output: str) -> None:
+    """Remove the workspaces of dead imports. Another machine's is dead if it had this `output`."""
+    own = f"{_IMPORT}{hash_of(output)}-"
     with contextlib.suppress(OSError):
-        for name in os.listdir(parent):
-            if name.startswith(f"{_PREFIX}once-") and not is_running(name):
+        for name in (name for name in os.listdir(parent) if name.startswith(_IMPORT)):
+            if (running := is_running(name)) is False or (running is None and name.startswith(own)):
                 shutil.rmtree(os.path.join(parent, name), ignore_errors=True)
 
 
 @contextlib.contextmanager
-def workspace(folder: Folder, identity: str | None = None) -> Iterator[Workspace]:
+def workspace(
+    folder: Folder, identity: str | None = None, output: str | None = None
+) -> Iterator[Workspace]:
     """Scratch space inside `folder`, or in the temporary directory if that is remote.
 
     Those of dead jobs for the same folder are removed, and this one is when the block ends. But a
     job with an `identity`, which must hash all its input, keeps what it has noted if it is
-    interrupted or loses its workers, and finds that again.
+    interrupted or loses its workers, and finds that again. An import names its `output`, since
+    imports to other places may share its `folder`.
     """
-    parent, prefix = folder.name, _PREFIX
+    parent, prefix = folder.name, _BUILD if output is None else f"{_IMPORT}{hash_of(output)}-"
     if folder.remote:
-        parent, prefix = tempfile.gettempdir(), f"{_PREFIX}{hash_of(folder.name)}-"
+        parent, prefix = tempfile.gettempdir(), f"{_BUILD}{hash_of(folder.name)}-"
     stem = os.path.join(parent, f"{prefix}{identity or 'once'}-")
     path, keep = stem + new_owner(), False
     with telling_of_full_disk(parent):

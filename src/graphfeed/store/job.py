@@ -12,6 +12,7 @@ from graphfeed._util.arguments import byte_count, whole_number
 from graphfeed.errors import GraphfeedWarning, StoreError
 from graphfeed.interop.registry import adapter_of
 from graphfeed.io.urls import Url
+from graphfeed.io.workspace import telling_of_full_disk
 from graphfeed.samples import any_dataset
 from graphfeed.samples.epochs import Epoch
 from graphfeed.samples.provenance import layers_of, origin_of
@@ -81,7 +82,11 @@ def write_samples(
         samples_per_shard=samples_per_shard,
         storage_options=storage_options,
     )
-    with writer, progress_bar("Writing samples", _total(samples, epochs), progress) as advance:
+    with (
+        telling_of_full_disk(writer._folder.name),
+        writer,
+        progress_bar("Writing samples", _total(samples, epochs), progress) as advance,
+    ):
         writer.write_all(samples, epochs, executor, _sweep_memory(samples, budget), advance)
 
 

@@ -20,7 +20,7 @@ from graphfeed.io.workspace import ScratchError, Workspace, telling_of_full_disk
 from graphfeed.topology import saved
 from graphfeed.topology.building import check_node_count, edata_by_type, reverse_types
 from graphfeed.topology.built_relations import Built, add_files, describe, sort_buckets
-from graphfeed.topology.edge_dealing import Dealt, Side, deal, outline
+from graphfeed.topology.edge_dealing import Dealt, Side, deal, expect_room, outline
 from graphfeed.topology.edge_sources import EdgeSource
 from graphfeed.topology.matrix_edges import without_matrices
 
@@ -88,7 +88,7 @@ class BuildJob:
     def _build(
         self, space: Workspace, executor: Executor | None, progress: bool | None
     ) -> tuple[dict[EdgeType, Built], dict[str, int]]:
-        space.expect({each.name: each.disk_needed(self._memory) for each in self._outlines()})
+        expect_room(space, self._outlines(), self._memory)
         lengths = [source.count for source in self._sources.values()]
         total = None if None in lengths else sum(filter(None, lengths))
         dealt: dict[EdgeType, Dealt] = {}
@@ -102,7 +102,7 @@ class BuildJob:
             etype: dealt[etype]._replace(counts=(counts[etype[0]], counts[etype[2]]))
             for etype in (*self._sources, *self._reverses)
         }
-        space.expect({each.name: each.disk_needed(self._memory) for each in dealt.values()})
+        expect_room(space, list(dealt.values()), self._memory)
         total = sum(each.records for each in dealt.values())
         with progress_bar(_label("Sorting edges", space, True), total, progress) as bar:
             return {

@@ -32,7 +32,12 @@ def build(edges: Any, num_nodes: object, edata: Mapping[str, object], add_revers
             f"a graph of {counts[most]:,} nodes{of_type(most)}",
             4 * sum(counts[t] for t in rows),
         )
-        refuse_beyond_memory(size, what, GraphError, "Number the nodes from 0, without gaps.")
+        refuse_beyond_memory(
+            size,
+            what,
+            GraphError,
+            "Number the nodes from 0, without gaps, as gf.import_dataset does.",
+        )
 
     def relation(etype: EdgeType, src: Array, dst: Array, data: dict[str, Array]) -> Relation:
         mirror = add_reverse and etype[0] == etype[2]
@@ -50,7 +55,7 @@ def check_node_count(count: int, ntype: str) -> None:
     if count > MOST_NODES:
         raise GraphError(
             f"the graph would have {count:,} nodes{of_type(ntype)}, and the limit is "
-            f"{MOST_NODES:,}. Number the nodes from 0, without gaps."
+            f"{MOST_NODES:,}. Number the nodes from 0, without gaps, as gf.import_dataset does."
         )
 
 

@@ -130,7 +130,7 @@ def deal(
             yield from maker.flush()
 
     def with_room(run: Unsorted) -> Unsorted:
-        space.expect({each.name: each.disk_needed(memory) for each in outlines()}, so_far=True)
+        expect_room(space, outlines(), memory, so_far=True)
         return run
 
     totals = {space.path_of(side.name): 0 for side in sides}
@@ -161,6 +161,17 @@ def _pieces(
         for start in range(0, len(src), _PIECE):
             piece = slice(start, start + _PIECE)
             yield src[piece], dst[piece], {name: edata[name][piece] for name in own}
+
+
+def expect_room(
+    space: Workspace, relations: Sequence[Dealt], memory: int, so_far: bool = False
+) -> None:
+    nodes = max((each.counts[1] for each in relations), default=0)
+    hint = (
+        f". That is mostly for {nodes:,} nodes, since every number up to the largest id is one. "
+        "For ids with gaps, use gf.import_dataset."
+    ) * (nodes > 100 * sum(each.records for each in relations) > 0)
+    space.expect({each.name: each.disk_needed(memory) for each in relations}, so_far, hint)
 
 
 def _largest(ids: Array, count: int | None, etype: EdgeType, end: int) -> int:

@@ -52,7 +52,7 @@ class Parts:
                 if kind not in (".npy", "Parquet", "Arrow"):
                     raise GraphError(
                         f"{file.path!r} is not a .npy, Parquet or Arrow file. For text and other "
-                        "formats, use gf.import_graph."
+                        "formats, use gf.import_dataset."
                     )
                 if kind != kinds[0]:
                     raise GraphError(f"{self.path!r} is {kinds[0]}, but {file.path!r} is {kind}")
@@ -88,8 +88,7 @@ class Parts:
     def count(self, width: int) -> int | None:
         """The number of rows, if the files tell it. Arrays must have `width` numbers for each."""
         if not self.is_table:
-            for file, layout in zip(self._files, self._layouts, strict=True):
-                _is_by_rows(file, layout, width)
+            self._by_rows(width)
             return sum(math.prod(each.shape) for each in self._layouts) // width
         with _as_graph_errors():
             counts = [arrow_files.count_rows(file) for file in self._files]
@@ -126,8 +125,9 @@ class Parts:
     def array_pieces(self, width: int, rows: int) -> Iterator[list[Array]]:
         """`width` vectors, of at most `rows` numbers each."""
         with _as_graph_errors():
-            for file, layout in zip(self._files, self._layouts, strict=True):
-                count, by_rows = math.prod(layout.shape) // width, _is_by_rows(file, layout, width)
+            ways = self._by_rows(width)
+            for file, layout, by_rows in zip(self._files, self._layouts, ways, strict=True):
+                count = math.prod(layout.shape) // width
                 for start in range(0, max(1, count), rows):
                     size = min(rows, count - start)
                     if by_rows:
@@ -137,14 +137,31 @@ class Parts:
                     else:
                         yield [_read(file, layout, k * count + start, size) for k in range(width)]
 
+    def _by_rows(self, width: int) -> list[bool]:
+        """For each array, whether an edge's numbers lie side by side in its file.
 
-def _is_by_rows(file: InputFile, layout: Layout, width: int) -> bool:
-    """Whether an edge's numbers lie side by side. Shape `(2, 2)` is read as `from_edges` does."""
-    shape = layout.shape
+        One of shape `(2, 2)` lies as the other parts do, or else as `from_edges` takes it.
+        """
+        parts = list(zip(self._files, self._layouts, strict=True))
+        known = [_has_row_per_edge(file, layout.shape, width) for file, layout in parts]
+        others = set(known) - {None}
+        if None in known and len(others) > 1:
+            raise GraphError(
+                f"{self._files[known.index(None)].path!r} has shape (2, 2), and the other parts "
+                "have both (2, E) and (E, 2), so its edges may be its rows or its columns. Save "
+                "all parts in one shape."
+            )
+        return [
+            width == 1 or (True in others if own is None else own) != layout.column_major
+            for own, layout in zip(known, self._layouts, strict=True)
+        ]
+
+
+def _has_row_per_edge(file: InputFile, shape: tuple[int, ...], width: int) -> bool | None:
     if width == 1 and shape[1:] in ((), (1,)):
         return True
     if width == 2 and len(shape) == 2 and 2 in shape:
-        return (shape[0] == 2) == layout.column_major
+        return None if shape == (2, 2) else shape[1] == 2
     wanted = (
         "edges need shape (2, E) or (E, 2)" if width == 2 else "a number for each edge is needed"
     )

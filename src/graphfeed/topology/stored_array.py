@@ -86,7 +86,12 @@ class StoredArray:
             self.match(part, values.view(np.uint8)[start:end])
             # With the element that follows, so that a rule about neighbours holds across parts.
             low, high = start // size, end // size + 1
-            self.obey(values[low:high], low == 0, high >= len(values))
+            try:
+                self.obey(values[low:high], low == 0, high >= len(values))
+            except CorruptStoreError:
+                if end < values.nbytes:  # that element may be the damaged one
+                    self.match(part + 1, values.view(np.uint8)[end : end + PART_BYTES])
+                raise
             self._checked[part] = True
         self.is_checked = bool(self._checked.all())
 
