@@ -51,6 +51,9 @@ _errno_at, _statvfs = _libc("__errno_location", _WORD), _libc("fstatvfs", _INT, 
 #: The size of `struct statvfs` with room to spare, and the offsets of `f_frsize` and `f_bavail`.
 _STATUS_BYTES, _BLOCK_SIZE, _FREE_BLOCKS = 256, 8, 32
 _NO_SPACE = errno.ENOSPC
+_NAMELESS = 0
+if sys.platform == "linux":
+    _NAMELESS = os.O_TMPFILE | os.O_RDWR | os.O_CLOEXEC
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -201,7 +204,7 @@ class ArrayAllocator:
             _ARRAY_ROOM: room,
             _PIECE: piece,
             _PIECE_ROOM: piece_room,
-            _FLAGS: os.O_TMPFILE | os.O_RDWR | os.O_CLOEXEC,
+            _FLAGS: _NAMELESS,
             _FOLDER: _for_ever(os.fsencode(os.path.dirname(template))),
             _TEMPLATE: _for_ever(os.fsencode(template)),
         }

@@ -2,8 +2,6 @@
 
 import contextlib
 import math
-import mmap
-import sys
 from collections.abc import Iterator
 from typing import cast
 
@@ -15,6 +13,7 @@ from graphfeed.errors import FeatureError
 from graphfeed.features.foreign import ForeignStorage
 from graphfeed.features.opening import as_storage
 from graphfeed.features.storage import Backend
+from graphfeed.io.mapped_file import release_pages
 
 
 def detached(features: object) -> object:
@@ -68,12 +67,9 @@ class WholeRows:
             out[:] = self.read(start, stop) if matrix is None else matrix[start:stop]
 
     def unmap(self) -> None:
-        """Mapped pages count as this process's memory. The page cache keeps them all the same."""
-        if sys.platform == "win32":
-            return
         for each in self.storage.maps():
-            if memoryview(each).readonly:  # a private, writable map would lose its changes
-                each.madvise(mmap.MADV_DONTNEED)
+            if memoryview(each).readonly:
+                release_pages(each)
 
     def _read(self, start: int, stop: int) -> torch.Tensor:
         if self.storage.plannable and stop > start:

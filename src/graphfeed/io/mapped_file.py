@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import sys
 import time
 from typing import IO
 
@@ -28,6 +29,15 @@ def sample_of(file: IO[bytes], size: int) -> int:
         file.seek(start)
         hasher.update(file.read(_SPOT_BYTES))
     return hasher.intdigest()
+
+
+def release_pages(mapping: mmap.mmap) -> None:
+    """Mapped pages count as this process's memory. The page cache keeps them all the same.
+
+    A private, writable map would lose its changes.
+    """
+    if sys.platform != "win32":
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 class MappedFile(mmap.mmap):

@@ -26,6 +26,7 @@ from graphfeed._util.aliases import Array
 from graphfeed._util.arguments import byte_count, whole_number
 from graphfeed._util.messages import size_text, warn_caller
 from graphfeed.io.folder import TEMPORARY
+from graphfeed.io.mapped_file import release_pages
 from graphfeed.io.workspace import no_room
 
 #: The readers' buffers and the compiler may take this much, whatever the size of the files.
@@ -93,7 +94,7 @@ class Budget:
             for each in (reference() for reference in list(self._maps)):
                 with contextlib.suppress(OSError, ValueError):
                     if each is not None:
-                        each.madvise(mmap.MADV_DONTNEED)
+                        release_pages(each)
             self._releasable -= max(0, mapped + self._start[1] - _resident()[1])
 
     def streams(self, mapping: mmap.mmap) -> None:

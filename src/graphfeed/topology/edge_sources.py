@@ -14,6 +14,7 @@ from graphfeed.errors import GraphError
 from graphfeed.features.memory import mapping_of
 from graphfeed.graph.edges import checked_ends
 from graphfeed.graph.names import EdgeType, of_type
+from graphfeed.io.mapped_file import release_pages
 from graphfeed.topology.checked_arrays import as_numbers
 from graphfeed.topology.edge_dealing import Chunk
 from graphfeed.topology.edge_files import Parts, are_paths, is_path
@@ -209,12 +210,12 @@ def _slices(arrays: Sequence[Any], step: int) -> Iterator[Sequence[Any]]:
     for start in range(0, max(1, len(arrays[0])), step):
         yield [array[start : start + step] for array in arrays]
         for each in maps:
-            each.madvise(mmap.MADV_DONTNEED)
+            release_pages(each)
 
 
 def _shared_mapping(array: object) -> mmap.mmap | None:
     """A private, writable map would lose its changes with its pages."""
-    if (mapping := mapping_of(array)) is None or not hasattr(mmap, "MADV_DONTNEED"):
+    if (mapping := mapping_of(array)) is None:
         return None
     while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
         array = array.base
