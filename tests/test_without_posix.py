@@ -43,6 +43,7 @@ def as_on_windows(event, arguments):
 
 
 sys.addaudithook(as_on_windows)
+os.path.exists = lambda path, real=os.path.exists: not f"{path}".startswith("/proc/") and real(path)
 
 import graphfeed as gf
 from graphfeed.cli.main import main

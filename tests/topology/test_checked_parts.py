@@ -129,6 +129,14 @@ def test_damage_at_the_start_of_the_next_part_is_blamed_on_that_part(graph, tmp_
         gf.Topology.open(tmp_path).in_edges(LOW)
 
 
+def test_stored_columns_combine_as_dicts_do(graph, tmp_path):
+    graph.save(tmp_path)
+    ndata = gf.Topology.open(tmp_path).ndata
+    assert_same({"x": 1, "t": 2} | ndata, {"x": 1} | graph.ndata)
+    assert_same(ndata.copy(), graph.ndata)
+    assert ndata | {"t": 2} == {"t": 2}
+
+
 def test_verify_checks_all_of_a_topology(graph, tmp_path):
     graph.save(tmp_path)
     assert "files checked: 4" in command("verify", tmp_path).out

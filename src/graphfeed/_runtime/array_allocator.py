@@ -51,9 +51,6 @@ _errno_at, _statvfs = _libc("__errno_location", _WORD), _libc("fstatvfs", _INT, 
 #: The size of `struct statvfs` with room to spare, and the offsets of `f_frsize` and `f_bavail`.
 _STATUS_BYTES, _BLOCK_SIZE, _FREE_BLOCKS = 256, 8, 32
 _NO_SPACE = errno.ENOSPC
-_NAMELESS = 0
-if sys.platform == "linux":
-    _NAMELESS = os.O_TMPFILE | os.O_RDWR | os.O_CLOEXEC
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -204,7 +201,7 @@ class ArrayAllocator:
             _ARRAY_ROOM: room,
             _PIECE: piece,
             _PIECE_ROOM: piece_room,
-            _FLAGS: _NAMELESS,
+            _FLAGS: getattr(os, "O_TMPFILE", 0) | os.O_RDWR | getattr(os, "O_CLOEXEC", 0),
             _FOLDER: _for_ever(os.fsencode(os.path.dirname(template))),
             _TEMPLATE: _for_ever(os.fsencode(template)),
         }

@@ -114,6 +114,15 @@ class StoredColumns(Mapping[str, _Column]):
     def __len__(self) -> int:
         return len(self._columns)
 
+    def __or__(self, other: Mapping[str, _Column]) -> dict[str, _Column]:
+        return {**self, **other}
+
+    def __ror__(self, other: Mapping[str, _Column]) -> dict[str, _Column]:
+        return {**other, **self}
+
+    def copy(self) -> dict[str, _Column]:
+        return dict(self)
+
     def __repr__(self) -> str:
         return repr(dict(self))
 
