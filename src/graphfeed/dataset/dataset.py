@@ -188,8 +188,7 @@ class Dataset:
         entry = entries[resolve_type(ntype, entries, "node")]
         if entry["type"] not in self._maps:
             ids = self._id_map(entry)
-            prints = fingerprints.from_json(self._fields["made"]["id_fingerprints"])
-            ids._told = fingerprints.without_degrees(prints.get(entry["type"], ""))
+            ids._told = fingerprints.without_degrees(self._fingerprint(entry["type"]) or "")
             self._maps[entry["type"]] = ids
         return self._maps[entry["type"]]
 

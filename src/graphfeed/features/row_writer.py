@@ -23,7 +23,7 @@ from graphfeed.features.opening import open_features
 from graphfeed.features.row_file import About
 from graphfeed.features.storage import Backend, RowStorage
 from graphfeed.graph.names import AnyType
-from graphfeed.io.artifact import absent_folders
+from graphfeed.io.artifact import nearest_present
 from graphfeed.io.folder import Draft, Folder
 from graphfeed.io.input_file import InputFile, stamp_of
 from graphfeed.io.remote import open_folder
@@ -163,8 +163,7 @@ def writing_rows(
     elif out is None or out.folder.remote:
         _check_room(tempfile.gettempdir(), size)
     else:
-        absent = absent_folders(out.folder)
-        _check_room(os.path.dirname(absent[-1]) if absent else out.folder.name, size)
+        _check_room(nearest_present(out.folder), size)
     if out is None:
         yield writer
         return

@@ -11,7 +11,7 @@ from graphfeed._util.messages import size_text
 from graphfeed.errors import DatasetError
 from graphfeed.importer.inputs import Inputs, Key
 from graphfeed.importer.readers.archives import Archive
-from graphfeed.io.artifact import absent_folders
+from graphfeed.io.artifact import nearest_present
 from graphfeed.io.folder import Folder
 from graphfeed.io.memory_budget import current_budget, within_memory
 from graphfeed.io.workspace import remove_abandoned, telling_of_full_disk
@@ -27,7 +27,7 @@ _EDGE_BYTES = 8
 @contextlib.contextmanager
 def bounded(memory: int | str | None, out: Folder) -> Iterator[None]:
     """Scratch files go to the output's disk: the temporary folder may be small, or in memory."""
-    folder = None if out.remote else _nearest(out)
+    folder = None if out.remote else nearest_present(out)
     if not (folder and os.path.isdir(folder) and os.access(folder, os.W_OK)):
         folder = tempfile.gettempdir()
     for each in {folder} if out.remote else {folder, os.path.dirname(out.name)}:
@@ -36,13 +36,8 @@ def bounded(memory: int | str | None, out: Folder) -> Iterator[None]:
         yield
 
 
-def _nearest(out: Folder) -> str:
-    absent = absent_folders(out)
-    return os.path.dirname(absent[-1]) if absent else out.name
-
-
 def _free(out: Folder) -> float:
-    return math.inf if out.remote else shutil.disk_usage(_nearest(out)).free
+    return math.inf if out.remote else shutil.disk_usage(nearest_present(out)).free
 
 
 def _least_edges(inputs: Inputs, source: TableFile) -> int:

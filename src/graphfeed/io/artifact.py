@@ -271,6 +271,12 @@ def publishing(folder: Folder, artifact: Artifact, overwrite: bool) -> Iterator[
         raise
 
 
+def nearest_present(folder: Folder) -> str:
+    """A local folder's path or, until it is made, that of its nearest parent that exists."""
+    absent = absent_folders(folder)
+    return os.path.dirname(absent[-1]) if absent else folder.name
+
+
 def absent_folders(folder: Folder) -> list[str]:
     """A local folder and those of its parents that do not exist yet, innermost first."""
     absent, path = [], folder.name

@@ -5,7 +5,6 @@ such as the batches that a reader collects, asks `must_spill`, or goes through `
 """
 
 import contextlib
-import errno
 import math
 import mmap
 import os
@@ -27,7 +26,7 @@ from graphfeed._util.arguments import byte_count, whole_number
 from graphfeed._util.messages import size_text, warn_caller
 from graphfeed.io.folder import TEMPORARY
 from graphfeed.io.mapped_file import release_pages
-from graphfeed.io.workspace import no_room
+from graphfeed.io.workspace import DISK_FULL, no_room
 
 #: The readers' buffers and the compiler may take this much, whatever the size of the files.
 FIXED_BYTES = 300_000_000
@@ -229,7 +228,7 @@ def disk_errors(size: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in DISK_FULL:
             raise
         if budget := _current.get():
             raise budget.no_room(error.errno, size) from None

@@ -21,7 +21,8 @@ from graphfeed.io.owners import is_running, new_owner
 
 _BUILD, _IMPORT = ".graphfeed-build-", ".graphfeed-import-"
 _NOTE = Kind("graphfeed-scratch", 1, "note")
-_FULL = {errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)}
+#: The error numbers of a full disk, a file-size limit and a quota.
+DISK_FULL: tuple[int, ...] = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
 
 
 class NoRoomError(StoreError, OSError):
@@ -42,17 +43,19 @@ class Workspace:
         self.resumed = bool(sizes)
         self.room = shutil.disk_usage(path).free + sum(sizes.values())
         self._peaks: dict[str, int] = {}
-        #: The sum of what `expect` was told.
-        self.needed = 0
         #: Whether its finished files will be published, and so must reach the disk.
         self.durable = True
+
+    @property
+    def needed(self) -> int:
+        """The sum of what `expect` was told."""
+        return sum(self._peaks.values())
 
     def path_of(self, name: str) -> str:
         return os.path.join(self.path, name)
 
     def expect(self, peaks: dict[str, int], so_far: bool = False, hint: str = "") -> None:
         """Refuse unless there is room for the most bytes that each part of the job will hold."""
-        self.needed += sum(size - self._peaks.get(name, 0) for name, size in peaks.items())
         self._peaks |= peaks
         if self.needed > self.room:
             raise no_room(
@@ -101,7 +104,7 @@ def telling_of_full_disk(where: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _FULL or isinstance(error, GraphfeedError):
+        if error.errno not in DISK_FULL or isinstance(error, GraphfeedError):
             raise
         raise no_room(
             f"the disk of {where!r} is full ({os.strerror(error.errno or 0)}), so the job has "
@@ -109,9 +112,13 @@ def telling_of_full_disk(where: str) -> Iterator[None]:
         ) from error
 
 
+def _import_prefix(output: str) -> str:
+    return f"{_IMPORT}{hash_of(output)}-"
+
+
 def remove_abandoned(parent: str, output: str) -> None:
     """Remove the workspaces of dead imports. Another machine's is dead if it had this `output`."""
-    own = f"{_IMPORT}{hash_of(output)}-"
+    own = _import_prefix(output)
     with contextlib.suppress(OSError):
         for name in (name for name in os.listdir(parent) if name.startswith(_IMPORT)):
             if (running := is_running(name)) is False or (running is None and name.startswith(own)):
@@ -129,7 +136,7 @@ def workspace(
     interrupted or loses its workers, and finds that again. An import names its `output`, since
     imports to other places may share its `folder`.
     """
-    parent, prefix = folder.name, _BUILD if output is None else f"{_IMPORT}{hash_of(output)}-"
+    parent, prefix = folder.name, _BUILD if output is None else _import_prefix(output)
     if folder.remote:
         parent, prefix = tempfile.gettempdir(), f"{_BUILD}{hash_of(folder.name)}-"
     stem = os.path.join(parent, f"{prefix}{identity or 'once'}-")
@@ -149,7 +156,7 @@ def workspace(
             yield Workspace(path)
         except BaseException as error:
             hopeless = isinstance(error, GraphfeedError) and not isinstance(error, RemoteError)
-            keep = bool(identity) and not hopeless and getattr(error, "errno", 0) not in _FULL
+            keep = bool(identity) and not hopeless and getattr(error, "errno", 0) not in DISK_FULL
             raise
         finally:
             keep = keep and any(name.endswith(".json") for name in LocalFolder(path).sizes(""))

@@ -6,7 +6,6 @@ really asks for, so a plan that has gone wrong can cost time or raise, but canno
 
 import contextlib
 import dataclasses
-import errno
 import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from graphfeed._util.aliases import Array
 from graphfeed.errors import FeatureError, GraphfeedWarning, PlanError
 from graphfeed.features.work import Sink, Work
 from graphfeed.io.direct import DirectFile, padded, page_buffers
+from graphfeed.io.workspace import DISK_FULL
 from graphfeed.planning.moving import in_order
 from graphfeed.planning.planned_feature import Feature
 
@@ -175,7 +175,7 @@ def writing(directory: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        full = error.errno in DISK_FULL
         advice = " Free some space, lower disk=, or choose another directory=." * full
         raise PlanError(
             f"packs cannot be written in {directory!r}: {error.strerror or error}.{advice}"
